@@ -1,0 +1,24 @@
+#pragma once
+
+#include "host/host_backend.h"
+
+namespace opdiff {
+
+// A GPU's arithmetic on the CPU. The executor rounds operands and results, and products of 16-bit
+// or TF32 operands are exact in FP32, so the host's FP32 kernels serve. Only an FP16 accumulator
+// needs kernels of its own.
+class EmulatedBackend final : public host::HostBackend {
+ public:
+  using HostBackend::HostBackend;
+
+  DType real() const override { return DType::f32; }
+
+  void reduce(Reduce op, View x, View out) override;
+  void scan(Reduce op, View x, View out) override;
+  void matmul(View a, View b, View out) override;
+
+ private:
+  bool sums_in_half(View x) const;
+};
+
+}  // namespace opdiff

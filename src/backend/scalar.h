@@ -1,0 +1,160 @@
+#pragma once
+
+// What each primitive does to one element. Every backend compiles this same source.
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+namespace opdiff {
+
+enum class Unary : uint8_t {
+  negate,
+  abs,
+  sign,
+  floor,
+  ceil,
+  round_even,
+  sqrt,
+  exp,
+  expm1,
+  log,
+  log1p,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  erf,
+  sigmoid,
+  count
+};
+
+enum class Binary : uint8_t {
+  add,
+  subtract,
+  multiply,
+  divide,
+  remainder,  // has the dividend's sign
+  power,
+  minimum,
+  maximum,
+  equal,
+  less,
+  less_equal,
+  count
+};
+
+constexpr bool takes_integers(Unary op) { return op <= Unary::sign; }
+constexpr bool takes_booleans(Binary op) { return op >= Binary::minimum; }
+constexpr bool is_comparison(Binary op) { return op >= Binary::equal; }
+
+namespace scalar {
+
+template <class T>
+T float_unary(Unary op, T x) {
+  switch (op) {
+    case Unary::negate: return -x;
+    case Unary::abs: return std::abs(x);
+    case Unary::sign: return x > 0 ? T{1} : (x < 0 ? T{-1} : x);
+    case Unary::floor: return std::floor(x);
+    case Unary::ceil: return std::ceil(x);
+    case Unary::round_even: return std::nearbyint(x);
+    case Unary::sqrt: return std::sqrt(x);
+    case Unary::exp: return std::exp(x);
+    case Unary::expm1: return std::expm1(x);
+    case Unary::log: return std::log(x);
+    case Unary::log1p: return std::log1p(x);
+    case Unary::sin: return std::sin(x);
+    case Unary::cos: return std::cos(x);
+    case Unary::tan: return std::tan(x);
+    case Unary::asin: return std::asin(x);
+    case Unary::acos: return std::acos(x);
+    case Unary::atan: return std::atan(x);
+    case Unary::sinh: return std::sinh(x);
+    case Unary::cosh: return std::cosh(x);
+    case Unary::tanh: return std::tanh(x);
+    case Unary::asinh: return std::asinh(x);
+    case Unary::acosh: return std::acosh(x);
+    case Unary::atanh: return std::atanh(x);
+    case Unary::erf: return std::erf(x);
+    default: return 1 / (1 + std::exp(-x));
+  }
+}
+
+template <class T>
+T float_arithmetic(Binary op, T a, T b) {
+  switch (op) {
+    case Binary::add: return a + b;
+    case Binary::subtract: return a - b;
+    case Binary::multiply: return a * b;
+    case Binary::divide: return a / b;
+    case Binary::remainder: return std::fmod(a, b);
+    default: return std::pow(a, b);
+  }
+}
+
+inline uint64_t integer_power(uint64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != UINT64_MAX) return 0;
+  uint64_t result = 1;
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) {
+    if ((bits & 1) != 0) result *= base;
+  }
+  return result;
+}
+
+// Wraps around, as hardware does, and never traps.
+inline int64_t integer_arithmetic(Binary op, int64_t a, int64_t b) {
+  const auto left = static_cast<uint64_t>(a);
+  const auto right = static_cast<uint64_t>(b);
+  const bool traps = b == 0 || b == -1;
+  switch (op) {
+    case Binary::add: return static_cast<int64_t>(left + right);
+    case Binary::subtract: return static_cast<int64_t>(left - right);
+    case Binary::multiply: return static_cast<int64_t>(left * right);
+    case Binary::divide: return traps ? static_cast<int64_t>(left * right) : a / b;
+    case Binary::remainder: return traps ? 0 : a % b;
+    default: return static_cast<int64_t>(integer_power(left, b));
+  }
+}
+
+template <Unary op, class T>
+T apply(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return float_unary(op, x);
+  } else if constexpr (op == Unary::sign) {
+    return T{x > 0} - T{x < 0};
+  } else {
+    return op == Unary::negate || x < 0 ? integer_arithmetic(Binary::subtract, 0, x) : x;
+  }
+}
+
+// Minimum and maximum pass NaN on, so that no fault is hidden.
+template <Binary op, class T>
+auto apply(T a, T b) {
+  if constexpr (op == Binary::equal) {
+    return a == b;
+  } else if constexpr (op == Binary::less) {
+    return a < b;
+  } else if constexpr (op == Binary::less_equal) {
+    return a <= b;
+  } else if constexpr (op == Binary::minimum) {
+    return (a < b) | (a != a) ? a : b;
+  } else if constexpr (op == Binary::maximum) {
+    return (a > b) | (a != a) ? a : b;
+  } else if constexpr (std::is_floating_point_v<T>) {
+    return float_arithmetic(op, a, b);
+  } else {
+    return integer_arithmetic(op, a, b);
+  }
+}
+
+}  // namespace scalar
+}  // namespace opdiff

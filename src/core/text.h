@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace opdiff {
+
+// Three significant digits: "0.0213", "3.1e7", "inf". Whole numbers under 100,000 are exact.
+std::string number(double value);
+
+// "1.5 GiB"
+std::string byte_count(int64_t bytes);
+
+// "1 op", "2 ops"
+std::string counted(int64_t count, std::string_view noun);
+
+// "a, b, c and 4 more"
+std::string listed(std::span<const std::string> items, size_t most = 8);
+
+// Escapes what a terminal would obey: control characters, direction overrides and broken UTF-8.
+std::string printable(std::string_view text);
+
+// One word for a POSIX shell, safe to print.
+std::string shell_word(std::string_view text);
+
+std::string lowercase(std::string_view text);
+std::string uppercase(std::string_view text);
+
+}  // namespace opdiff
