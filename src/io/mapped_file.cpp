@@ -1,0 +1,45 @@
+#include "io/mapped_file.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "core/error.h"
+
+namespace opdiff::io {
+
+Bytes own_bytes(std::string text) {
+  const auto owner = std::make_shared<std::string>(std::move(text));
+  return {{owner, reinterpret_cast<const std::byte*>(owner->data())}, owner->size()};
+}
+
+Bytes map_file(const std::filesystem::path& path) {
+  const auto refuse = [&](std::string_view cause) {
+    throw InputError("cannot read {}: {}", path.string(), cause);
+  };
+  const auto close = [](FILE* open) { std::fclose(open); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"), close);
+  struct stat status{};
+  if (!file || fstat(fileno(file.get()), &status) != 0) refuse(std::strerror(errno));
+  if (S_ISDIR(status.st_mode)) refuse("it is a folder");
+  if (S_ISFIFO(status.st_mode)) {
+    std::string text;
+    std::array<char, 65536> piece{};
+    while (std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+      text.append(piece.data(), std::fread(piece.data(), 1, piece.size(), file.get()));
+    }
+    return own_bytes(std::move(text));
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return own_bytes({});
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file.get()), 0);
+  if (data == MAP_FAILED) refuse(std::strerror(errno));
+  return {{static_cast<const std::byte*>(data), [=](const std::byte*) { munmap(data, size); }},
+          size};
+}
+
+}  // namespace opdiff::io

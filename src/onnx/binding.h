@@ -1,0 +1,82 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace opdiff::onnx {
+
+class AttributeProto;
+class GraphProto;
+class NodeProto;
+class TensorReader;
+
+// What an op's row sees of its node at load. It notes which attributes were read, so that one which
+// nobody understood makes the node unsupported instead of silently wrong.
+// An attribute with no fallback is required.
+class Binding {
+ public:
+  Binding(const NodeProto& proto, int64_t opset, TensorReader& tensors, const Graph& graph,
+          Node& node);
+
+  int64_t opset() const { return opset_; }
+  size_t output_count() const { return node_->outputs.size(); }
+  bool wants_output(size_t index) const;
+  DType input_type(size_t index) const;
+
+  bool has(std::string_view name) const;
+  void ignore(std::string_view name) { read_.emplace(name); }
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
+  bool flag(std::string_view name, bool fallback = false);
+  double real(std::string_view name, std::optional<float> fallback = {});
+  std::string text(std::string_view name, std::optional<std::string> fallback = {});
+  // A list that is left out is empty.
+  Ints integers(std::string_view name);
+  std::vector<double> reals(std::string_view name);
+  std::vector<std::string> texts(std::string_view name);
+  Array tensor(std::string_view name);
+  const GraphProto& graph(std::string_view name);
+
+  // The first option is the default.
+  template <class T>
+  T choice(std::string_view name, std::initializer_list<std::pair<std::string_view, T>> options) {
+    const std::string given = text(name, std::string(options.begin()->first));
+    for (const auto& [word, value] : options) {
+      if (word == given) return value;
+    }
+    throw UnsupportedError("{}=\"{}\"", name, given);
+  }
+
+  // Many lists were attributes before some opset, and have been inputs since. The result gives
+  // the list either way, or nothing if it was left out.
+  using List = std::function<std::optional<Ints>(const Operands&)>;
+  List list(std::string_view name, size_t input, int64_t input_since);
+
+  // Outputs have the first input's type unless this says otherwise.
+  void yields(DType type, size_t output = 0);
+  void keeps_exact(std::initializer_list<size_t> inputs) { node_->exact_inputs = inputs; }
+  void ranks(Ranking ranking) { node_->ranking = ranking; }
+  void looks_up(int64_t axis) { node_->lookup_axis = axis; }
+
+  const std::vector<DType>& output_types() const { return output_types_; }
+  // Throws UnsupportedError.
+  void require_all_read() const;
+
+ private:
+  const AttributeProto* find(std::string_view name, int type, bool required);
+
+  const NodeProto* proto_;
+  int64_t opset_;
+  TensorReader* tensors_;
+  const Graph* graph_;
+  Node* node_;
+  std::vector<DType> output_types_;
+  std::set<std::string, std::less<>> read_;
+};
+
+}  // namespace opdiff::onnx

@@ -1,0 +1,64 @@
+#include "onnx/import.h"
+
+#include <onnx.pb.h>
+
+#include <algorithm>
+
+#include "io/mapped_file.h"
+#include "onnx/graph_reader.h"
+#include "onnx/wire.h"
+
+namespace opdiff::onnx {
+namespace {
+
+constexpr int64_t oldest_opset = 7;
+constexpr int64_t newest_opset = 29;
+
+ModelProto parse_model(std::string_view bytes) {
+  if (bytes.empty()) throw InputError("it is empty");
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw InputError("it is a Git LFS pointer, not the model; fetch that with `git lfs pull`");
+  }
+  ModelProto model;
+  if (!model.ParseFromString(outline_of(bytes)) || !model.has_graph()) {
+    throw InputError("it is damaged, or no ONNX model");
+  }
+  return model;
+}
+
+int64_t opset_of(const ModelProto& model) {
+  if (model.opset_import().empty()) {
+    throw InputError("it names no opset, so it is cut short or older than opset {}", oldest_opset);
+  }
+  const auto found = std::ranges::find_if(
+      model.opset_import(), [](const OperatorSetProto& set) { return is_default(set.domain()); });
+  if (found == model.opset_import().end()) return newest_opset;
+  if (found->version() < oldest_opset) {
+    throw InputError(
+        "it uses opset {}, and opdiff reads {} and later; onnx.version_converter can "
+        "upgrade it",
+        found->version(), oldest_opset);
+  }
+  return found->version();
+}
+
+}  // namespace
+
+Graph import_model(const std::filesystem::path& path) {
+  const io::Bytes bytes = io::map_file(path);
+  try {
+    const ModelProto model = parse_model(bytes.text());
+    const int64_t opset = opset_of(model);
+    TensorReader tensors(path, bytes);
+    Graph graph = read_graph(model.graph(), opset, tensors);
+    if (opset > newest_opset) {
+      graph.notes.push_back(fmt::format(
+          "The model uses opset {}; its ops were read as in opset {}.", opset, newest_opset));
+    }
+    return graph;
+  } catch (const InputError& error) {
+    throw InputError("cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace opdiff::onnx

@@ -1,0 +1,44 @@
+#include "onnx/op_table.h"
+#include "ops/arithmetic.h"
+#include "ops/linear.h"
+
+namespace opdiff::onnx {
+namespace {
+
+using namespace ops;
+
+Lowering bind_gemm(Binding& node) {
+  const double alpha = node.real("alpha", 1);
+  const double beta = node.real("beta", 1);
+  const bool transpose_a = node.flag("transA");
+  const bool transpose_b = node.flag("transB");
+  return [=](const Operands& in) {
+    const Tensor product =
+        matmul(transpose_a ? transposed(in[0]) : in[0], transpose_b ? transposed(in[1]) : in[1]);
+    const DType type = alpha == 1 && beta == 1 ? product.dtype() : product.backend().real();
+    const auto scaled = [&](const Tensor& x, double factor) {
+      return (is_float(x.dtype()) ? x : cast(x, type)) * factor;
+    };
+    // As in a BLAS, a zero beta means that C is not read, whatever it holds.
+    if (!in.has(2) || beta == 0) return scaled(product, alpha);
+    return scaled(product, alpha) + broadcast_to(scaled(in[2], beta), product.shape());
+  };
+}
+
+Lowering bind_einsum(Binding& node) {
+  return
+      [equation = node.text("equation")](const Operands& in) { return einsum(equation, in.all()); };
+}
+
+}  // namespace
+
+OpRows product_ops() {
+  return {
+      {"MatMul", Role::product,
+       plain([](const Operands& in) { return matrix_product(in[0], in[1]); })},
+      {"Gemm", Role::product, bind_gemm},
+      {"Einsum", Role::product, bind_einsum},
+  };
+}
+
+}  // namespace opdiff::onnx

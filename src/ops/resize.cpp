@@ -1,0 +1,91 @@
+#include "ops/resize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "ops/arithmetic.h"
+
+namespace opdiff::ops {
+namespace {
+
+double source_position(double at, double from, double to, double scale, Alignment alignment) {
+  const double centred = (at + 0.5) / scale - 0.5;
+  switch (alignment) {
+    case Alignment::half_pixel: return centred;
+    case Alignment::half_pixel_symmetric: return centred + from / 2 * (1 - to / (scale * from));
+    case Alignment::pytorch_half_pixel: return to > 1 ? centred : 0;
+    case Alignment::tf_half_pixel_for_nn: return centred + 0.5;
+    case Alignment::align_corners: return to > 1 ? at * (from - 1) / (to - 1) : 0;
+    default: return at / scale;
+  }
+}
+
+double nearest_index(double position, Nearest nearest) {
+  // A position that is whole but for the rounding of the scale must not fall to its neighbour.
+  position = static_cast<float>(position);
+  switch (nearest) {
+    case Nearest::round_prefer_floor: return std::ceil(position - 0.5);
+    case Nearest::round_prefer_ceil: return std::floor(position + 0.5);
+    case Nearest::floor: return std::floor(position);
+    default: return std::ceil(position);
+  }
+}
+
+// The cubic kernel is Keys's.
+double weight_at(double distance, const Resampling& how) {
+  const double d = std::abs(distance);
+  const double a = how.cubic_coefficient;
+  if (how.interpolation == Interpolation::linear) return 1 - d;
+  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : (((d - 5) * d + 8) * d - 4) * a;
+}
+
+}  // namespace
+
+Tensor resize_axis(const Tensor& x, int64_t axis, int64_t size, double scale,
+                   const Resampling& how) {
+  axis = resolve_axis(axis, x.rank());
+  if (size == x.size(axis) && scale == 1) return x;
+  if (x.size(axis) == 0 || !(scale > 0)) {
+    throw OpError("cannot resize axis {} of {} by {}", axis, to_string(x.shape()), scale);
+  }
+  Shape line(x.rank(), 1);
+  line[axis] = size;
+  // Lets the memory limit refuse an absurd size before the host builds its tables.
+  const Tensor reserved(x.backend(), DType::f64, line);
+
+  const auto from = static_cast<double>(x.size(axis));
+  std::vector<double> positions(size);
+  for (int64_t at = 0; at < size; ++at) {
+    positions[at] = source_position(static_cast<double>(at), from, static_cast<double>(size), scale,
+                                    how.alignment);
+  }
+  const auto samples = [&](const auto& index_of) {
+    Ints indices;
+    for (const double position : positions) {
+      indices.push_back(convert<int64_t>(std::clamp(index_of(position), 0.0, from - 1)));
+    }
+    return take(x, axis, std::move(indices));
+  };
+  if (how.interpolation == Interpolation::nearest) {
+    return samples([&](double position) { return nearest_index(position, how.nearest); });
+  }
+
+  const int reach = how.interpolation == Interpolation::linear ? 1 : 2;
+  Tensor total;
+  Tensor total_weight;
+  for (int tap = 1 - reach; tap <= reach; ++tap) {
+    const auto index_of = [&](double position) { return std::floor(position) + tap; };
+    const Tensor weights(x.backend(), generate_array(x.dtype(), line, [&](int64_t at) {
+                           const double index = index_of(positions[at]);
+                           const bool dropped = how.exclude_outside && (index < 0 || index >= from);
+                           return dropped ? 0 : weight_at(index - positions[at], how);
+                         }));
+    const Tensor term = samples(index_of) * weights;
+    total = total ? total + term : term;
+    total_weight = total_weight ? total_weight + weights : weights;
+  }
+  return how.exclude_outside ? total / total_weight : total;
+}
+
+}  // namespace opdiff::ops
