@@ -1,0 +1,84 @@
+cmake_minimum_required(VERSION 3.22)
+project(opdiff VERSION 0.1.0 LANGUAGES CXX)
+
+option(OPDIFF_TESTS "Build the tests" ON)
+option(OPDIFF_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Only the kernels repay -O3. Line tables make a backtrace readable.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1")
+
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
+
+# No fused multiply-adds and no fast math: results must not depend on the instruction set. The
+# other flags let loops vectorise, and change no value.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+                    -fno-math-errno -fno-trapping-math -fopenmp-simd)
+if(OPDIFF_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+# One library for each layer, from the sources in its folder.
+function(opdiff_layer name folder)
+  cmake_parse_arguments(layer "KERNELS" "" "USES;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(opdiff_${name} STATIC ${sources})
+  if(NOT folder MATCHES "^src/")
+    target_include_directories(opdiff_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+  endif()
+  list(TRANSFORM layer_USES PREPEND opdiff_)
+  target_link_libraries(opdiff_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
+  if(layer_KERNELS)
+    target_compile_options(opdiff_${name} PRIVATE $<$<CONFIG:Release>:-O3>)
+  endif()
+endfunction()
+
+protobuf_generate_cpp(onnx_sources onnx_headers src/onnx/onnx.proto)
+add_library(opdiff_onnx_schema STATIC ${onnx_sources})
+target_include_directories(opdiff_onnx_schema SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
+target_link_libraries(opdiff_onnx_schema PUBLIC protobuf::libprotobuf-lite)
+target_compile_options(opdiff_onnx_schema PRIVATE -w)
+
+opdiff_layer(core src/core)
+target_include_directories(opdiff_core PUBLIC src)
+target_link_libraries(opdiff_core PUBLIC fmt::fmt Threads::Threads)
+
+opdiff_layer(backend src/backend USES core)
+opdiff_layer(host src/host KERNELS USES backend PRIVATE PkgConfig::openblas)
+opdiff_layer(emulated gpu/emulated KERNELS USES host)
+add_library(opdiff_reference INTERFACE)
+target_include_directories(opdiff_reference INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(opdiff_reference INTERFACE opdiff_host)
+
+opdiff_layer(ops src/ops USES backend)
+opdiff_layer(graph src/graph USES backend)
+opdiff_layer(io src/io USES core PRIVATE PkgConfig::libzip)
+opdiff_layer(onnx src/onnx USES graph ops io PRIVATE opdiff_onnx_schema)
+opdiff_layer(exec src/exec USES graph)
+opdiff_layer(verdict src/verdict USES exec)
+opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
+opdiff_layer(cli cli USES onnx verdict reports reference emulated PRIVATE CLI11::CLI11)
+target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
+
+add_executable(opdiff cli/main.cpp)
+target_link_libraries(opdiff PRIVATE opdiff_cli)
+
+if(OPDIFF_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,143 @@
+#include "reports/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "reports/phrases.h"
+
+namespace opdiff::reports {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int schema_version = 1;
+
+Json real(double value) {
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  return value;
+}
+
+Json encode(Format format) { return name_of(format); }
+
+Json encode(const Statistics& x) {
+  return {{"min", real(x.min)}, {"max", real(x.max)}, {"mean", real(x.mean)},
+          {"nan", x.nan},       {"inf", x.inf},       {"zero", x.zero}};
+}
+
+// Declared ahead, for the templates.
+Json encode(const TensorReport& tensor);
+Json encode(const OpReport& op);
+Json encode(const Finding& finding);
+Json encode(const Culprit& culprit);
+Json encode(const Cure& cure);
+Json encode(const OutputReport& output);
+Json encode(const NotJudged& group);
+Json encode(const Unsupported& kind);
+
+template <class T>
+Json encode(const std::optional<T>& value) {
+  return value ? encode(*value) : Json();
+}
+
+template <class T>
+Json encode(const std::vector<T>& values) {
+  Json array = Json::array();
+  for (const T& value : values) array.push_back(encode(value));
+  return array;
+}
+
+Json identify(const char* key, const OpName& op) {
+  Json json{{key, op.name}, {"type", op.type}};
+  if (!op.source.module.empty()) json["source"]["module"] = op.source.module;
+  if (!op.source.file.empty()) {
+    json["source"]["file"] = op.source.file;
+    json["source"]["line"] = op.source.line;
+  }
+  return json;
+}
+
+Json encode(const TensorReport& tensor) {
+  return {{"name", tensor.name},
+          {"shape", tensor.shape},
+          {"drift", real(tensor.drift)},
+          {"reference", encode(tensor.reference)},
+          {"target", encode(tensor.target)}};
+}
+
+Json encode(const OpReport& op) {
+  Json json = identify("name", op.op);
+  json["precision"] = encode(op.precision);
+  json["outputs"] = encode(op.outputs);
+  return json;
+}
+
+Json encode(const Finding& finding) {
+  Json json = identify("op", finding.op);
+  json["cause"] = name_of(finding.cause);
+  json["effect"] = name_of(finding.effect);
+  json["iterations"] = finding.iterations;
+  json["summary"] = finding.summary;
+  return json;
+}
+
+Json encode(const Culprit& culprit) {
+  Json json = identify("op", culprit.op);
+  json["cause"] = name_of(culprit.cause);
+  json["iterations"] = culprit.iterations;
+  json["summary"] = culprit.summary;
+  json["magnifier"] = culprit.magnifier ? identify("op", *culprit.magnifier) : Json();
+  json["dominates"] = culprit.dominates;
+  json["drift_before"] = real(culprit.drift_before);
+  json["drift_after"] = real(culprit.drift_after);
+  return json;
+}
+
+Json encode(const Cure& cure) {
+  return {{"advice", cure.advice},
+          {"flags", cure.flags},
+          {"command", cure.command},
+          {"drift", cure.flags.empty() ? Json() : real(cure.drift)}};
+}
+
+Json encode(const OutputReport& output) {
+  Json json = encode(output.tensor);
+  json["tolerance"] = real(output.tolerance);
+  json["stand_in"] = output.stand_in;
+  json["exemption"] = output.exemption.empty() ? Json() : Json(output.exemption);
+  return json;
+}
+
+Json encode(const NotJudged& group) { return {{"ops", group.ops}, {"reason", group.reason}}; }
+
+Json encode(const Unsupported& kind) {
+  return {{"type", kind.type}, {"ops", kind.ops}, {"reasons", kind.reasons}};
+}
+
+}  // namespace
+
+std::string json_report(const Result& result) {
+  const TargetReport& target = result.target;
+  const Json json{
+      {"schema", schema_version},
+      {"verdict", name_of(result.verdict)},
+      {"model", result.model},
+      {"target",
+       {{"kind", target.kind},
+        {"precision", precision_flag(target)},
+        {"narrowest", name_of(target.narrowest)},
+        {"accumulate", name_of(target.accumulator)}}},
+      {"obstacle", result.obstacle.empty() ? Json() : Json(result.obstacle)},
+      {"culprit", encode(result.culprit)},
+      {"cure", encode(result.cure)},
+      {"findings", encode(result.findings)},
+      {"outputs", encode(result.outputs)},
+      {"notes", result.notes},
+      {"not_judged", encode(result.not_judged)},
+      {"unsupported", encode(result.unsupported)},
+      {"ops", encode(result.ops)},
+  };
+  // Names in a model need not be valid UTF-8, but JSON must be.
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace opdiff::reports

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "verdict/result.h"
+
+namespace opdiff::reports {
+
+// Strict JSON, in the format that docs/json.md describes.
+std::string json_report(const Result& result);
+
+}  // namespace opdiff::reports

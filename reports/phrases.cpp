@@ -1,0 +1,108 @@
+#include "reports/phrases.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/text.h"
+
+namespace opdiff::reports {
+namespace {
+
+std::string failure_of(const OutputReport& output) {
+  const TensorReport& tensor = output.tensor;
+  if (!tensor.target) return tensor.name + ", which the target never computes";
+  const Statistics& target = *tensor.target;
+  const Statistics reference = tensor.reference.value_or(Statistics());
+  const auto share = [&](int64_t count, std::string_view what) {
+    if (count == target.size())
+      return fmt::format("{}, which is {}{}", tensor.name, count == 1 ? "" : "all ", what);
+    return fmt::format("{}, where {} of {} values {} {}", tensor.name, count, target.size(),
+                       count == 1 ? "is" : "are", what);
+  };
+  if (target.size() != reference.size()) {
+    return fmt::format("{}, which has {} for the reference's {}", tensor.name,
+                       counted(target.size(), "value"), reference.size());
+  }
+  if (target.nan > reference.nan) return share(target.nan, "NaN");
+  if (target.inf > reference.inf) return share(target.inf, "infinite");
+  if (reference.nan > 0) return share(reference.nan, "NaN on the reference too");
+  if (std::isinf(tensor.drift)) return tensor.name + ", whose shape or infinities differ";
+  return fmt::format("{}, which is finite and wrong: drift {}, tolerance {}", tensor.name,
+                     number(tensor.drift), number(output.tolerance));
+}
+
+std::string agreement(const Result& result) {
+  const auto worst = std::ranges::max_element(
+      result.outputs, {}, [](const OutputReport& output) { return output.tensor.drift; });
+  if (worst == result.outputs.end()) return "there is nothing to compare";
+  return fmt::format("{} drift is {}, within the tolerance of {}",
+                     result.outputs.size() == 1 ? "the output's" : "the outputs' worst",
+                     number(worst->tensor.drift), number(worst->tolerance));
+}
+
+}  // namespace
+
+std::string precision_flag(const TargetReport& target) {
+  return std::string(target.precision ? name_of(*target.precision) : "graph");
+}
+
+std::string headline(const Result& result) {
+  const TargetReport& target = result.target;
+  std::string tested = fmt::format("{} {}", target.kind, precision_flag(target));
+  if (!target.precision && !result.ops.empty()) {
+    tested = fmt::format("{} {}, as declared", target.kind, name_of(target.narrowest));
+  }
+  if (!result.culprit) {
+    const bool agrees = result.verdict == Verdict::agree;
+    return fmt::format("{}: {}", tested, agrees ? agreement(result) : result.obstacle);
+  }
+  const Culprit& culprit = *result.culprit;
+  const std::string place =
+      culprit.place == 0 ? "" : fmt::format(", op {} of {}", culprit.place, result.ops.size());
+  return fmt::format("{}: {}{}", tested, fault(culprit.cause, culprit.op, culprit.iterations),
+                     place);
+}
+
+std::string fault(Cause cause, const OpName& op, const Ints& iterations) {
+  std::string text = fmt::format("{}{} in {} ({})", name_of(cause),
+                                 cause == Cause::invalid ? " values" : "", op.name, op.type);
+  if (iterations.empty()) return text;
+  return fmt::format("{} in iteration {}", text, fmt::join(iterations, ", inner iteration "));
+}
+
+std::string origin(const Source& source) {
+  std::vector<std::string> parts;
+  if (!source.module.empty()) parts.push_back("module " + source.module);
+  if (!source.file.empty()) parts.push_back(fmt::format("{}:{}", source.file, source.line));
+  return listed(parts);
+}
+
+std::string consequences(const Result& result) {
+  constexpr size_t most = 3;
+  std::vector<std::string> failing;
+  std::vector<std::string> sound;
+  for (const OutputReport& output : result.outputs) {
+    output.is_sound() ? sound.push_back(output.tensor.name) : failing.push_back(failure_of(output));
+  }
+  if (failing.size() > most + 1) {
+    failing[most] = "and " + counted(std::ssize(failing) - int64_t{most}, "more output");
+    failing.resize(most + 1);
+  }
+  std::string text = fmt::format("{}.", fmt::join(failing, "; "));
+  if (failing.empty()) text = "an op that fails on the target.";
+  if (sound.empty()) return text;
+  return fmt::format("{} {} {} sound.", text, listed(sound, most),
+                     sound.size() == 1 ? "is" : "are");
+}
+
+std::string target_sentence(const Result& result) {
+  const TargetReport& target = result.target;
+  const std::string format = uppercase(name_of(target.narrowest));
+  return fmt::format("{} of {} with {} sums; no GPU was used. {} of {} in {}.", target.description,
+                     format, uppercase(name_of(target.accumulator)),
+                     std::ranges::count(result.ops, target.narrowest, &OpReport::precision),
+                     counted(std::ssize(result.ops), "op"), format);
+}
+
+}  // namespace opdiff::reports

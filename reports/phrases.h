@@ -1,0 +1,28 @@
+#pragma once
+
+// Wording that does not depend on a report's format. The results are not yet escaped.
+
+#include <string>
+
+#include "verdict/result.h"
+
+namespace opdiff::reports {
+
+// The value of --precision.
+std::string precision_flag(const TargetReport& target);
+
+// All of the first line but the verdict: "emulated fp16: overflow in gram (MatMul), op 14 of 37".
+std::string headline(const Result& result);
+
+// "overflow in step (MatMul) in iteration 7"
+std::string fault(Cause cause, const OpName& op, const Ints& iterations);
+
+// "module encoder.norm, model.py:12"; empty if unknown.
+std::string origin(const Source& source);
+
+// Which outputs fail and how, and which are sound.
+std::string consequences(const Result& result);
+
+std::string target_sentence(const Result& result);
+
+}  // namespace opdiff::reports

@@ -1,0 +1,91 @@
+#include "exec/evaluate.h"
+
+#include <algorithm>
+
+#include "backend/primitives.h"
+
+namespace opdiff {
+namespace {
+
+Tensor aligned(const Tensor& x) { return x.is_aligned() ? x : clone(x).known_to_fit(x.format()); }
+
+class Converter {
+ public:
+  Converter(const Graph& graph, const Node& node, const Precision& precision, Backend& backend)
+      : graph_(&graph), node_(&node), precision_(&precision), real_(backend.real()) {
+    const auto is_double = [&](ValueId id) {
+      return id != no_value && graph.values[id].dtype == DType::f64;
+    };
+    if (!precision.storage && (std::ranges::any_of(node.inputs, is_double) ||
+                               std::ranges::any_of(node.outputs, is_double))) {
+      real_ = DType::f64;
+    }
+  }
+
+  Tensor operand(size_t index, const Tensor& x, Step& step) const {
+    if (!is_float(x.dtype())) return widened(x.backend(), x);
+    if (node_->is_exact(index)) return aligned(cast(x, real_));
+    // Rounding its result instead spares one Gather the conversion of a whole embedding table.
+    if (index == 0 && node_->role == Role::move && graph_->holds_floats(node_->outputs[0]))
+      return x;
+    return narrowed(x, {true, index, format_for(node_->inputs[index])}, step);
+  }
+
+  Tensor result(size_t index, const Tensor& x, Step& step) const {
+    const ValueId id = node_->outputs[index];
+    if (graph_->holds_floats(id)) return dense(narrowed(x, {false, index, format_for(id)}, step));
+    // The way through the declared type makes integers wrap as they would there.
+    return widened(x.backend(), cast(x, graph_->values[id].dtype));
+  }
+
+ private:
+  Format format_for(ValueId id) const {
+    return precision_->storage.value_or(format_of(graph_->values[id].dtype));
+  }
+
+  Tensor narrowed(const Tensor& x, Clipping place, Step& step) const {
+    // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
+    place.before = x.dtype() == DType::f64 ? x : cast(x, real_);
+    const Rounded rounded =
+        round_to({place.format, precision_->overflows, precision_->underflows}, place.before);
+    place.loss = rounded.loss;
+    if (place.loss.overflowed + place.loss.underflowed() > 0) step.clippings.push_back(place);
+    return aligned(cast(rounded.tensor, real_));
+  }
+
+  const Graph* graph_;
+  const Node* node_;
+  const Precision* precision_;
+  DType real_;
+};
+
+}  // namespace
+
+Tensor widened(Backend& backend, const Tensor& x) {
+  DType type = x.dtype();
+  if (type != DType::boolean && type != DType::f64) {
+    type = is_float(type) ? backend.real() : DType::i64;
+  }
+  return aligned(dense(cast(moved_to(backend, x), type)));
+}
+
+Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
+                 std::span<const Tensor> inputs) {
+  const Converter convert(graph, node, precision, backend);
+  Step step;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const Tensor& x = inputs[index];
+    step.inputs.push_back(x ? convert.operand(index, moved_to(backend, x), step) : x);
+  }
+  backend.set_arithmetic(precision.arithmetic);
+  Tensors results = node.lowering(Operands(step.inputs)).tensors;
+  step.outputs.resize(node.outputs.size());
+  for (size_t index = 0; index < node.outputs.size(); ++index) {
+    if (node.outputs[index] == no_value) continue;
+    if (index >= results.size() || !results[index]) throw OpError("it has no output {}", index);
+    step.outputs[index] = convert.result(index, std::exchange(results[index], {}), step);
+  }
+  return step;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,37 @@
+#pragma once
+
+// Precision belongs here and not in the ops: round the inputs, compute in FP32, round each result
+// once. That gives every op the numerics of a fused kernel.
+
+#include <span>
+#include <vector>
+
+#include "exec/plan.h"
+
+namespace opdiff {
+
+// A tensor that a format's range has cut into.
+struct Clipping {
+  bool is_input;
+  size_t index;
+  Format format;
+  RangeLoss loss;
+  Tensor before;
+};
+
+struct Step {
+  Tensors inputs;  // as the op saw them
+  Tensors outputs;
+  std::vector<Clipping> clippings;
+  int64_t choice = 0;  // the branch that an If takes, or whether a Loop goes on
+  bool skipped = false;
+};
+
+// Throws OpError, UnsupportedError or LimitError, with no word of the node.
+Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
+                 std::span<const Tensor> inputs);
+
+// The same values, dense, in a type that the backend computes in.
+Tensor widened(Backend& backend, const Tensor& x);
+
+}  // namespace opdiff

@@ -1,0 +1,139 @@
+#include "exec/feeds.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+
+namespace opdiff {
+namespace {
+
+std::optional<ValueId> find_either(const Graph& graph, std::string_view name) {
+  if (const std::optional<ValueId> exact = graph.find(name)) return exact;
+  return graph.find(name.ends_with(":0") ? std::string(name.substr(0, name.size() - 2))
+                                         : std::string(name) + ":0");
+}
+
+// Ordinary rounding to a narrower float does not count.
+int64_t changed_values(const Array& given, const Array& converted) {
+  if (given.dtype == converted.dtype) return 0;
+  int64_t changed = 0;
+  const int64_t size = given.size();
+  for (int64_t at = 0; at < size; ++at) {
+    const auto before = given.at<double>(at);
+    const auto after = converted.at<double>(at);
+    changed +=
+        (is_float(converted.dtype) ? std::isinf(after) && !std::isinf(before) : before != after)
+            ? 1
+            : 0;
+  }
+  return changed;
+}
+
+class Binder {
+ public:
+  explicit Binder(const Graph& graph) : graph_(&graph) {}
+
+  void bind_named(const TensorFile& file) {
+    if (!file.target.empty())
+      return bind(find_value(*graph_, file.target, "--inputs"), file, pick(file));
+    for (const auto& [name, array] : file.tensors) {
+      if (name.empty()) continue;
+      // A file of inputs often holds the expected outputs too, which must not cut the graph.
+      const std::optional<ValueId> id = find_either(*graph_, name);
+      if (id && std::ranges::count(graph_->main.inputs, *id) > 0) {
+        bind(*id, file, array);
+      } else {
+        result_.unmatched.push_back(fmt::format("\"{}\" in {}", name, file.path));
+      }
+    }
+  }
+
+  void bind_by_position(const TensorFile& file) {
+    for (const auto& [name, array] : file.tensors) {
+      if (!name.empty() || !file.target.empty()) continue;
+      const auto open = std::ranges::find_if(graph_->main.inputs, [&](ValueId id) {
+        return !graph_->values[id].constant && !result_.feeds.contains(id);
+      });
+      if (open == graph_->main.inputs.end()) {
+        throw InputError(
+            "{} holds more unnamed tensors than the model has inputs left; it takes {}", file.path,
+            describe_inputs(*graph_));
+      }
+      bind(*open, file, array);
+    }
+  }
+
+  BoundFeeds result() && { return std::move(result_); }
+
+ private:
+  static const Array& pick(const TensorFile& file) {
+    if (file.tensors.size() == 1) return file.tensors.front().array;
+    const auto found = std::ranges::find(file.tensors, file.target, &NamedArray::name);
+    if (found != file.tensors.end()) return found->array;
+    throw InputError("{} holds {} tensors, and none is called \"{}\"", file.path,
+                     file.tensors.size(), file.target);
+  }
+
+  void bind(ValueId id, const TensorFile& file, const Array& array) {
+    const Value& value = graph_->values[id];
+    const std::string what = fmt::format("input \"{}\" in {}", value.name, file.path);
+    require_shape(value, array.shape, what);
+    const Array converted = convert_array(array, value.dtype);
+    if (!result_.feeds.emplace(id, converted).second) throw InputError("{} is given twice", what);
+    if (const int64_t changed = changed_values(array, converted); changed > 0) {
+      result_.notes.push_back(fmt::format("Converting {} from {} to {} changed {}.", what,
+                                          name_of(array.dtype), name_of(value.dtype),
+                                          counted(changed, "value")));
+    }
+  }
+
+  const Graph* graph_;
+  BoundFeeds result_;
+};
+
+}  // namespace
+
+ValueId find_value(const Graph& graph, std::string_view name, std::string_view flag) {
+  if (const std::optional<ValueId> id = find_either(graph, name)) return *id;
+  const auto node = std::ranges::find(graph.nodes, name, &Node::name);
+  if (node != graph.nodes.end() && !node->outputs.empty() &&
+      std::ranges::count(graph.named, node->outputs[0]) > 0) {
+    throw InputError("{}: \"{}\" is an op, not a tensor; its output is \"{}\"", flag, name,
+                     graph.values[node->outputs[0]].name);
+  }
+  std::vector<std::string> outputs;
+  for (const ValueId id : graph.main.outputs) outputs.push_back('"' + graph.values[id].name + '"');
+  throw InputError("{}: the model has no tensor \"{}\". It takes {} and gives {}", flag, name,
+                   describe_inputs(graph), listed(outputs));
+}
+
+std::string describe_inputs(const Graph& graph) {
+  std::vector<std::string> inputs;
+  for (const ValueId id : graph.main.inputs) {
+    const Value& input = graph.values[id];
+    if (input.constant) continue;
+    inputs.push_back(
+        fmt::format("\"{}\"{}", input.name, input.shape ? " " + to_string(*input.shape) : ""));
+  }
+  return inputs.empty() ? "no inputs" : listed(inputs);
+}
+
+void require_shape(const Value& value, const Shape& shape, std::string_view what) {
+  const auto fits = [](const Dimension& declared, int64_t size) {
+    return declared.size.value_or(size) == size;
+  };
+  if (value.shape && !std::ranges::equal(*value.shape, shape, fits)) {
+    throw InputError("{} has shape {}, but the model expects {}", what, to_string(shape),
+                     to_string(*value.shape));
+  }
+}
+
+BoundFeeds bind_feeds(const Graph& graph, std::span<const TensorFile> files) {
+  Binder binder(graph);
+  for (const TensorFile& file : files) binder.bind_named(file);
+  for (const TensorFile& file : files) binder.bind_by_position(file);
+  return std::move(binder).result();
+}
+
+}  // namespace opdiff

@@ -1,0 +1,38 @@
+#pragma once
+
+// From the tensors in the user's files to the graph's values.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/named_array.h"
+#include "exec/program.h"
+
+namespace opdiff {
+
+struct TensorFile {
+  std::string path;
+  std::string target;  // from NAME=FILE; may be an inner tensor
+  NamedArrays tensors;
+};
+
+struct BoundFeeds {
+  Feeds feeds;
+  std::vector<std::string> unmatched;  // each reads: "name" in file
+  std::vector<std::string> notes;
+};
+
+// "x" and "x:0" are one name. Throws InputError, which blames `flag`.
+ValueId find_value(const Graph& graph, std::string_view name, std::string_view flag);
+
+// The inputs that have no default, as `"x" [batch,16], "y" []`.
+std::string describe_inputs(const Graph& graph);
+
+// Throws InputError unless `shape` fits the declared one. `what` begins the message.
+void require_shape(const Value& value, const Shape& shape, std::string_view what);
+
+// Converts each tensor to its declared type. Unnamed tensors go by position.
+BoundFeeds bind_feeds(const Graph& graph, std::span<const TensorFile> files);
+
+}  // namespace opdiff

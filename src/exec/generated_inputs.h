@@ -1,0 +1,34 @@
+#pragma once
+
+// Data for the inputs that the user gave none.
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "exec/program.h"
+
+namespace opdiff {
+
+struct ValueRange {
+  double low;
+  double high;
+};
+
+struct Generation {
+  std::map<ValueId, Shape> shapes;
+  std::map<ValueId, ValueRange> ranges;
+  std::map<std::string, int64_t> dimensions;
+  uint64_t seed = 0;
+  int64_t most_bytes = INT64_MAX;
+};
+
+struct Generated {
+  std::vector<std::string> inputs;   // each reads: x [1,16], uniform from 0 to 1
+  std::vector<std::string> guesses;  // each is the flag that would set what was guessed
+};
+
+// Feeds every open input. Throws InputError, or LimitError before it would pass `most_bytes`.
+Generated generate_inputs(Program& program, const Generation& generation);
+
+}  // namespace opdiff

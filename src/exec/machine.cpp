@@ -1,0 +1,213 @@
+#include "exec/machine.h"
+
+#include <algorithm>
+
+#include "backend/primitives.h"
+
+namespace opdiff {
+namespace {
+
+// Where a Loop's inputs lie. Its body takes the iteration in place of the trip count.
+constexpr size_t trip_count = 0;
+constexpr size_t condition = 1;
+constexpr size_t first_carried = 2;
+
+Tensor stacked(Backend& backend, const Tensors& parts, const Value& declared) {
+  if (std::ranges::any_of(parts, std::logical_not())) return {};
+  if (parts.empty()) {
+    Shape shape{0};
+    for (const Dimension& size : declared.shape.value_or(Dimensions())) {
+      shape.push_back(size.size.value_or(0));
+    }
+    return widened(backend, Tensor(backend, declared.dtype, shape));
+  }
+  // After a change of sides the earlier parts are narrower than the later ones.
+  const DType type = widened(backend, parts.back()).dtype();
+  Tensors uniform;
+  for (const Tensor& part : parts) uniform.push_back(cast(moved_to(backend, part), type));
+  return stack(uniform, 0);
+}
+
+}  // namespace
+
+Machine::Machine(const Program& program) : program_(&program), frames_{{&program.main()}} {}
+
+const Instruction& Machine::instruction() const {
+  const Frame& frame = frames_.back();
+  return at_end() ? *frame.owner : frame.schedule->instructions[frame.next];
+}
+
+Machine::Phase Machine::phase() const {
+  const Control control = node().control;
+  if (control == Control::none) return Phase::compute;
+  const bool over = at_end() && (control == Control::branch || frames_.back().finished);
+  return over ? Phase::leave : Phase::steer;
+}
+
+Ints Machine::position() const {
+  Ints position;
+  for (const Frame& frame : frames_) {
+    position.insert(position.end(), {frame.turn, static_cast<int64_t>(frame.next)});
+  }
+  // Sides that took different paths meet again here.
+  if (!done() && phase() == Phase::leave) {
+    std::fill(position.end() - 2, position.end(), INT64_MAX);
+  }
+  return position;
+}
+
+Ints Machine::iterations() const {
+  Ints counts;
+  for (const Frame& frame : std::span(frames_).subspan(1)) {
+    const bool inside = frame.next < frame.schedule->instructions.size();
+    if (inside && program_->graph().nodes[frame.owner->node].control == Control::loop) {
+      counts.push_back(frame.turn);
+    }
+  }
+  return counts;
+}
+
+Tensor Machine::value(ValueId id, Backend& backend) const {
+  if (id == no_value) return {};
+  if (const Array* given = program_->given(id)) return {backend, *given};
+  const auto found = values_.find(id);
+  return found == values_.end() ? Tensor() : found->second;
+}
+
+// At the end of an iteration they are laid out like the Loop's own, with the stacked ones after.
+ValueIds Machine::input_ids() const {
+  const Node& current = node();
+  if (!at_end()) return current.inputs;
+  ValueIds ids = frames_.back().region->outputs;
+  if (current.control == Control::branch) return ids;
+  ids.insert(ids.begin(), current.inputs[trip_count]);
+  // The specification makes a Loop with a trip count and no condition a plain for loop.
+  if (current.inputs[trip_count] != no_value && current.inputs[condition] == no_value) {
+    ids[condition] = no_value;
+  }
+  return ids;
+}
+
+Tensors Machine::inputs(Backend& backend) const {
+  if (at_end() && frames_.back().finished) return frames_.back().carried;
+  Tensors tensors;
+  for (const ValueId id : input_ids()) tensors.push_back(value(id, backend));
+  return tensors;
+}
+
+bool Machine::is_blocked(const Tensors& inputs) const {
+  if (phase() == Phase::leave) return false;
+  if (!node().unsupported.empty() || program_->abandoned().contains(next())) return true;
+  const ValueIds ids = input_ids();
+  const size_t needed = phase() == Phase::steer ? std::min(first_carried, ids.size()) : ids.size();
+  for (size_t index = 0; index < needed; ++index) {
+    if (ids[index] != no_value && !inputs[index]) return true;
+  }
+  return false;
+}
+
+Step Machine::evaluate(const Side& side) const {
+  Backend& backend = *side.backend;
+  Step step{.inputs = inputs(backend)};
+  step.skipped = is_blocked(step.inputs);
+  if (step.skipped) return step;
+  switch (phase()) {
+    case Phase::compute:
+      return evaluate_op(program_->graph(), node(), side.precision(next()), backend, step.inputs);
+    case Phase::steer: decide(side, step); break;
+    case Phase::leave: step.outputs = region_results(backend, step.inputs); break;
+  }
+  return step;
+}
+
+// For a Loop, the step's inputs become those of the next iteration.
+void Machine::decide(const Side& side, Step& step) const {
+  const Operands in(step.inputs);
+  if (node().control == Control::branch) {
+    step.choice = in.scalar<bool>(0) ? 0 : 1;
+    return;
+  }
+  const int64_t iteration = at_end() ? frames_.back().turn + 1 : 0;
+  const bool goes_on = (!in.has(trip_count) || iteration < in.scalar<int64_t>(trip_count)) &&
+                       (!in.has(condition) || in.scalar<bool>(condition));
+  if (goes_on && iteration >= side.most_iterations) {
+    throw EndlessLoop("it has not ended after {} iterations", iteration);
+  }
+  step.choice = goes_on ? 1 : 0;
+  step.inputs[trip_count] = index_tensor(*side.backend, {}, {iteration});
+  if (!in.has(condition)) step.inputs[condition] = full(*side.backend, DType::boolean, {}, 1);
+}
+
+Tensors Machine::region_results(Backend& backend, const Tensors& inputs) const {
+  Tensors results;
+  for (const Tensor& x : inputs) results.push_back(x ? widened(backend, x) : x);
+  const Frame& frame = frames_.back();
+  for (const Tensors& parts : frame.stacks) {
+    const Value& declared = program_->graph().values[frame.region->outputs[results.size() + 1]];
+    results.push_back(stacked(backend, parts, declared));
+  }
+  return results;
+}
+
+void Machine::commit(const Step& step) {
+  if (phase() == Phase::steer && !step.skipped) return steer(step);
+  if (step.skipped) {
+    const ValueIds ids = input_ids();
+    for (size_t index = 0; index < ids.size(); ++index) {
+      const bool computed = step.inputs[index] && program_->given(ids[index]) == nullptr;
+      if (computed && is_float(step.inputs[index].dtype()))
+        stranded_[ids[index]] = step.inputs[index];
+    }
+  }
+  finish_instruction(step);
+}
+
+void Machine::steer(const Step& step) {
+  const Instruction& owner = instruction();
+  const Node& current = node();
+  if (current.control == Control::branch) {
+    frames_.push_back(
+        {&owner.regions[step.choice], &owner, &current.regions[step.choice], 0, step.choice});
+    return;
+  }
+  const Region& body = current.regions.front();
+  const size_t passed = body.inputs.size();
+  if (!at_end()) {
+    frames_.push_back({&owner.regions.front(), &owner, &body, 0, -1});
+    frames_.back().stacks.resize(body.outputs.size() + 1 - passed);
+  }
+  Frame& frame = frames_.back();
+  for (size_t index = passed; index < step.inputs.size(); ++index) {
+    frame.stacks[index - passed].push_back(step.inputs[index]);
+  }
+  ++frame.turn;
+  frame.finished = step.choice == 0;
+  frame.next = frame.finished ? frame.schedule->instructions.size() : 0;
+  for (size_t index = 0; index < passed; ++index) {
+    values_[body.inputs[index]] = step.inputs[index];
+    if (frame.finished && index >= first_carried) frame.carried.push_back(step.inputs[index]);
+  }
+}
+
+void Machine::finish_instruction(const Step& step) {
+  const Instruction& finished = instruction();
+  const ValueIds& outputs = node().outputs;
+  if (at_end()) {
+    const Region& region = *frames_.back().region;
+    for (const ValueId id : region.inputs) values_.erase(id);
+    for (const NodeId inner : region.nodes) {
+      for (const ValueId id : program_->graph().nodes[inner].outputs) values_.erase(id);
+    }
+    frames_.pop_back();
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (outputs[index] == no_value) continue;
+    values_[outputs[index]] = step.skipped ? Tensor() : step.outputs[index];
+  }
+  for (const ValueId id : finished.released) {
+    if (!program_->is_pinned(id)) values_.erase(id);
+  }
+  ++frames_.back().next;
+}
+
+}  // namespace opdiff

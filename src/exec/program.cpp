@@ -1,0 +1,70 @@
+#include "exec/program.h"
+
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
+namespace opdiff {
+
+Program::Program(const Graph& graph, ValueIds outputs, Feeds feeds)
+    : graph_(&graph),
+      outputs_(std::move(outputs)),
+      feeds_(std::move(feeds)),
+      needed_(graph.values.size()),
+      pinned_(graph.values.size()) {
+  for (const ValueId output : outputs_) pin(output);
+  main_ = schedule(graph.main, outputs_);
+  list_nodes(main_);
+}
+
+Schedule Program::schedule(const Region& region, const ValueIds& outputs) {
+  std::unordered_set<ValueId> local;
+  for (const NodeId id : region.nodes) {
+    local.insert(graph_->nodes[id].outputs.begin(), graph_->nodes[id].outputs.end());
+  }
+  // Going backwards, the first reader met is the last to run.
+  std::unordered_set<ValueId> live(outputs.begin(), outputs.end());
+  Schedule result;
+  for (const NodeId id : std::views::reverse(region.nodes)) {
+    const Node& node = graph_->nodes[id];
+    const auto wanted = [&](ValueId value) { return live.contains(value) && !given(value); };
+    if (std::ranges::none_of(node.outputs, wanted)) continue;
+    Instruction instruction{.node = id};
+    std::ranges::copy_if(node.outputs, std::back_inserter(instruction.released),
+                         [&](ValueId value) { return value != no_value && !wanted(value); });
+    for (const ValueId read : reads_of(*graph_, node)) {
+      if (live.insert(read).second && local.contains(read)) instruction.released.push_back(read);
+    }
+    for (const Region& inner : node.regions) {
+      instruction.regions.push_back(schedule(inner, inner.outputs));
+    }
+    result.instructions.push_back(std::move(instruction));
+  }
+  std::ranges::reverse(result.instructions);
+  for (const ValueId value : live) needed_[value] = true;
+  return result;
+}
+
+void Program::list_nodes(const Schedule& schedule) {
+  for (const Instruction& instruction : schedule.instructions) {
+    for (const Schedule& inner : instruction.regions) list_nodes(inner);
+    nodes_.push_back(instruction.node);
+  }
+}
+
+ValueIds Program::open_inputs() const {
+  ValueIds open;
+  std::ranges::copy_if(graph_->main.inputs, std::back_inserter(open), [&](ValueId id) {
+    return needed_[id] && given(id) == nullptr && graph_->values[id].foreign_type.empty();
+  });
+  return open;
+}
+
+const Array* Program::given(ValueId id) const {
+  const auto fed = feeds_.find(id);
+  if (fed != feeds_.end()) return &fed->second;
+  const std::optional<Array>& constant = graph_->values[id].constant;
+  return constant ? &*constant : nullptr;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace opdiff {
+
+using Feeds = std::map<ValueId, Array>;
+
+struct Schedule;
+
+struct Instruction {
+  NodeId node;
+  ValueIds released;  // the values that nothing needs after it
+  std::vector<Schedule> regions;
+};
+
+struct Schedule {
+  std::vector<Instruction> instructions;
+};
+
+// The part of a graph that some outputs need, with its data. A feed cuts the graph at its value.
+class Program {
+ public:
+  Program(const Graph& graph, ValueIds outputs, Feeds feeds);
+
+  const Graph& graph() const { return *graph_; }
+  const ValueIds& outputs() const { return outputs_; }
+  const Schedule& main() const { return main_; }
+  // In the order of the file, each If or Loop after the nodes inside it.
+  const std::vector<NodeId>& nodes() const { return nodes_; }
+
+  // The graph's inputs that the outputs need, and that have no data yet.
+  ValueIds open_inputs() const;
+  void feed(ValueId id, Array data) { feeds_.insert_or_assign(id, std::move(data)); }
+  const Feeds& feeds() const { return feeds_; }
+  // A feed or a constant; null for a value that must be computed.
+  const Array* given(ValueId id) const;
+
+  // A pinned value outlives its last use. The outputs are pinned.
+  void pin(ValueId id) { pinned_[id] = true; }
+  bool is_pinned(ValueId id) const { return pinned_[id]; }
+
+  // Both sides skip an abandoned node, and all that depends on it.
+  void abandon(NodeId id, std::string reason) { abandoned_.emplace(id, std::move(reason)); }
+  const std::map<NodeId, std::string>& abandoned() const { return abandoned_; }
+
+ private:
+  Schedule schedule(const Region& region, const ValueIds& outputs);
+  void list_nodes(const Schedule& schedule);
+
+  const Graph* graph_;
+  ValueIds outputs_;
+  Feeds feeds_;
+  std::vector<bool> needed_;
+  std::vector<bool> pinned_;
+  Schedule main_;
+  std::vector<NodeId> nodes_;
+  std::map<NodeId, std::string> abandoned_;
+};
+
+}  // namespace opdiff

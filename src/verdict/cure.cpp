@@ -1,0 +1,194 @@
+#include "verdict/cure.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "verdict/judge.h"
+#include "verdict/tolerance.h"
+
+namespace opdiff {
+namespace {
+
+using Nodes = std::set<NodeId>;
+
+std::string advice_for(Cause cause, Format format) {
+  const bool narrow_range = format == Format::fp16;
+  switch (cause) {
+    case Cause::overflow:
+      return narrow_range ? "Keep these values in FP32 until they are small again, scale them down "
+                            "before this op, or use BF16. FP16 ends at 65504."
+                          : "Scale the values down before this op. FP32's range ends at 3.4e38.";
+    case Cause::underflow:
+      return narrow_range ? "Keep these values in FP32, scale them up, or use BF16. FP16 loses "
+                            "digits below 6.1e-5, and all of them below 3e-8."
+                          : "Scale the values up, or work with their logarithms.";
+    case Cause::cancellation:
+      return "Subtract before rounding: centre the values first, or keep more digits from this op "
+             "to the subtraction.";
+    case Cause::rounding: return "Give this op, and those that use its result, more digits.";
+    default: return "No precision cures this: correct the model or its input.";
+  }
+}
+
+// Picks sets of ops that may be worth keeping in FP32.
+class Chooser {
+ public:
+  Chooser(const Experiment& experiment, const Survey& survey, Format format)
+      : experiment_(&experiment), survey_(&survey), largest_(traits(format).largest()) {}
+
+  std::vector<Nodes> for_range(const Blame& blame) const {
+    Nodes all{blame.node};
+    for (const Event& event : survey_->events) {
+      if (event.finding.effect != Effect::harmless) all.insert(event.node);
+    }
+    // Once NaN has spread, later overflows make no findings, but the reference shows them coming.
+    for (const NodeId id : experiment_->program->nodes()) {
+      const auto large = [&](ValueId value) { return is_large(value) && !is_mask(value); };
+      if (id > blame.node && std::ranges::any_of(node(id).outputs, large)) all.insert(id);
+    }
+    const bool small_too = blame.culprit.cause == Cause::underflow;
+    return {with_readers({blame.node}, small_too), with_readers(all, small_too)};
+  }
+
+  std::vector<Nodes> for_rounding(const Blame& blame) const {
+    const Nodes path =
+        between(blame.node, blame.magnifier == no_node ? blame.node : blame.magnifier);
+    const Nodes near = with_producers(path);
+    return {path, near, with_producers(with_producers(near))};
+  }
+
+ private:
+  const Node& node(NodeId id) const { return experiment_->node(id); }
+
+  bool is_large(ValueId id) const {
+    if (!experiment_->graph().holds_floats(id)) return false;
+    return survey_->tensors[id].reference.value_or(Statistics()).magnitude() > largest_;
+  }
+
+  bool is_mask(ValueId id) const {
+    const Statistics values = survey_->tensors[id].reference.value_or(Statistics());
+    return values.min <= -1e9 && values.max <= largest_;
+  }
+
+  bool is_small(ValueId id) const {
+    const TensorReport& tensor = survey_->tensors[id];
+    return tensor.reference && tensor.target && tensor.target->zero > tensor.reference->zero;
+  }
+
+  bool reads_from(NodeId id, const Nodes& nodes, const std::function<bool(ValueId)>& counts) const {
+    return std::ranges::any_of(node(id).inputs, [&](ValueId value) {
+      return value != no_value && nodes.contains(experiment_->graph().values[value].producer) &&
+             counts(value);
+    });
+  }
+
+  // An op that reads a value which does not fit would lose it again.
+  Nodes with_readers(Nodes nodes, bool small_too) const {
+    const auto unfit = [&](ValueId id) { return is_large(id) || (small_too && is_small(id)); };
+    for (const NodeId id : experiment_->program->nodes()) {
+      if (reads_from(id, nodes, unfit)) nodes.insert(id);
+    }
+    return nodes;
+  }
+
+  Nodes with_producers(const Nodes& nodes) const {
+    Nodes result = nodes;
+    for (const NodeId id : nodes) {
+      for (const ValueId input : node(id).inputs) {
+        if (experiment_->graph().holds_floats(input)) {
+          result.insert(experiment_->graph().values[input].producer);
+        }
+      }
+    }
+    result.erase(no_node);
+    return result;
+  }
+
+  Nodes between(NodeId first, NodeId last) const {
+    Nodes after{first};
+    for (const NodeId id : experiment_->program->nodes()) {
+      if (reads_from(id, after, [](ValueId) { return true; })) after.insert(id);
+    }
+    Nodes path{first, last};
+    for (const NodeId id : std::views::reverse(after)) {
+      if (!path.contains(id)) continue;
+      for (const NodeId producer : with_producers({id})) {
+        if (after.contains(producer)) path.insert(producer);
+      }
+    }
+    return path;
+  }
+
+  const Experiment* experiment_;
+  const Survey* survey_;
+  double largest_;
+};
+
+struct Trial {
+  Policy policy;
+  std::vector<std::string> flags;
+};
+
+std::vector<Trial> trials_for(const Experiment& experiment, const Survey& survey,
+                              const Blame& blame, const Policy& policy, Format format) {
+  std::vector<Trial> trials;
+  if (policy.accumulator == Format::fp16) {
+    trials.push_back({policy, {"--accumulate", "fp32"}});
+    trials.back().policy.accumulator = Format::fp32;
+  }
+  const Cause cause = blame.culprit.cause;
+  const bool range = cause == Cause::overflow || cause == Cause::underflow;
+  const Chooser chooser(experiment, survey, format);
+  for (const Nodes& nodes : range ? chooser.for_range(blame) : chooser.for_rounding(blame)) {
+    Trial trial{policy};
+    for (const NodeId id : nodes) {
+      if (experiment.target.precision(id).label.value_or(Format::fp32) >= Format::fp32) continue;
+      trial.policy.keep_fp32.push_back(experiment.node(id).name);
+      trial.flags.insert(trial.flags.end(), {"--keep-fp32", experiment.node(id).name});
+    }
+    const bool repeats = !trials.empty() && trials.back().flags == trial.flags;
+    if (!trial.flags.empty() && !repeats &&
+        (range || blame.culprit.dominates || blame.magnifier != no_node)) {
+      trials.push_back(trial);
+    }
+  }
+  // The other 16-bit format has more range, or more digits.
+  if (format == (range ? Format::fp16 : Format::bf16)) {
+    const Format other = range ? Format::bf16 : Format::fp16;
+    trials.push_back({policy, {"--precision", std::string(name_of(other))}});
+    trials.back().policy.precision = other;
+  }
+  return trials;
+}
+
+}  // namespace
+
+Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& blame,
+               const Policy& policy, std::optional<double> tolerance) {
+  if (blame.culprit.cause == Cause::invalid) return {advice_for(Cause::invalid, Format::fp64)};
+  const Format format = experiment.target.precision(blame.node).label.value_or(Format::fp32);
+  Cure cure{advice_for(blame.culprit.cause, format)};
+  if (!blame.culprit.dominates && blame.culprit.cause == Cause::rounding) {
+    cure.advice =
+        "Use a finer format for much of the model, or set --tolerance if this drift will do.";
+  }
+  for (const Trial& trial : trials_for(experiment, survey, blame, policy, format)) {
+    const Plan plan = make_plan(*experiment.program, trial.policy);
+    Experiment changed = experiment;
+    changed.target.plan = &plan;
+    changed.tolerance =
+        tolerance.value_or(default_tolerance(narrowest_format(*experiment.program, plan)));
+    Machine machine(*experiment.program);
+    if (!changed.finish(machine, changed.target, "Trying a cure")) continue;
+    const std::vector<OutputReport> outputs = judge_outputs(changed, survey, machine);
+    if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
+      cure.flags = trial.flags;
+      cure.drift = worst_drift(outputs);
+      break;
+    }
+  }
+  return cure;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,119 @@
+#include "verdict/diagnose.h"
+
+#include <algorithm>
+#include <map>
+
+#include "verdict/coverage.h"
+#include "verdict/cure.h"
+#include "verdict/judge.h"
+#include "verdict/nan_origin.h"
+#include "verdict/near_ties.h"
+#include "verdict/search.h"
+#include "verdict/tolerance.h"
+
+namespace opdiff {
+namespace {
+
+// Starting again, instead of going on, keeps every later replay in step with the survey.
+Survey survey_around_obstacles(Program& program, const Experiment& experiment) {
+  while (true) {
+    try {
+      return survey(experiment);
+    } catch (const Obstacle& obstacle) {
+      program.abandon(obstacle.node, obstacle.what());
+    }
+  }
+}
+
+// One for each op and cause: in a loop, the first iteration with the most telling effect.
+std::vector<Finding> merge_events(const std::vector<Event>& events) {
+  std::vector<Finding> findings;
+  std::map<std::pair<NodeId, Cause>, size_t> places;
+  for (const Event& event : events) {
+    const auto [place, added] =
+        places.try_emplace({event.node, event.finding.cause}, findings.size());
+    if (added) findings.push_back(event.finding);
+    if (event.finding.effect > findings[place->second].effect)
+      findings[place->second] = event.finding;
+  }
+  return findings;
+}
+
+Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
+  const double drift = survey.failure.empty() ? worst_drift(result.outputs) : infinite_drift;
+  std::optional<Blame> drifting;
+  if (drift > experiment.tolerance) {
+    Replayer replayer(experiment, survey, drift);
+    const int64_t step = find_culprit_step(experiment, survey, replayer);
+    drifting = explain_step(experiment, survey, replayer, step);
+  }
+  const bool invalid = std::ranges::any_of(result.outputs, [](const OutputReport& output) {
+    return output.tensor.reference && output.tensor.reference->nan > 0;
+  });
+  if (drifting && !invalid) return *drifting;
+  Blame origin = find_nan_origin(experiment, survey);
+  if (!drifting || origin.position <= drifting->position) return origin;
+  result.notes.push_back(fmt::format("The reference has NaN too, from {} ({}) on: {}.",
+                                     origin.culprit.op.name, origin.culprit.op.type,
+                                     origin.culprit.summary));
+  return *drifting;
+}
+
+size_t place_of(const Program& program, const Survey& survey, NodeId id) {
+  const auto found = std::ranges::find(program.nodes(), id);
+  if (found == program.nodes().end()) return 0;
+  return std::count_if(program.nodes().begin(), found + 1,
+                       [&](NodeId earlier) { return survey.fates[earlier] == Fate::ran; });
+}
+
+NamedArrays outputs_of(const Experiment& experiment, const Machine& reference) {
+  Backend& backend = *experiment.reference.backend;
+  NamedArrays outputs;
+  for (const ValueId id : experiment.program->outputs()) {
+    const Value& value = experiment.graph().values[id];
+    const Tensor tensor = reference.value(id, backend);
+    if (!tensor) continue;
+    const DType type = is_float(value.dtype) ? DType::f64 : value.dtype;
+    outputs.push_back({value.name, convert_array(tensor.download(), type)});
+  }
+  return outputs;
+}
+
+}  // namespace
+
+Diagnosis diagnose(Program program, const Backends& backends, const Settings& settings) {
+  pin_rankings(program);
+  const Plan plan = make_plan(program, settings.policy);
+  const Format narrowest = narrowest_format(program, plan);
+  Experiment experiment{&program,
+                        {backends.reference, nullptr, settings.most_iterations},
+                        {backends.target, &plan, settings.most_iterations},
+                        backends.threads,
+                        settings.tolerance.value_or(default_tolerance(narrowest)),
+                        settings.progress};
+  Survey survey = survey_around_obstacles(program, experiment);
+  experiment.target.most_iterations = runaway_limit(survey.longest_loop);
+
+  Result result;
+  result.target.precision = settings.policy.precision;
+  result.target.narrowest = narrowest;
+  result.target.accumulator =
+      narrowest == Format::fp16 ? settings.policy.accumulator : Format::fp32;
+  report_coverage(experiment, survey, result);
+  result.outputs = judge_outputs(experiment, survey, survey.target);
+  result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
+  if (!survey.failure.empty() || !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
+    const Blame blame = find_blame(experiment, survey, result);
+    result.verdict = Verdict::diverged;
+    result.culprit = blame.culprit;
+    result.culprit->place = place_of(program, survey, blame.node);
+    result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
+    if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
+      result.notes.push_back(fmt::format("Later, {}.", survey.failure));
+    }
+  }
+  result.findings = merge_events(survey.events);
+  return {std::move(result), outputs_of(experiment, survey.reference)};
+}
+
+}  // namespace opdiff

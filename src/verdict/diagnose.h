@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "core/named_array.h"
+#include "verdict/experiment.h"
+
+namespace opdiff {
+
+struct Diagnosis {
+  Result result;
+  NamedArrays reference_outputs;  // in the backend's memory, which must outlive them
+};
+
+struct Settings {
+  Policy policy;
+  std::optional<double> tolerance;
+  int64_t most_iterations = 100'000;
+  Progress progress;
+};
+
+struct Backends {
+  Backend* reference;
+  Backend* target;
+  ThreadPool* threads;
+};
+
+// Runs both sides and judges the target. Throws OpError if an op fails on the reference, and
+// InputError if the policy does not fit the graph.
+Diagnosis diagnose(Program program, const Backends& backends, const Settings& settings);
+
+}  // namespace opdiff

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "core/thread_pool.h"
+#include "exec/machine.h"
+#include "verdict/result.h"
+
+namespace opdiff {
+
+using Progress = std::function<void(std::string_view stage, int64_t done, int64_t total)>;
+
+// What every stage of a diagnosis works with.
+struct Experiment {
+  const Program* program;
+  Side reference;
+  Side target;
+  ThreadPool* threads;
+  double tolerance;
+  Progress progress;
+
+  const Graph& graph() const { return program->graph(); }
+  const Node& node(NodeId id) const { return graph().nodes[id]; }
+  OpName op_name(NodeId id) const { return {node(id).name, node(id).type, node(id).source}; }
+
+  void show(std::string_view stage, const Machine& machine) const {
+    if (progress) progress(stage, machine.progress(), std::ssize(program->main().instructions));
+  }
+
+  // Runs to the end. False if an op failed or a loop ran away, as a drifting value can make them.
+  bool finish(Machine& machine, const Side& side, std::string_view stage) const {
+    try {
+      for (; !machine.done(); machine.advance(side)) show(stage, machine);
+      return true;
+    } catch (const OpError&) {
+      return false;
+    } catch (const EndlessLoop&) {
+      return false;
+    } catch (const UnsupportedError&) {
+      return false;
+    }
+  }
+};
+
+}  // namespace opdiff

@@ -1,0 +1,71 @@
+#include "verdict/judge.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "verdict/near_ties.h"
+#include "verdict/statistics.h"
+
+namespace opdiff {
+namespace {
+
+OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId id,
+                   const Tensor& reference, const Tensor& candidate) {
+  const auto on_host = [](const Tensor& x) { return widened(x.backend(), x).download(); };
+  OutputReport report{{experiment.graph().values[id].name, reference.shape()},
+                      experiment.tolerance};
+  if (!candidate) {
+    report.tensor.reference = summarise(*experiment.threads, on_host(reference));
+    return report;
+  }
+  const Comparison comparison =
+      compare(*experiment.threads, on_host(reference), on_host(candidate), Masks::exempt);
+  report.tensor.reference = comparison.reference;
+  report.tensor.target = comparison.target;
+  report.tensor.drift = comparison.drift;
+  if (comparison.masked > 0) {
+    report.exemption =
+        fmt::format("a mask's constant in {}", counted(comparison.masked, "element"));
+  }
+  if (survey.cancelled[id] && std::isfinite(comparison.drift) && comparison.drift > 0) {
+    report.tensor.drift = 0;
+    report.exemption = "all of it: it is zero but for rounding, and need only be finite";
+  }
+  return report;
+}
+
+}  // namespace
+
+std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
+                                        const Machine& candidate) {
+  Backend& backend = *experiment.reference.backend;
+  const ValueIds& outputs = experiment.program->outputs();
+  std::map<ValueId, Tensor> mended;
+  if (candidate.done()) mended = without_near_ties(experiment, survey.reference, candidate);
+  std::vector<OutputReport> reports;
+  for (const ValueId id : outputs) {
+    const Tensor reference = survey.reference.value(id, backend);
+    if (!reference) continue;
+    const bool tied = mended.contains(id);
+    OutputReport& report = reports.emplace_back(judge(
+        experiment, survey, id, reference, tied ? mended.at(id) : candidate.value(id, backend)));
+    if (tied) report.exemption = "indices that flip between nearly equal values";
+  }
+  for (const auto& [id, reference] : survey.reference.stranded()) {
+    const auto found = candidate.stranded().find(id);
+    const bool missing = found == candidate.stranded().end();
+    // A candidate that took another branch never computed it, and is not wrong for that.
+    if (std::ranges::count(outputs, id) > 0 || (missing && candidate.done())) continue;
+    reports.push_back(judge(experiment, survey, id, reference, missing ? Tensor() : found->second));
+    reports.back().stand_in = true;
+  }
+  return reports;
+}
+
+double worst_drift(const std::vector<OutputReport>& outputs) {
+  double worst = 0;
+  for (const OutputReport& output : outputs) worst = std::max(worst, output.tensor.drift);
+  return worst;
+}
+
+}  // namespace opdiff

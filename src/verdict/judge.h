@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "verdict/survey.h"
+
+namespace opdiff {
+
+// The outputs of a run, against those of the survey's reference. A candidate that did not finish
+// has an infinite drift. Outputs that the reference could not compute are left out, and the last
+// tensors before the ops that could not run stand in for them.
+std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
+                                        const Machine& candidate);
+
+double worst_drift(const std::vector<OutputReport>& outputs);
+
+}  // namespace opdiff

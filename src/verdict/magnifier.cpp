@@ -1,0 +1,137 @@
+#include "verdict/magnifier.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "verdict/statistics.h"
+
+namespace opdiff {
+namespace {
+
+// Sums of mixed signs magnify a relative error a few times over without anything being amiss.
+constexpr double marked_factor = 8;
+
+bool subtracts(const Node& node) {
+  return node.role == Role::sum || node.role == Role::product || node.role == Role::centre;
+}
+
+// Whether some element is off by half its size or more.
+bool loses_elements(const Tensor& exact, const Tensor& perturbed) {
+  const Array a = exact.download();
+  const Array b = perturbed.download();
+  const int64_t size = a.size();
+  for (int64_t at = 0; at < size; ++at) {
+    const auto right = a.at<double>(at);
+    if (std::abs(b.at<double>(at) - right) > std::abs(right) / 2) return true;
+  }
+  return false;
+}
+
+class Tracker {
+ public:
+  explicit Tracker(const Experiment& experiment)
+      : experiment_(&experiment), errors_(experiment.graph().values.size()) {}
+
+  // False once the error is past measuring. `own_error` is what the op adds to its inputs' error.
+  bool observe(NodeId id, const Step& exact, const Step& perturbed, double own_error) {
+    const Node& node = experiment_->node(id);
+    const Trace incoming = worst_input(node, exact, perturbed, own_error);
+    for (size_t index = 0; index < exact.outputs.size(); ++index) {
+      const Tensor& a = exact.outputs[index];
+      const Tensor& b = perturbed.outputs[index];
+      if (!a || !b || node.outputs[index] == no_value) continue;
+      Trace& trace = errors_[node.outputs[index]] = {drift(a, b), incoming.emptied_by};
+      const bool floats = is_float(a.dtype());
+      const double factor = incoming.drift > 0 && floats ? trace.drift / incoming.drift : 0;
+      // A root, a logarithm or a quotient of an element that has cancelled, though the tensor as a
+      // whole had not.
+      const bool blows_up =
+          std::isinf(trace.drift) || (node.role == Role::scale && factor > marked_factor);
+      if (blows_up && floats && incoming.emptied_by != no_node && !(best_ && best_->subtracts)) {
+        best_ = {incoming.emptied_by, true, 0};
+        return false;
+      }
+      if (std::isinf(trace.drift)) return false;
+      if (factor > (best_ ? best_->factor : marked_factor)) best_ = {id, subtracts(node), factor};
+      if (!floats && trace.drift > 0 && !best_) flipped_ = flipped_.value_or(id);
+      if (floats && trace.drift > 0 && subtracts(node)) {
+        trace.emptied_by = loses_elements(a, b) ? first_or(incoming.emptied_by, id) : no_node;
+      }
+      if (flipped_) return false;
+    }
+    return true;
+  }
+
+  std::optional<Magnifier> result() const {
+    return flipped_ ? Magnifier{*flipped_, false, 0} : best_;
+  }
+
+ private:
+  struct Trace {
+    double drift = 0;
+    NodeId emptied_by = no_node;  // the subtraction that left some elements no correct digit
+  };
+
+  static NodeId first_or(NodeId earlier, NodeId id) { return earlier == no_node ? id : earlier; }
+
+  double drift(const Tensor& a, const Tensor& b) const {
+    Backend& backend = *experiment_->reference.backend;
+    return compare(*experiment_->threads, widened(backend, a).download(),
+                   widened(backend, b).download(), Masks::exempt)
+        .drift;
+  }
+
+  Trace worst_input(const Node& node, const Step& exact, const Step& perturbed,
+                    double own_error) const {
+    Trace worst{own_error};
+    if (node.control != Control::none) return worst;
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const ValueId id = node.inputs[index];
+      if (id == no_value || experiment_->program->given(id) != nullptr) continue;
+      // What a loop carries has no step of its own that could have measured it.
+      const NodeId producer = experiment_->graph().values[id].producer;
+      const Trace trace = producer == no_node
+                              ? Trace{drift(exact.inputs[index], perturbed.inputs[index])}
+                              : errors_[id];
+      worst = {std::max(worst.drift, trace.drift), first_or(worst.emptied_by, trace.emptied_by)};
+    }
+    return worst;
+  }
+
+  const Experiment* experiment_;
+  std::vector<Trace> errors_;
+  std::optional<Magnifier> best_;
+  std::optional<NodeId> flipped_;
+};
+
+}  // namespace
+
+std::optional<Magnifier> find_magnifier(const Experiment& experiment, const Machine& before,
+                                        const Step& step) {
+  Tracker tracker(experiment);
+  Machine exact = before;
+  Machine perturbed = before;
+  const Precision precision = experiment.target.precision(before.next());
+  // A narrow accumulator's error builds up by itself, and needs no subtraction to explain it.
+  const bool builds_up = precision.arithmetic.accumulator == Format::fp16;
+  double own_error = builds_up ? 0 : traits(precision.label.value_or(Format::fp32)).unit_roundoff();
+  std::optional<Step> first = step;
+  try {
+    while (!exact.done() && exact.position() == perturbed.position()) {
+      experiment.show("Explaining", exact);
+      const Step ours = exact.evaluate(experiment.reference);
+      const Step theirs = first ? *first : perturbed.evaluate(experiment.reference);
+      first.reset();
+      if (!ours.skipped && !tracker.observe(exact.next(), ours, theirs, own_error)) break;
+      own_error = 0;
+      exact.commit(ours);
+      perturbed.commit(theirs);
+    }
+  } catch (const Error&) {
+    // The error has made an op fail, and what was seen up to there stands.
+    return tracker.result();
+  }
+  return tracker.result();
+}
+
+}  // namespace opdiff

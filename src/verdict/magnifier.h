@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "verdict/experiment.h"
+
+namespace opdiff {
+
+struct Magnifier {
+  NodeId node;
+  bool subtracts;
+  double factor;  // of the relative error; 0 if only a few elements lost all their digits
+};
+
+// Follows the error of one step of the target through the reference's later steps, and finds the
+// op that magnifies it most, if any does so markedly. That may be the step's own op.
+std::optional<Magnifier> find_magnifier(const Experiment& experiment, const Machine& before,
+                                        const Step& step);
+
+}  // namespace opdiff

@@ -1,0 +1,31 @@
+#pragma once
+
+// Whether one step of the target ran out of exponent range.
+
+#include <string>
+
+#include "verdict/experiment.h"
+
+namespace opdiff {
+
+// Each sentence is empty if there is nothing to tell.
+struct RangeEvidence {
+  std::string overflow;
+  std::string underflow;
+};
+
+// A finding needs a whole tensor wiped out; a cause may be any loss at all.
+enum class Underflows : uint8_t { total, any };
+
+// What rounding the op's inputs and results lost.
+RangeEvidence evidence_of_rounding(const Experiment& experiment, NodeId id, const Step& step,
+                                   Underflows underflows);
+
+// The op in FP64, on the very inputs that the target computed with.
+Tensors exact_results(const Experiment& experiment, NodeId id, const Step& step);
+
+// Adds what was lost inside the op, where no rounding saw it: FP32's range has ends too.
+void add_inner_evidence(const Experiment& experiment, NodeId id, const Step& step,
+                        const Tensors& exact, Underflows underflows, RangeEvidence& evidence);
+
+}  // namespace opdiff

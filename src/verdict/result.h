@@ -1,0 +1,148 @@
+#pragma once
+
+// All that a run found. Reports read this and nothing else.
+
+#include <array>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/format.h"
+#include "core/shape.h"
+#include "core/source.h"
+
+namespace opdiff {
+
+constexpr double infinite_drift = std::numeric_limits<double>::infinity();
+
+enum class Verdict : uint8_t { agree, diverged, incomplete };
+enum class Cause : uint8_t { overflow, underflow, cancellation, rounding, invalid };
+// From the least to the most telling.
+enum class Effect : uint8_t { harmless, unknown, harmful };
+
+constexpr std::string_view name_of(Verdict verdict) {
+  return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
+}
+constexpr std::string_view name_of(Cause cause) {
+  constexpr std::array names{"overflow", "underflow", "cancellation", "rounding", "invalid"};
+  return names.at(static_cast<size_t>(cause));
+}
+constexpr std::string_view name_of(Effect effect) {
+  return std::array{"harmless", "unknown", "harmful"}.at(static_cast<size_t>(effect));
+}
+
+// The minimum, maximum and mean are over the finite elements, and NaN if there are none.
+struct Statistics {
+  int64_t finite = 0;
+  int64_t nan = 0;
+  int64_t inf = 0;
+  int64_t zero = 0;
+  double min = std::numeric_limits<double>::quiet_NaN();
+  double max = std::numeric_limits<double>::quiet_NaN();
+  double mean = std::numeric_limits<double>::quiet_NaN();
+
+  int64_t size() const { return finite + nan + inf; }
+  double magnitude() const { return finite > 0 ? std::max(-min, max) : 0; }
+};
+
+// Inside a loop the statistics cover all iterations, and the drift is the worst one's.
+// A side that never computed the tensor has no statistics.
+struct TensorReport {
+  std::string name;
+  Shape shape;
+  std::optional<Statistics> reference;
+  std::optional<Statistics> target;
+  double drift = infinite_drift;
+};
+
+struct OpName {
+  std::string name;
+  std::string type;
+  Source source;
+};
+
+struct OpReport {
+  OpName op;
+  std::optional<Format> precision;
+  std::vector<TensorReport> outputs;
+};
+
+struct Finding {
+  OpName op;
+  Cause cause;
+  Effect effect = Effect::harmless;
+  Ints iterations;
+  std::string summary;
+};
+
+struct Culprit {
+  OpName op;
+  Cause cause;
+  Ints iterations;
+  std::string summary;
+  std::string signature;  // "[8,16] x [16,8] -> [8,8]"
+  size_t place = 0;       // in Result::ops, from 1; 0 for an input
+  std::optional<TensorReport> tensor;
+  std::optional<OpName> magnifier;
+  bool dominates = true;
+  // The outputs' drift when the target runs up to this op, and when it runs this op too.
+  double drift_before = 0;
+  double drift_after = 0;
+};
+
+struct Cure {
+  std::string advice;
+  // Flags with which a further run of the target agreed, and its drift. Empty if none was found.
+  std::vector<std::string> flags;
+  double drift = 0;
+  std::vector<std::string> command;  // the arguments that repeat this run with those flags
+};
+
+struct OutputReport {
+  TensorReport tensor;
+  double tolerance;
+  bool stand_in = false;  // the last tensor before ops that could not run
+  std::string exemption;  // what its drift leaves out
+
+  bool is_sound() const {
+    return tensor.drift <= tolerance && !(tensor.reference && tensor.reference->nan > 0);
+  }
+};
+
+struct NotJudged {
+  std::vector<std::string> ops;
+  std::string reason;
+};
+
+struct Unsupported {
+  std::string type;
+  std::vector<std::string> ops;
+  std::vector<std::string> reasons;
+};
+
+struct TargetReport {
+  std::string kind;
+  std::string description;          // "CPU emulation"
+  std::optional<Format> precision;  // none: the types that the file declares
+  Format narrowest = Format::fp32;
+  Format accumulator = Format::fp32;
+};
+
+struct Result {
+  Verdict verdict = Verdict::incomplete;
+  std::string model;
+  TargetReport target;
+  std::string obstacle;  // why the run is incomplete
+  std::optional<Culprit> culprit;
+  std::optional<Cure> cure;
+  std::vector<Finding> findings;
+  std::vector<OutputReport> outputs;
+  std::vector<OpReport> ops;
+  std::vector<NotJudged> not_judged;
+  std::vector<Unsupported> unsupported;
+  std::vector<std::string> notes;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,211 @@
+#include "verdict/survey.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "verdict/cancelled.h"
+#include "verdict/range_evidence.h"
+#include "verdict/statistics.h"
+
+namespace opdiff {
+namespace {
+
+void accumulate(std::optional<Statistics>& total, const Statistics& part) {
+  total = total ? merged(*total, part) : part;
+}
+
+// What became of one step's results, as far as the findings need it.
+struct Symptoms {
+  bool more_inf = false;
+  bool more_nan = false;
+  bool vanished = false;
+  std::string reshaped;
+};
+
+class Surveyor {
+ public:
+  explicit Surveyor(const Experiment& experiment)
+      : experiment_(&experiment),
+        survey_{Machine(*experiment.program), Machine(*experiment.program)},
+        latest_(experiment.graph().values.size()),
+        paired_(latest_.size()) {
+    survey_.fates.resize(experiment.graph().nodes.size());
+    survey_.tensors.resize(latest_.size());
+    survey_.cancelled.resize(latest_.size());
+  }
+
+  Survey run() && {
+    Machine& reference = survey_.reference;
+    Machine& target = survey_.target;
+    const auto target_over = [&] { return target.done() || !survey_.failure.empty(); };
+    while (!reference.done() || !target_over()) {
+      experiment_->show("Running", reference);
+      // Where the sides' paths split, the one that is behind goes on alone.
+      const auto order =
+          target_over() ? std::strong_ordering::less : reference.position() <=> target.position();
+      const NodeId id = (std::is_lteq(order) ? reference : target).next();
+      std::optional<Step> ours;
+      std::optional<Step> theirs;
+      if (std::is_lteq(order)) ours = evaluate_reference();
+      if (std::is_gteq(order)) theirs = evaluate_target();
+      record(id, ours, theirs);
+      if (ours) reference.commit(*ours);
+      if (theirs) target.commit(*theirs);
+    }
+    return std::move(survey_);
+  }
+
+ private:
+  static Step evaluate(const Machine& machine, const Side& side) {
+    try {
+      return machine.evaluate(side);
+    } catch (const EndlessLoop& endless) {
+      if (side.plan != nullptr) throw OpError("{}", endless.what());
+      throw Obstacle(machine.next(), fmt::format("{}, which is --max-iterations", endless.what()));
+    } catch (const LimitError& limit) {
+      throw Obstacle(machine.next(), limit.what());
+    } catch (const UnsupportedError& lacking) {
+      throw Obstacle(machine.next(), fmt::format("{} is not supported", lacking.what()));
+    }
+  }
+
+  Step evaluate_reference() {
+    for (const int64_t count : survey_.reference.iterations()) {
+      survey_.longest_loop = std::max(survey_.longest_loop, count + 1);
+    }
+    try {
+      return evaluate(survey_.reference, experiment_->reference);
+    } catch (const OpError& error) {
+      throw OpError("{}: {}", describe_step(*experiment_, survey_.reference), error.what());
+    }
+  }
+
+  std::optional<Step> evaluate_target() {
+    Side side = experiment_->target;
+    side.most_iterations = runaway_limit(survey_.longest_loop);
+    ++survey_.target_steps;
+    try {
+      return evaluate(survey_.target, side);
+    } catch (const OpError& error) {
+      survey_.failure = fmt::format("{} fails on the target alone: {}",
+                                    describe_step(*experiment_, survey_.target), error.what());
+      return std::nullopt;
+    }
+  }
+
+  void record(NodeId id, const std::optional<Step>& ours, const std::optional<Step>& theirs) {
+    if (!ours && !theirs) return;
+    const bool skipped = (ours && ours->skipped) || (theirs && theirs->skipped);
+    if (survey_.fates[id] != Fate::skipped) survey_.fates[id] = skipped ? Fate::skipped : Fate::ran;
+    if (skipped) return;
+    const Node& node = experiment_->node(id);
+    const auto output = [](const std::optional<Step>& step, size_t index) {
+      return step && index < step->outputs.size() ? step->outputs[index] : Tensor();
+    };
+    Symptoms symptoms;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      if (node.outputs[index] == no_value) continue;
+      record_tensor(node.outputs[index], output(ours, index), output(theirs, index), symptoms);
+    }
+    if (ours && node.control == Control::none) {
+      mark_cancelled(*experiment_, id, *ours, latest_, survey_.cancelled);
+    }
+    if (theirs && node.control == Control::none) find_range_events(id, *theirs, symptoms);
+    if (ours && theirs) find_disagreements(id, *ours, *theirs, symptoms);
+  }
+
+  void record_tensor(ValueId id, const Tensor& ours, const Tensor& theirs, Symptoms& symptoms) {
+    if (!ours && !theirs) return;
+    // A tensor with no partner is compared with itself, for its statistics.
+    const Array reference = (ours ? ours : theirs).download();
+    const Array target = (theirs ? theirs : ours).download();
+    const Comparison& now = latest_[id] = compare(*experiment_->threads, reference, target);
+    TensorReport& report = survey_.tensors[id];
+    if (ours || !report.reference) report.shape = reference.shape;
+    if (ours) accumulate(report.reference, now.reference);
+    if (theirs) accumulate(report.target, now.target);
+    const Statistics expected = ours ? now.reference : Statistics();
+    symptoms.more_inf |= now.target.inf > expected.inf;
+    symptoms.more_nan |= now.target.nan > expected.nan;
+    symptoms.vanished |= now.target.zero == target.size() && expected.zero < expected.size();
+    if (!ours || !theirs) return;
+
+    report.drift = paired_[id] ? std::max(report.drift, now.drift) : now.drift;
+    paired_[id] = true;
+    if (now.drift > experiment_->tolerance && !survey_.first_drifting_step) {
+      survey_.first_drifting_step = survey_.target_steps - 1;
+    }
+    if (reference.shape != target.shape) {
+      symptoms.reshaped = fmt::format("its result has shape {}, and the reference's has {}",
+                                      to_string(target.shape), to_string(reference.shape));
+    }
+  }
+
+  void find_range_events(NodeId id, const Step& step, const Symptoms& symptoms) {
+    const Node& node = experiment_->node(id);
+    RangeEvidence evidence = evidence_of_rounding(*experiment_, id, step, Underflows::total);
+    const bool inherited = std::ranges::any_of(node.inputs, [&](ValueId input) {
+      return input != no_value && latest_[input].target.nan > latest_[input].reference.nan;
+    });
+    const bool unexplained =
+        ((symptoms.more_inf || symptoms.more_nan) && evidence.overflow.empty()) ||
+        (symptoms.vanished && evidence.underflow.empty());
+    // Once NaN has spread, running every later op a third time would tell nothing.
+    if (unexplained && !inherited && node.role != Role::move) {
+      try {
+        add_inner_evidence(*experiment_, id, step, exact_results(*experiment_, id, step),
+                           Underflows::total, evidence);
+      } catch (const LimitError& limit) {
+        throw Obstacle(id, limit.what());
+      }
+    }
+    add_event(id, Cause::overflow, evidence.overflow);
+    add_event(id, Cause::underflow, evidence.underflow);
+  }
+
+  void find_disagreements(NodeId id, const Step& ours, const Step& theirs,
+                          const Symptoms& symptoms) {
+    const Control control = experiment_->node(id).control;
+    if (ours.choice != theirs.choice && control == Control::branch) {
+      add_event(id, Cause::rounding, "the target takes the other branch");
+    } else if (ours.choice != theirs.choice) {
+      add_event(id, Cause::rounding,
+                theirs.choice == 0 ? "the target leaves the loop before the reference does"
+                                   : "the target stays in the loop after the reference has left");
+    } else if (control == Control::none &&
+               std::ranges::equal(ours.inputs, theirs.inputs, {}, &Tensor::shape, &Tensor::shape)) {
+      add_event(id, Cause::rounding, symptoms.reshaped);
+    }
+  }
+
+  void add_event(NodeId id, Cause cause, const std::string& summary) {
+    if (summary.empty()) return;
+    survey_.events.push_back({survey_.target_steps - 1,
+                              id,
+                              {experiment_->op_name(id), cause, Effect::harmless,
+                               survey_.target.iterations(), summary}});
+  }
+
+  const Experiment* experiment_;
+  Survey survey_;
+  std::vector<Comparison> latest_;  // of each value, in the iteration now running
+  std::vector<bool> paired_;
+};
+
+}  // namespace
+
+Survey survey(const Experiment& experiment) { return Surveyor(experiment).run(); }
+
+std::string describe_step(const Experiment& experiment, const Machine& machine) {
+  const Node& node = experiment.node(machine.next());
+  std::string text = fmt::format("node \"{}\" ({})", node.name, node.type);
+  std::vector<std::string> shapes;
+  for (const Tensor& input : machine.inputs(*experiment.reference.backend)) {
+    if (input && node.control == Control::none) shapes.push_back(to_string(input.shape()));
+  }
+  if (!shapes.empty()) text += " on " + listed(shapes);
+  const Ints iterations = machine.iterations();
+  return iterations.empty() ? text : fmt::format("{} in iteration {}", text, to_string(iterations));
+}
+
+}  // namespace opdiff

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/format.h"
+
+namespace opdiff {
+
+// How far an output may drift, by the narrowest format in use.
+constexpr double default_tolerance(Format narrowest) {
+  if (narrowest == Format::bf16) return 1e-1;
+  return narrowest < Format::fp32 ? 2e-2 : 1e-3;
+}
+
+}  // namespace opdiff
