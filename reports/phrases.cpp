@@ -99,10 +99,10 @@ std::string consequences(const Result& result) {
 std::string target_sentence(const Result& result) {
   const TargetReport& target = result.target;
   const std::string format = uppercase(name_of(target.narrowest));
-  return fmt::format("{} of {} with {} sums; no GPU was used. {} of {} in {}.", target.description,
-                     format, uppercase(name_of(target.accumulator)),
+  return fmt::format("{} of {} with {} sums; no GPU was used. Ops in {}: {} of {}.",
+                     target.description, format, uppercase(name_of(target.accumulator)), format,
                      std::ranges::count(result.ops, target.narrowest, &OpReport::precision),
-                     counted(std::ssize(result.ops), "op"), format);
+                     result.ops.size());
 }
 
 }  // namespace opdiff::reports

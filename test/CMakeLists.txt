@@ -1,0 +1,15 @@
+find_package(doctest 2.4 REQUIRED)
+
+set(OPDIFF_ONNX_TESTDATA /usr/share/libonnx-testdata/data
+    CACHE PATH "ONNX's conformance data, from Debian's libonnx-testdata")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
+add_executable(opdiff_tests ${sources})
+target_link_libraries(opdiff_tests PRIVATE opdiff_cli opdiff_onnx_schema doctest::doctest
+                                           nlohmann_json::nlohmann_json)
+target_compile_definitions(opdiff_tests PRIVATE OPDIFF_ROOT="${PROJECT_SOURCE_DIR}"
+                                                OPDIFF_ONNX_TESTDATA="${OPDIFF_ONNX_TESTDATA}")
+# Optimising the tests would take longer than running them.
+target_compile_options(opdiff_tests PRIVATE -O0)
+
+add_test(NAME opdiff_tests COMMAND opdiff_tests)

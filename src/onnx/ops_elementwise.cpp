@@ -23,6 +23,10 @@ OpRow fold(std::string_view type, Binary op, Role role = Role::general) {
   return {type, role, plain([op](const Operands& in) { return folded(op, in); })};
 }
 
+OpRow pair(std::string_view type, Binary op, Role role = Role::general) {
+  return {type, role, plain([op](const Operands& in) { return binary(op, in[0], in[1]); })};
+}
+
 OpRow pair(std::string_view type, Role role, Tensor (*apply)(const Tensor&, const Tensor&)) {
   return {type, role, plain([apply](const Operands& in) { return apply(in[0], in[1]); })};
 }
@@ -112,8 +116,10 @@ OpRows elementwise_ops() {
       function("Cosh", Unary::cosh),
       function("Erf", Unary::erf),
       function("Exp", Unary::exp),
+      function("Expm1", Unary::expm1),
       function("Floor", Unary::floor),
       function("Log", Unary::log),
+      function("Log1p", Unary::log1p),
       function("Neg", Unary::negate, Role::scale),
       function("Round", Unary::round_even),
       function("Sigmoid", Unary::sigmoid),
@@ -125,9 +131,9 @@ OpRows elementwise_ops() {
       function("Tanh", Unary::tanh),
       {"Reciprocal", Role::general, plain([](const Operands& in) { return reciprocal(in[0]); })},
 
-      fold("Add", Binary::add, Role::sum),
-      fold("Sub", Binary::subtract, Role::sum),
-      fold("Mul", Binary::multiply, Role::scale),
+      pair("Add", Binary::add, Role::sum),
+      pair("Sub", Binary::subtract, Role::sum),
+      pair("Mul", Binary::multiply, Role::scale),
       fold("Sum", Binary::add, Role::sum),
       fold("Min", Binary::minimum),
       fold("Max", Binary::maximum),
@@ -145,8 +151,8 @@ OpRows elementwise_ops() {
       comparison("LessOrEqual", Binary::less_equal, 0),
       comparison("Greater", Binary::less, 1),
       comparison("GreaterOrEqual", Binary::less_equal, 1),
-      fold("And", Binary::minimum),
-      fold("Or", Binary::maximum),
+      pair("And", Binary::minimum),
+      pair("Or", Binary::maximum),
       predicate("Not", [](const Operands& in) { return logical_not(in[0]); }),
       predicate("Xor", [](const Operands& in) { return logical_not(equal(in[0], in[1])); }),
       predicate("IsNaN", [](const Operands& in) { return logical_not(equal(in[0], in[0])); }),

@@ -13,8 +13,8 @@ Lowering bind_gemm(Binding& node) {
   const bool transpose_a = node.flag("transA");
   const bool transpose_b = node.flag("transB");
   return [=](const Operands& in) {
-    const Tensor product =
-        matmul(transpose_a ? transposed(in[0]) : in[0], transpose_b ? transposed(in[1]) : in[1]);
+    const Tensor a = transpose_a && in[0].rank() > 1 ? transposed(in[0]) : in[0];
+    const Tensor product = matrix_product(a, transpose_b ? transposed(in[1]) : in[1]);
     const DType type = alpha == 1 && beta == 1 ? product.dtype() : product.backend().real();
     const auto scaled = [&](const Tensor& x, double factor) {
       return (is_float(x.dtype()) ? x : cast(x, type)) * factor;

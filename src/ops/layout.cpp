@@ -124,12 +124,14 @@ Tensor pad(const Tensor& x, IntSpan before, IntSpan after, PadMode mode, const T
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const int64_t size = x.size(axis);
     const int64_t most = int64_t{1} << 59;
-    if (std::min(before[axis], after[axis]) < -size || std::max(before[axis], after[axis]) > most) {
+    const auto [lesser, greater] = std::minmax(before[axis], after[axis]);
+    if (lesser < -most || greater > most || size + lesser + greater < 0) {
       throw OpError("cannot pad {} by {} and {}", to_string(x.shape()), to_string(before),
                     to_string(after));
     }
     const int64_t cut = std::max<int64_t>(-before[axis], 0);
-    kept = narrow(kept, axis, cut, size - cut + std::min<int64_t>(after[axis], 0));
+    kept = narrow(kept, axis, cut,
+                  std::max<int64_t>(size - cut + std::min<int64_t>(after[axis], 0), 0));
     shape.push_back(size + before[axis] + after[axis]);
     offsets.push_back(before[axis] + cut);
   }

@@ -9,21 +9,21 @@
 namespace opdiff::ops {
 namespace {
 
-double source_position(double at, double from, double to, double scale, Alignment alignment) {
-  const double centred = (at + 0.5) / scale - 0.5;
+template <class T>
+T source_position(T at, T from, T to, T scale, Alignment alignment) {
+  constexpr T half = 0.5;
+  const T centred = (at + half) / scale - half;
   switch (alignment) {
     case Alignment::half_pixel: return centred;
     case Alignment::half_pixel_symmetric: return centred + from / 2 * (1 - to / (scale * from));
     case Alignment::pytorch_half_pixel: return to > 1 ? centred : 0;
-    case Alignment::tf_half_pixel_for_nn: return centred + 0.5;
+    case Alignment::tf_half_pixel_for_nn: return (at + half) / scale;
     case Alignment::align_corners: return to > 1 ? at * (from - 1) / (to - 1) : 0;
     default: return at / scale;
   }
 }
 
 double nearest_index(double position, Nearest nearest) {
-  // A position that is whole but for the rounding of the scale must not fall to its neighbour.
-  position = static_cast<float>(position);
   switch (nearest) {
     case Nearest::round_prefer_floor: return std::ceil(position - 0.5);
     case Nearest::round_prefer_ceil: return std::floor(position + 0.5);
@@ -57,8 +57,12 @@ Tensor resize_axis(const Tensor& x, int64_t axis, int64_t size, double scale,
   const auto from = static_cast<double>(x.size(axis));
   std::vector<double> positions(size);
   for (int64_t at = 0; at < size; ++at) {
-    positions[at] = source_position(static_cast<double>(at), from, static_cast<double>(size), scale,
-                                    how.alignment);
+    const auto position = [&]<class T>(T factor) {
+      return source_position<T>(at, x.size(axis), size, factor, how.alignment);
+    };
+    // Runtimes pick the nearest in FP32, where 1.5 / 0.6 is 2.5 and not just under.
+    const bool picks = how.interpolation == Interpolation::nearest;
+    positions[at] = picks ? position(static_cast<float>(scale)) : position(scale);
   }
   const auto samples = [&](const auto& index_of) {
     Ints indices;

@@ -8,7 +8,7 @@ namespace opdiff {
 namespace {
 
 constexpr double share_of_terms = 1e-10;
-// No op's terms are so much larger than this that a result above it could have cancelled.
+// Measuring the terms costs a pass, and FP64's noise only reaches this size from terms of 1e13.
 constexpr double worth_a_look = 1e-3;
 
 // The largest term of a sum. For a product, the op on absolute values gives the terms' sum.

@@ -4,7 +4,9 @@
 #include <ranges>
 #include <set>
 
+#include "core/text.h"
 #include "verdict/judge.h"
+#include "verdict/keep_patterns.h"
 #include "verdict/tolerance.h"
 
 namespace opdiff {
@@ -16,9 +18,11 @@ std::string advice_for(Cause cause, Format format) {
   const bool narrow_range = format == Format::fp16;
   switch (cause) {
     case Cause::overflow:
-      return narrow_range ? "Keep these values in FP32 until they are small again, scale them down "
-                            "before this op, or use BF16. FP16 ends at 65504."
-                          : "Scale the values down before this op. FP32's range ends at 3.4e38.";
+      return narrow_range
+                 ? "Keep these values in FP32 until they are small again, scale them down "
+                   "before this op, or use BF16. FP16 ends at 65504."
+                 : fmt::format("Scale these values down. {} ends at {}.",
+                               uppercase(name_of(format)), number(traits(format).largest()));
     case Cause::underflow:
       return narrow_range ? "Keep these values in FP32, scale them up, or use BF16. FP16 loses "
                             "digits below 6.1e-5, and all of them below 3e-8."
@@ -52,6 +56,8 @@ class Chooser {
   }
 
   std::vector<Nodes> for_rounding(const Blame& blame) const {
+    // A few ops kept would only hold a slow build-up just under the tolerance.
+    if (!blame.culprit.dominates && blame.magnifier == no_node) return {};
     const Nodes path =
         between(blame.node, blame.magnifier == no_node ? blame.node : blame.magnifier);
     const Nodes near = with_producers(path);
@@ -140,18 +146,18 @@ std::vector<Trial> trials_for(const Experiment& experiment, const Survey& survey
   const Cause cause = blame.culprit.cause;
   const bool range = cause == Cause::overflow || cause == Cause::underflow;
   const Chooser chooser(experiment, survey, format);
-  for (const Nodes& nodes : range ? chooser.for_range(blame) : chooser.for_rounding(blame)) {
+  for (Nodes& nodes : range ? chooser.for_range(blame) : chooser.for_rounding(blame)) {
+    std::erase_if(nodes, [&](NodeId id) {
+      return experiment.node(id).control != Control::none ||
+             experiment.target.precision(id).label.value_or(Format::fp32) >= Format::fp32;
+    });
     Trial trial{policy};
-    for (const NodeId id : nodes) {
-      if (experiment.target.precision(id).label.value_or(Format::fp32) >= Format::fp32) continue;
-      trial.policy.keep_fp32.push_back(experiment.node(id).name);
-      trial.flags.insert(trial.flags.end(), {"--keep-fp32", experiment.node(id).name});
+    for (const std::string& pattern : keep_patterns(experiment.graph(), nodes)) {
+      trial.policy.keep_fp32.push_back(pattern);
+      trial.flags.insert(trial.flags.end(), {"--keep-fp32", pattern});
     }
     const bool repeats = !trials.empty() && trials.back().flags == trial.flags;
-    if (!trial.flags.empty() && !repeats &&
-        (range || blame.culprit.dominates || blame.magnifier != no_node)) {
-      trials.push_back(trial);
-    }
+    if (!trial.flags.empty() && !repeats) trials.push_back(trial);
   }
   // The other 16-bit format has more range, or more digits.
   if (format == (range ? Format::fp16 : Format::bf16)) {

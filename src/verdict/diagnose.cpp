@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "verdict/clamps.h"
 #include "verdict/coverage.h"
 #include "verdict/cure.h"
 #include "verdict/judge.h"
@@ -113,6 +114,7 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
     }
   }
   result.findings = merge_events(survey.events);
+  if (narrowest == Format::fp16) note_clamps(experiment, survey, result);
   return {std::move(result), outputs_of(experiment, survey.reference)};
 }
 

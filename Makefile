@@ -1,0 +1,25 @@
+BUILD ?= build
+
+.PHONY: build setup demo test lint clean
+
+build: setup
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+	cmake --build $(BUILD) --target opdiff
+
+setup:
+	@.ci/install-packages
+
+# Exit code 1 means "diverged", which is what this sample is for.
+demo: build
+	$(BUILD)/opdiff run samples/rms_norm/model.onnx --inputs samples/rms_norm/inputs.npz \
+	  --precision fp16; test $$? -eq 1
+
+test: build
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+lint: build
+	.ci/lint $(BUILD)
+
+clean:
+	rm -rf $(BUILD)

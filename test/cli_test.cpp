@@ -1,0 +1,84 @@
+#include "test/support/command.h"
+
+namespace opdiff::test {
+namespace {
+
+Words demo(const Words& more = {}) {
+  Words words{"run",         OPDIFF_ROOT "/samples/rms_norm/model.onnx",
+              "--inputs",    OPDIFF_ROOT "/samples/rms_norm/inputs.npz",
+              "--precision", "fp16"};
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+// Every key of `old`, at any depth, is in `now` with a value of the same kind.
+void check_keeps_keys(const Json& old, const Json& now, const std::string& path) {
+  INFO(path);
+  REQUIRE((old.is_number() ? now.is_number() : old.type() == now.type()));
+  if (old.is_array() && !old.empty()) check_keeps_keys(old.at(0), now.at(0), path + "[0]");
+  if (!old.is_object()) return;
+  for (const auto& item : old.items())
+    check_keeps_keys(item.value(), now.at(item.key()), path + '.' + item.key());
+}
+
+TEST_CASE("the demo names the op, its module and its line") {
+  const Outcome outcome = call(demo({"--json", "-"}));
+  CHECK(outcome.error.starts_with("DIVERGED  emulated fp16: overflow in "));
+  expect(outcome, 1, "module final_norm, samples/rms_norm/model.py:20");
+  expect(outcome, 1, "harsher than PyTorch's .half()");
+  const Json source = Json::parse(outcome.out)["culprit"]["source"];
+  CHECK(source ==
+        Json{{"module", "final_norm"}, {"file", "samples/rms_norm/model.py"}, {"line", 20}});
+}
+
+TEST_CASE("the command that a report suggests agrees") {
+  const Json report = Json::parse(call(demo({"--json=-"})).out);
+  const Outcome cured = call(report["cure"]["command"]);
+  CHECK(cured.exit == 0);
+  CHECK(cured.out.starts_with("AGREE  emulated fp16"));
+}
+
+TEST_CASE("today's JSON has all that a report of schema 1 had") {
+  const Json old = Json::parse(read_file(OPDIFF_ROOT "/test/data/report-schema-1.json"));
+  check_keeps_keys(old, Json::parse(call(demo({"--json", "-"})).out), "");
+}
+
+TEST_CASE("help has examples, and bad usage is exit 2") {
+  expect(call({"run", "--help"}), 0, "Examples: opdiff run model.onnx");
+  expect(call({"--version"}), 0, "opdiff 0.");
+  expect(call({}), 2, "Usage:");
+  expect(call({"run"}), 2, "MODEL is required");
+  expect(call(demo({"--precision", "fp8"})), 2, "fp8 not in");
+  expect(call(demo({"--threads", "0"})), 2, "--threads takes a whole number from 1");
+  expect(call(demo({"--tolerance", "0,5"})), 2, "but got \"0,5\"");
+  expect(call(demo({"--max-memory", "lots"})), 2, "--max-memory takes a size");
+  expect(call(demo({"--outputs", "nowhere"})), 2, "no tensor \"nowhere\"");
+}
+
+TEST_CASE("a report that cannot be written is refused before the run") {
+  const Scratch scratch;
+  const Outcome outcome = call(demo({"--json", scratch.path("absent/report.json")}));
+  expect(outcome, 2, "cannot write");
+  CHECK(outcome.out.empty());
+}
+
+TEST_CASE("a failed run harms no file, and a report never replaces the model") {
+  const Scratch scratch;
+  const std::string old = scratch.write("old.json", "kept");
+  CHECK(call(demo({"--json", old, "--outputs", "nowhere"})).exit == 2);
+  expect(call({"run", old, "--json", old}), 2, "would destroy");
+  CHECK(read_file(old) == "kept");
+}
+
+TEST_CASE("a name with control characters stays text") {
+  const std::string name = "a\x1b[2J\xff; b";
+  Model model =
+      Model().input("x", {}).op(name, "Mul", {"x", "x"}).op("y", "Sqrt", {name}).output("y");
+  const Outcome outcome = run(model, {{"x", scalar(300)}}, fp16());
+  CHECK(outcome.out.find('\x1b') == std::string::npos);
+  expect(outcome, 1, R"(--keep-fp32 $'a\x1b[2J\xff; b')");
+  CHECK(outcome.blame() == "overflow in a\x1b[2J\ufffd; b");
+}
+
+}  // namespace
+}  // namespace opdiff::test

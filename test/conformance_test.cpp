@@ -1,0 +1,98 @@
+// A wrong lowering is wrong on both sides, so only values from outside can show it.
+
+#include <onnx.pb.h>
+
+#include <fstream>
+#include <set>
+
+#include "io/npy.h"
+#include "onnx/op_table.h"
+#include "onnx/types.h"
+#include "test/support/command.h"
+
+namespace opdiff::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+Array read_tensor(const fs::path& path) {
+  onnx::TensorProto tensor;
+  REQUIRE(tensor.ParseFromString(read_file(path)));
+  return adopt_array(onnx::dtype_from_code(tensor.data_type()),
+                     {tensor.dims().begin(), tensor.dims().end()},
+                     io::own_bytes(tensor.raw_data()).data);
+}
+
+// ONNX's own tolerance, with an absolute part for FP32's cancellation in the expected values.
+bool matches(const Array& got, const Array& expected) {
+  const auto close = [](double a, double b) {
+    return a == b || (std::isnan(a) && std::isnan(b)) ||
+           std::abs(a - b) <= 1e-5 + 1e-3 * std::abs(b);
+  };
+  return got.shape == expected.shape &&
+         std::ranges::equal(got.values<double>(), expected.values<double>(), close);
+}
+
+// Gives "pass", "wrong", "alarm", "refused" or "unsupported".
+std::string try_case(const fs::path& folder) {
+  onnx::ModelProto model;
+  REQUIRE(model.ParseFromString(read_file(folder / "model.onnx")));
+  const auto data = [&](const char* kind, int index) {
+    return folder / "test_data_set_0" / fmt::format("{}_{}.pb", kind, index);
+  };
+  const Scratch scratch;
+  Words flags{"--threads", "1"};
+  for (int index = 0; index < model.graph().input_size(); ++index) {
+    const onnx::ValueInfoProto& input = model.graph().input(index);
+    try {
+      onnx::dtype_from_code(input.type().tensor_type().elem_type());
+      const std::string file = io::format_npy(read_tensor(data("input", index)));
+      flags.push_back("--inputs=" + input.name() + '=' +
+                      scratch.write(std::to_string(index), file));
+    } catch (const UnsupportedError&) {
+      continue;  // opdiff must say so too
+    }
+  }
+  const Outcome outcome = run_file(folder / "model.onnx", flags);
+  if (outcome.exit == 2)
+    return outcome.says("opdiff reads 7 and later") ? "unsupported" : "refused";
+  if (outcome.exit == 3 && !outcome.report.is_null()) return "unsupported";
+  for (int index = 0; index < model.graph().output_size(); ++index) {
+    const Array& got = outcome.saved.at(model.graph().output(index).name());
+    if (!matches(got, read_tensor(data("output", index)))) return "wrong";
+  }
+  return outcome.exit == 0 || outcome.blame().starts_with("invalid") ? "pass" : "alarm";
+}
+
+TEST_CASE("ONNX's node tests pass, but for those on the list of exceptions") {
+  std::map<std::string, std::string> exceptions;
+  std::ifstream list(OPDIFF_ROOT "/test/data/conformance-exceptions.txt");
+  for (std::string line; std::getline(list, line);) {
+    const size_t space = line.find(' ');
+    if (!line.empty() && line[0] != '#') exceptions[line.substr(space + 1)] = line.substr(0, space);
+  }
+  int passed = 0;
+  for (const auto& entry : fs::directory_iterator(OPDIFF_ONNX_TESTDATA "/node")) {
+    const std::string name = entry.path().filename();
+    const std::string outcome = try_case(entry.path());
+    CHECK_MESSAGE(outcome == (exceptions.contains(name) ? exceptions[name] : "pass"), outcome, " ",
+                  name);
+    passed += outcome == "pass" ? 1 : 0;
+  }
+  CHECK(passed > 600);
+}
+
+TEST_CASE("the page of ops lists exactly those that are supported") {
+  const std::string page = read_file(OPDIFF_ROOT "/docs/onnx.md");
+  const size_t start = page.find("## Ops\n\n") + 8;
+  std::string list = page.substr(start, page.find(".\n", start) - start);
+  std::ranges::replace(list, '\n', ' ');
+  std::string expected;
+  for (const std::string_view type : onnx::supported_ops()) {
+    expected.append(expected.empty() ? "" : ", ").append(type);
+  }
+  CHECK(list == expected);
+}
+
+}  // namespace
+}  // namespace opdiff::test
