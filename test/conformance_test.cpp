@@ -53,9 +53,12 @@ std::string try_case(const fs::path& folder) {
       continue;  // opdiff must say so too
     }
   }
-  const Outcome outcome = run_file(folder / "model.onnx", flags);
-  if (outcome.exit == 2)
-    return outcome.says("opdiff reads 7 and later") ? "unsupported" : "refused";
+  // A test names the opset in which its op last changed, which may be older than opdiff reads.
+  for (onnx::OperatorSetProto& set : *model.mutable_opset_import()) {
+    set.set_version(std::max<int64_t>(set.version(), 7));
+  }
+  const Outcome outcome = run_file(scratch.write("model.onnx", model.SerializeAsString()), flags);
+  if (outcome.exit == 2) return "refused";
   if (outcome.exit == 3 && !outcome.report.is_null()) return "unsupported";
   for (int index = 0; index < model.graph().output_size(); ++index) {
     const Array& got = outcome.saved.at(model.graph().output(index).name());

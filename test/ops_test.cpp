@@ -110,7 +110,6 @@ TEST_CASE("integers stay exact, and wrap in their own type") {
 }
 
 TEST_CASE("a reverse RNN starts at each sequence's own end") {
-  
   Model model;
   model.constant("x", floats({3, 1, 1}, {0.1, 0.2, 9}))
       .constant("w", filled({1, 1, 1}, 1))

@@ -16,6 +16,18 @@ TEST_CASE("a mask that becomes -inf raises no alarm, in a Softmax or in an outpu
   CHECK(outcome.findings() == Words{"harmless overflow in masked"});
 }
 
+TEST_CASE("a value that is whole but for a constant's digits truncates as in FP32") {
+  Model model;
+  model.input("x", {"3"}).constant("unit", scalar(std::log(16) / 8)).op("log", "Log", {"x"});
+  model.op("scaled", "Div", {"log", "unit"}).op("y", "Cast", {"scaled"}, {{"to", i64}}).output("y");
+  const Outcome buckets = run(model, {{"x", floats({3}, {2, 3, 4})}});
+  CHECK(buckets.values("y") == std::vector<double>{2, 3, 4});
+  CHECK(buckets.exit == 0);
+
+  Model floor = Model().input("x", {}).op("y", "Floor", {"x"}).output("y");
+  CHECK(run(floor, {{"x", scalar(2 - 0x1p-23)}}).values("y") == std::vector<double>{1});
+}
+
 TEST_CASE("--tolerance moves the verdict") {
   Model model = Model().input("x", {}).op("y", "Abs", {"x"}).output("y");
   const NamedArrays inputs{{"x", scalar(2049)}};  // off by 1 / 2049 = 0.000488

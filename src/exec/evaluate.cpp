@@ -9,6 +9,17 @@ namespace {
 
 Tensor aligned(const Tensor& x) { return x.is_aligned() ? x : clone(x).known_to_fit(x.format()); }
 
+// A model's constants have only FP32's digits, so a value that its author meant to be whole comes
+// out a hair off in FP64: T5 picks a bucket by log(2) / log(16) * 8, which gives 1.999999995.
+// Truncating that would make the reference the side that is wrong.
+Tensor settled_on_whole_numbers(const Tensor& x) {
+  // Beyond this, FP32's rounding is no hair, and a flip is the target's fault.
+  const Tensor small = binary(Binary::less, unary(Unary::abs, x), scalar_like(x, 65536));
+  const Tensor single = round_to({Format::fp32, false, false}, x).tensor;
+  const Tensor whole = binary(Binary::equal, single, unary(Unary::floor, single));
+  return select(binary(Binary::minimum, small, whole), single, x);
+}
+
 class Converter {
  public:
   Converter(const Graph& graph, const Node& node, const Precision& precision, Backend& backend)
@@ -28,7 +39,10 @@ class Converter {
     // Rounding its result instead spares one Gather the conversion of a whole embedding table.
     if (index == 0 && node_->role == Role::move && graph_->holds_floats(node_->outputs[0]))
       return x;
-    return narrowed(x, {true, index, format_for(node_->inputs[index])}, step);
+    const ValueId id = node_->inputs[index];
+    const bool settles =
+        node_->truncates && x.dtype() == DType::f64 && graph_->values[id].dtype != DType::f64;
+    return narrowed(settles ? settled_on_whole_numbers(x) : x, {true, index, format_for(id)}, step);
   }
 
   Tensor result(size_t index, const Tensor& x, Step& step) const {

@@ -86,6 +86,7 @@ struct Node {
   std::string unsupported;  // why it cannot run
 
   std::vector<size_t> exact_inputs;  // parameters such as Resize's scales, which no policy narrows
+  bool truncates = false;            // takes its first input to a whole number, toward one side
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 

@@ -60,6 +60,7 @@ class Binding {
   // Outputs have the first input's type unless this says otherwise.
   void yields(DType type, size_t output = 0);
   void keeps_exact(std::initializer_list<size_t> inputs) { node_->exact_inputs = inputs; }
+  void truncates() { node_->truncates = true; }
   void ranks(Ranking ranking) { node_->ranking = ranking; }
   void looks_up(int64_t axis) { node_->lookup_axis = axis; }
 

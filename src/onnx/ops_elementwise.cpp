@@ -13,6 +13,13 @@ OpRow function(std::string_view type, Unary op, Role role = Role::general) {
   return {type, role, plain([op](const Operands& in) { return unary(op, in[0]); })};
 }
 
+OpRow truncation(std::string_view type, Unary op) {
+  return {type, Role::general, [op](Binding& node) -> Lowering {
+            node.truncates();
+            return [op](const Operands& in) { return unary(op, in[0]); };
+          }};
+}
+
 Tensor folded(Binary op, const Operands& in) {
   Tensor result = in[0];
   for (const Tensor& next : in.all().subspan(1)) result = binary(op, result, next);
@@ -76,6 +83,7 @@ Lowering bind_where(Binding& node) {
 // The executor converts every result to its output's type, so a cast has nothing left to do.
 Lowering cast_to(DType type, Binding& node) {
   node.yields(type);
+  if (!is_float(type) && type != DType::boolean) node.truncates();
   // These concern 8-bit floats alone.
   node.ignore("saturate");
   node.ignore("round_mode");
@@ -111,13 +119,13 @@ OpRows elementwise_ops() {
       function("Asinh", Unary::asinh),
       function("Atan", Unary::atan),
       function("Atanh", Unary::atanh),
-      function("Ceil", Unary::ceil),
+      truncation("Ceil", Unary::ceil),
       function("Cos", Unary::cos),
       function("Cosh", Unary::cosh),
       function("Erf", Unary::erf),
       function("Exp", Unary::exp),
       function("Expm1", Unary::expm1),
-      function("Floor", Unary::floor),
+      truncation("Floor", Unary::floor),
       function("Log", Unary::log),
       function("Log1p", Unary::log1p),
       function("Neg", Unary::negate, Role::scale),
