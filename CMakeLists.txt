@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(opdiff VERSION 0.1.0 LANGUAGES CXX)
 
+option(OPDIFF_CUDA "Build the CUDA module, if the toolkit is found" ON)
 option(OPDIFF_TESTS "Build the tests" ON)
 option(OPDIFF_WERROR "Treat warnings as errors" OFF)
 
@@ -32,6 +33,10 @@ if(OPDIFF_WERROR)
   add_compile_options(-Werror)
 endif()
 
+# A bundle keeps its libraries in ../lib. An RPATH, unlike a RUNPATH, also serves what they need.
+set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
+add_link_options(LINKER:--disable-new-dtags)
+
 # One library for each layer, from the sources in its folder.
 function(opdiff_layer name folder)
   cmake_parse_arguments(layer "KERNELS" "" "USES;PRIVATE" ${ARGN})
@@ -61,9 +66,8 @@ target_link_libraries(opdiff_core PUBLIC fmt::fmt Threads::Threads)
 opdiff_layer(backend src/backend USES core)
 opdiff_layer(host src/host KERNELS USES backend PRIVATE PkgConfig::openblas)
 opdiff_layer(emulated gpu/emulated KERNELS USES host)
-add_library(opdiff_reference INTERFACE)
-target_include_directories(opdiff_reference INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(opdiff_reference INTERFACE opdiff_host)
+opdiff_layer(reference reference USES host)
+opdiff_layer(cuda gpu/cuda USES backend PRIVATE ${CMAKE_DL_LIBS})
 
 opdiff_layer(ops src/ops USES backend)
 opdiff_layer(graph src/graph USES backend)
@@ -72,11 +76,16 @@ opdiff_layer(onnx src/onnx USES graph ops io PRIVATE opdiff_onnx_schema)
 opdiff_layer(exec src/exec USES graph)
 opdiff_layer(verdict src/verdict USES exec)
 opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
-opdiff_layer(cli cli USES onnx verdict reports reference emulated PRIVATE CLI11::CLI11)
+opdiff_layer(cli cli USES onnx verdict reports reference emulated cuda
+             PRIVATE CLI11::CLI11)
 target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
 
 add_executable(opdiff cli/main.cpp)
 target_link_libraries(opdiff PRIVATE opdiff_cli)
+
+if(OPDIFF_CUDA)
+  add_subdirectory(gpu/cuda/module)
+endif()
 
 if(OPDIFF_TESTS)
   enable_testing()

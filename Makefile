@@ -1,6 +1,6 @@
 BUILD ?= build
 
-.PHONY: build setup demo test lint clean
+.PHONY: build setup demo test bundle lint clean
 
 build: setup
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
@@ -17,6 +17,11 @@ demo: build
 test: build
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+bundle: build
+	.ci/install-packages xz-utils
+	cmake --build $(BUILD)
+	gpu/bundle/make-bundle $(BUILD)
 
 lint: build
 	.ci/lint $(BUILD)

@@ -6,6 +6,18 @@
 namespace opdiff::cli {
 
 // The command line as it was typed. An empty value was not given.
+
+struct HardwareOptions {
+  std::string device;
+  std::string threads;
+  std::string max_memory;
+};
+
+struct DoctorOptions {
+  std::string json;
+  HardwareOptions hardware;
+};
+
 struct RunOptions {
   std::vector<std::string> arguments;
   std::string model;
@@ -22,14 +34,15 @@ struct RunOptions {
   std::vector<std::string> keep_fp32;
   std::string accumulate = "fp32";
   std::string target = "auto";
+  std::string gpu_model;
+  std::string repeat = "1";
+  std::string max_iterations;
   std::string tolerance;
 
   std::string json;
   std::string save_outputs;
 
-  std::string threads;
-  std::string max_memory;
-  std::string max_iterations;
+  HardwareOptions hardware;
 };
 
 }  // namespace opdiff::cli

@@ -21,7 +21,7 @@ void ProgressBar::show(std::string_view stage, int64_t done, int64_t total) {
   due_ = Clock::now() + std::chrono::milliseconds(80);
   drawn_ = true;
   const std::string filled(bar_width * done / std::max<int64_t>(total, 1), '#');
-  *stream_.text << fmt::format("{}{:<14}[{:.<{}}] op {} of {}", wipe_line, stage, filled, bar_width,
+  *stream_.text << fmt::format("{}{:<14}[{:.<{}}] {} of {}", wipe_line, stage, filled, bar_width,
                                std::min(done + 1, total), total)
                 << std::flush;
 }

@@ -24,6 +24,30 @@ Json encode(const Statistics& x) {
           {"nan", x.nan},       {"inf", x.inf},       {"zero", x.zero}};
 }
 
+Json encode(bool value) { return value; }
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json encode(const DeviceInfo& gpu) {
+  return {{"index", gpu.index},   {"name", gpu.name},           {"capability", gpu.capability},
+          {"memory", gpu.memory}, {"driver", gpu.driver},       {"runtime", gpu.runtime},
+          {"cublas", gpu.cublas}, {"math_mode", gpu.math_mode}, {"environment", gpu.environment}};
+}
+
+Json encode(const ProductCheck& check) {
+  return {{"device", check.device},
+          {"what", check.what},
+          {"precision", check.precision},
+          {"outcome", name_of(check.outcome)},
+          {"detail", text_or_null(check.detail)},
+          {"seconds", check.seconds}};
+}
+
+// Names in a model need not be valid UTF-8, but JSON must be.
+std::string dump(const Json& json) {
+  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
 // Declared ahead, for the templates.
 Json encode(const TensorReport& tensor);
 Json encode(const OpReport& op);
@@ -67,6 +91,8 @@ Json encode(const TensorReport& tensor) {
 Json encode(const OpReport& op) {
   Json json = identify("name", op.op);
   json["precision"] = encode(op.precision);
+  if (op.bound_ratio) json["error_over_bound"] = real(*op.bound_ratio);
+  if (!op.variation.empty()) json["varies"] = op.variation;
   json["outputs"] = encode(op.outputs);
   return json;
 }
@@ -103,7 +129,7 @@ Json encode(const OutputReport& output) {
   Json json = encode(output.tensor);
   json["tolerance"] = real(output.tolerance);
   json["stand_in"] = output.stand_in;
-  json["exemption"] = output.exemption.empty() ? Json() : Json(output.exemption);
+  json["exemption"] = text_or_null(output.exemption);
   return json;
 }
 
@@ -125,8 +151,11 @@ std::string json_report(const Result& result) {
        {{"kind", target.kind},
         {"precision", precision_flag(target)},
         {"narrowest", name_of(target.narrowest)},
-        {"accumulate", name_of(target.accumulator)}}},
-      {"obstacle", result.obstacle.empty() ? Json() : Json(result.obstacle)},
+        {"accumulate", name_of(target.accumulator)},
+        {"gpu", encode(target.device)},
+        {"gpu_model", text_or_null(target.gpu_model)},
+        {"repeat", target.repeats}}},
+      {"obstacle", text_or_null(result.obstacle)},
       {"culprit", encode(result.culprit)},
       {"cure", encode(result.cure)},
       {"findings", encode(result.findings)},
@@ -136,8 +165,27 @@ std::string json_report(const Result& result) {
       {"unsupported", encode(result.unsupported)},
       {"ops", encode(result.ops)},
   };
-  // Names in a model need not be valid UTF-8, but JSON must be.
-  return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
+  return dump(json);
+}
+
+std::string json_report(const Checkup& checkup) {
+  constexpr std::array verdicts{"sound", "sound", "incomplete", "wrong"};
+  const MachineInfo& machine = checkup.machine;
+  return dump({
+      {"schema", schema_version},
+      {"verdict", verdicts.at(static_cast<size_t>(checkup.worst()))},
+      {"machine",
+       {{"cpu", machine.cpu},
+        {"threads", machine.threads},
+        {"memory", machine.memory},
+        {"blas", machine.blas}}},
+      {"gpu", encode(checkup.gpu)},
+      {"why_no_gpu", text_or_null(checkup.why_no_gpu)},
+      {"tf32",
+       {{"when_asked", encode(checkup.tf32_when_asked)},
+        {"unasked", encode(checkup.tf32_unasked)}}},
+      {"checks", encode(checkup.checks)},
+  });
 }
 
 }  // namespace opdiff::reports

@@ -22,7 +22,8 @@ size_t width_of(std::string_view text) {
 
 void Page::write_label(std::string_view label, Tone tone) {
   constexpr std::array codes{"0", "1", "1;32", "1;31", "1;33"};
-  const bool styled = colour_ && tone != Tone::plain && label.find_first_not_of(' ') != label.npos;
+  const bool styled =
+      colour_ && tone != Tone::plain && label.find_first_not_of(' ') != std::string_view::npos;
   if (styled) text_ += fmt::format("\x1b[{}m", codes.at(static_cast<size_t>(tone)));
   text_ += printable(label);
   if (styled) text_ += "\x1b[0m";

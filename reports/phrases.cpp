@@ -49,9 +49,10 @@ std::string precision_flag(const TargetReport& target) {
 
 std::string headline(const Result& result) {
   const TargetReport& target = result.target;
-  std::string tested = fmt::format("{} {}", target.kind, precision_flag(target));
+  const std::string kind = target.kind + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
+  std::string tested = fmt::format("{} {}", kind, precision_flag(target));
   if (!target.precision && !result.ops.empty()) {
-    tested = fmt::format("{} {}, as declared", target.kind, name_of(target.narrowest));
+    tested = fmt::format("{} {}, as declared", kind, name_of(target.narrowest));
   }
   if (!result.culprit) {
     const bool agrees = result.verdict == Verdict::agree;
@@ -90,19 +91,39 @@ std::string consequences(const Result& result) {
     failing.resize(most + 1);
   }
   std::string text = fmt::format("{}.", fmt::join(failing, "; "));
-  if (failing.empty()) text = "an op that fails on the target.";
+  if (failing.empty()) text = "no output on these inputs.";
   if (sound.empty()) return text;
   return fmt::format("{} {} {} sound.", text, listed(sound, most),
                      sound.size() == 1 ? "is" : "are");
 }
 
+std::string device_sentence(const DeviceInfo& gpu) {
+  std::string text = fmt::format(
+      "{} (device {}, compute capability {}, {}), driver for CUDA {}, cuBLAS {}, {}", gpu.name,
+      gpu.index, gpu.capability, byte_count(gpu.memory), gpu.driver, gpu.cublas, gpu.math_mode);
+  for (const auto& [name, value] : gpu.environment) text += fmt::format(", {}={}", name, value);
+  return text;
+}
+
 std::string target_sentence(const Result& result) {
   const TargetReport& target = result.target;
   const std::string format = uppercase(name_of(target.narrowest));
-  return fmt::format("{} of {} with {} sums; no GPU was used. Ops in {}: {} of {}.",
-                     target.description, format, uppercase(name_of(target.accumulator)), format,
-                     std::ranges::count(result.ops, target.narrowest, &OpReport::precision),
-                     result.ops.size());
+  const std::string arithmetic =
+      fmt::format("{} with {} sums", format, uppercase(name_of(target.accumulator)));
+  const std::string share = fmt::format(
+      "Ops in {}: {} of {}.", format,
+      std::ranges::count(result.ops, target.narrowest, &OpReport::precision), result.ops.size());
+  if (!target.device) {
+    return fmt::format("CPU emulation of {}{}; {}. {}", arithmetic,
+                       target.gpu_model.empty()
+                           ? ""
+                           : fmt::format(" on the {}'s tensor cores", uppercase(target.gpu_model)),
+                       target.why_no_gpu.empty() ? "no GPU was used" : target.why_no_gpu, share);
+  }
+  const OpReport& worst = *std::ranges::max_element(result.ops, {}, &OpReport::bound_ratio);
+  return fmt::format("{} on {}. {} The largest error is {} times its bound, in {}.", arithmetic,
+                     device_sentence(*target.device), share, number(worst.bound_ratio.value_or(0)),
+                     worst.op.name);
 }
 
 }  // namespace opdiff::reports

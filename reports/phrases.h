@@ -23,6 +23,7 @@ std::string origin(const Source& source);
 // Which outputs fail and how, and which are sound.
 std::string consequences(const Result& result);
 
+std::string device_sentence(const DeviceInfo& gpu);
 std::string target_sentence(const Result& result);
 
 }  // namespace opdiff::reports

@@ -98,6 +98,20 @@ void write_findings(Page& page, const Result& result) {
   }
 }
 
+void write_repeats(Page& page, const Result& result) {
+  if (result.target.repeats == 1 || result.ops.empty()) return;
+  page.gap();
+  page.line(fmt::format("Over {} runs of each op", result.target.repeats), "");
+  size_t varying = 0;
+  for (const OpReport& op : result.ops) {
+    if (op.variation.empty() || ++varying > most_findings) continue;
+    page.paragraph("  ", fmt::format("{} ({}) varies: {}", op.op.name, op.op.type, op.variation));
+  }
+  if (varying == 0) page.line("  ", "every result was the same");
+  if (varying > most_findings)
+    page.line("  ", fmt::format("and {} more, which --json marks", varying - most_findings));
+}
+
 void write_coverage(Page& page, const Result& result) {
   if (result.not_judged.empty()) return;
   page.gap();
@@ -126,6 +140,7 @@ std::string text_report(const Result& result, bool colour) {
     write_outputs(page, result.outputs);
   }
   write_findings(page, result);
+  write_repeats(page, result);
   write_coverage(page, result);
   if (!result.ops.empty() || !result.notes.empty()) page.gap();
   for (const std::string& note : result.notes) page.paragraph("Note: ", note);

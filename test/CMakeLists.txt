@@ -13,3 +13,7 @@ target_compile_definitions(opdiff_tests PRIVATE OPDIFF_ROOT="${PROJECT_SOURCE_DI
 target_compile_options(opdiff_tests PRIVATE -O0)
 
 add_test(NAME opdiff_tests COMMAND opdiff_tests)
+
+add_subdirectory(standin)
+add_dependencies(opdiff_tests opdiff_cuda_standin)
+target_compile_definitions(opdiff_tests PRIVATE OPDIFF_STANDIN="$<TARGET_FILE:opdiff_cuda_standin>")

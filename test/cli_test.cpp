@@ -4,9 +4,10 @@ namespace opdiff::test {
 namespace {
 
 Words demo(const Words& more = {}) {
-  Words words{"run",         OPDIFF_ROOT "/samples/rms_norm/model.onnx",
-              "--inputs",    OPDIFF_ROOT "/samples/rms_norm/inputs.npz",
-              "--precision", "fp16"};
+  Words words{"run",         project_file("samples/rms_norm/model.onnx"),
+              "--inputs",    project_file("samples/rms_norm/inputs.npz"),
+              "--precision", "fp16",
+              "--target",    "emulated"};
   words.insert(words.end(), more.begin(), more.end());
   return words;
 }
@@ -39,7 +40,7 @@ TEST_CASE("the command that a report suggests agrees") {
 }
 
 TEST_CASE("today's JSON has all that a report of schema 1 had") {
-  const Json old = Json::parse(read_file(OPDIFF_ROOT "/test/data/report-schema-1.json"));
+  const Json old = Json::parse(read_file(project_file("test/data/report-schema-1.json")));
   check_keeps_keys(old, Json::parse(call(demo({"--json", "-"})).out), "");
 }
 

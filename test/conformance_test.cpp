@@ -9,6 +9,7 @@
 #include "onnx/op_table.h"
 #include "onnx/types.h"
 #include "test/support/command.h"
+#include "test/support/targets.h"
 
 namespace opdiff::test {
 namespace {
@@ -33,15 +34,15 @@ bool matches(const Array& got, const Array& expected) {
          std::ranges::equal(got.values<double>(), expected.values<double>(), close);
 }
 
-// Gives "pass", "wrong", "alarm", "refused" or "unsupported".
-std::string try_case(const fs::path& folder) {
+// Gives "pass", "wrong", "alarm", "outside" (of a bound), "refused" or "unsupported".
+std::string try_case(const fs::path& folder, Words flags) {
   onnx::ModelProto model;
   REQUIRE(model.ParseFromString(read_file(folder / "model.onnx")));
   const auto data = [&](const char* kind, int index) {
     return folder / "test_data_set_0" / fmt::format("{}_{}.pb", kind, index);
   };
   const Scratch scratch;
-  Words flags{"--threads", "1"};
+  flags.insert(flags.end(), {"--threads", "1"});
   for (int index = 0; index < model.graph().input_size(); ++index) {
     const onnx::ValueInfoProto& input = model.graph().input(index);
     try {
@@ -64,20 +65,28 @@ std::string try_case(const fs::path& folder) {
     const Array& got = outcome.saved.at(model.graph().output(index).name());
     if (!matches(got, read_tensor(data("output", index)))) return "wrong";
   }
-  return outcome.exit == 0 || outcome.blame().starts_with("invalid") ? "pass" : "alarm";
+  const auto is_wrong = [](const std::string& finding) {
+    return finding.find("wrong-result") != std::string::npos;
+  };
+  if (std::ranges::any_of(outcome.findings(), is_wrong)) return "outside";
+  // A low precision may well diverge, as long as each kernel is right.
+  const bool narrowed = std::ranges::count(flags, "--precision") > 0;
+  return outcome.exit == 0 || narrowed || outcome.blame().starts_with("invalid") ? "pass" : "alarm";
 }
 
-TEST_CASE("ONNX's node tests pass, but for those on the list of exceptions") {
+void check_all_cases(const Words& flags) {
+  const std::string bundled = project_file("onnx-testdata");
+  const fs::path data = fs::exists(bundled) ? bundled : OPDIFF_ONNX_TESTDATA;
   std::map<std::string, std::string> exceptions;
-  std::ifstream list(OPDIFF_ROOT "/test/data/conformance-exceptions.txt");
+  std::ifstream list(project_file("test/data/conformance-exceptions.txt"));
   for (std::string line; std::getline(list, line);) {
     const size_t space = line.find(' ');
     if (!line.empty() && line[0] != '#') exceptions[line.substr(space + 1)] = line.substr(0, space);
   }
   int passed = 0;
-  for (const auto& entry : fs::directory_iterator(OPDIFF_ONNX_TESTDATA "/node")) {
+  for (const auto& entry : fs::directory_iterator(data / "node")) {
     const std::string name = entry.path().filename();
-    const std::string outcome = try_case(entry.path());
+    const std::string outcome = try_case(entry.path(), flags);
     CHECK_MESSAGE(outcome == (exceptions.contains(name) ? exceptions[name] : "pass"), outcome, " ",
                   name);
     passed += outcome == "pass" ? 1 : 0;
@@ -85,8 +94,20 @@ TEST_CASE("ONNX's node tests pass, but for those on the list of exceptions") {
   CHECK(passed > 600);
 }
 
+TEST_CASE("ONNX's node tests pass, but for those on the list of exceptions") {
+  check_all_cases({});
+}
+
+TEST_CASE("on CUDA, every op of ONNX's node tests is inside its bound" *
+          doctest::test_suite("gpu")) {
+  on_each_cuda([] {
+    check_all_cases({"--target", "cuda"});
+    check_all_cases(fp16({"--target", "cuda"}));
+  });
+}
+
 TEST_CASE("the page of ops lists exactly those that are supported") {
-  const std::string page = read_file(OPDIFF_ROOT "/docs/onnx.md");
+  const std::string page = read_file(project_file("docs/onnx.md"));
   const size_t start = page.find("## Ops\n\n") + 8;
   std::string list = page.substr(start, page.find(".\n", start) - start);
   std::ranges::replace(list, '\n', ' ');

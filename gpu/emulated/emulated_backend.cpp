@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/error.h"
 #include "core/vectorised.h"
 #include "host/dispatch.h"
 #include "host/matmul.h"
@@ -57,6 +58,14 @@ void EmulatedBackend::scan(Reduce op, View x, View out) {
 }
 
 void EmulatedBackend::matmul(View a, View b, View out) {
+  const Format operands = arithmetic().operands;
+  if (core_ != nullptr && a.dtype == DType::f32 && operands < Format::fp32) {
+    if (!core_->takes(operands))
+      throw UnsupportedError("{} on the {}", name_of(operands), core_->name);
+    return host::for_each_tile(threads(), a, b, out, [&](const host::Tile& tile) {
+      multiply_on(*core_, arithmetic(), tile, host::Into::overwrite);
+    });
+  }
   if (!sums_in_half(a)) return HostBackend::matmul(a, b, out);
   const Rounder<float> round({Format::fp16});
   host::for_each_tile(threads(), a, b, out, [&](const host::Tile& tile) {

@@ -1,17 +1,21 @@
 #pragma once
 
+#include "gpu/emulated/tensor_core.h"
 #include "host/host_backend.h"
 
 namespace opdiff {
 
 // A GPU's arithmetic on the CPU. The executor rounds operands and results, and products of 16-bit
 // or TF32 operands are exact in FP32, so the host's FP32 kernels serve. Only an FP16 accumulator
-// needs kernels of its own.
+// and a tensor core need kernels of their own.
 class EmulatedBackend final : public host::HostBackend {
  public:
   using HostBackend::HostBackend;
 
   DType real() const override { return DType::f32; }
+
+  // Low-precision products then go through this model. Null gives plain FP32 sums.
+  void follow(const TensorCore* core) { core_ = core; }
 
   void reduce(Reduce op, View x, View out) override;
   void scan(Reduce op, View x, View out) override;
@@ -19,6 +23,8 @@ class EmulatedBackend final : public host::HostBackend {
 
  private:
   bool sums_in_half(View x) const;
+
+  const TensorCore* core_ = nullptr;
 };
 
 }  // namespace opdiff

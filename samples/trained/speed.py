@@ -46,7 +46,7 @@ def main() -> None:
     resnet = args.folder / "resnet50"
     command = [args.opdiff, "run", resnet / "model.onnx", "--inputs", resnet / "inputs.npz"]
     command += ["--precision", "fp16", "--threads", str(args.threads), "--json", os.devnull]
-    actions = [
+    actions: list[Callable[[], object]] = [
         product(args.threads),
         partial(subprocess.run, command, check=True, capture_output=True),
     ]

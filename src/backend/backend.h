@@ -25,8 +25,6 @@ struct View {
   }
 };
 
-enum class Reduce : uint8_t { sum, product, minimum, maximum, arg_minimum, arg_maximum };
-
 // A window that slides over the spatial axes. Each member has one entry an axis.
 struct Window {
   Ints kernel;
@@ -96,7 +94,7 @@ class Backend {
   virtual void scan(Reduce op, View x, View out) = 0;
 
   // [batch..., m, k] by [batch..., k, n], with k > 0. In each operand one of the last two axes
-  // is dense, and in `out` the last.
+  // is dense.
   virtual void matmul(View a, View b, View out) = 0;
   // im2col of x [images, channels, spatial...], whose spatial axes are dense, into
   // [channels, window elements, columns]. Columns run over images and output positions, from

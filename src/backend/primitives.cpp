@@ -10,6 +10,8 @@ namespace opdiff {
 namespace {
 
 void require_same_type(const Tensor& a, const Tensor& b) {
+  // On the host this would work by luck, and on a GPU read the wrong memory.
+  if (&a.backend() != &b.backend()) throw std::logic_error("operands on two backends");
   if (a.dtype() == b.dtype()) return;
   const auto kind = [](DType type) { return is_float(type) ? "float" : name_of(type); };
   throw OpError("its operands must have one type, but are {} and {}", kind(a.dtype()),
@@ -210,20 +212,14 @@ Tensor product_operand(const Tensor& x) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  Tensor out(a.backend(), a.dtype(), product_shape(a, b));
-  matmul_into(out, a, b);
-  return out;
-}
-
-void matmul_into(const Tensor& destination, const Tensor& a, const Tensor& b) {
   require_same_type(a, b);
   require_numbers(a);
   const Shape shape = product_shape(a, b);
-  if (shape != destination.shape()) throw std::logic_error("matmul into a tensor of other shape");
-  if (destination.size() == 0) return;
-  if (a.size(-1) == 0) return copy_into(destination, scalar_like(a, 0));
+  if (a.size() == 0 || b.size() == 0) return full(a.backend(), a.dtype(), shape, 0);
+  Tensor out(a.backend(), a.dtype(), shape);
   const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
-  a.backend().matmul(matrices(a, batch).view(), matrices(b, batch).view(), destination.view());
+  a.backend().matmul(matrices(a, batch).view(), matrices(b, batch).view(), out.view());
+  return out;
 }
 
 Tensor unfold(const Tensor& x, const Window& window, int64_t first_column, int64_t columns,

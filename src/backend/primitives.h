@@ -46,7 +46,6 @@ Tensor scan(Reduce op, const Tensor& x, int64_t axis);
 Tensor product_operand(const Tensor& x);
 // Both operands have rank 2 or more; the axes before the last two broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
-void matmul_into(const Tensor& destination, const Tensor& a, const Tensor& b);
 
 // See Backend::unfold.
 Tensor unfold(const Tensor& x, const Window& window, int64_t first_column, int64_t columns,

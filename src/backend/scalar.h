@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/portable.h"
+
 namespace opdiff {
 
 enum class Unary : uint8_t {
@@ -52,6 +54,18 @@ enum class Binary : uint8_t {
   count
 };
 
+enum class Reduce : uint8_t { sum, product, minimum, maximum, arg_minimum, arg_maximum };
+
+// What folds one more element into a reduction.
+constexpr Binary step_of(Reduce op) {
+  switch (op) {
+    case Reduce::sum: return Binary::add;
+    case Reduce::product: return Binary::multiply;
+    case Reduce::minimum: return Binary::minimum;
+    default: return Binary::maximum;
+  }
+}
+
 constexpr bool takes_integers(Unary op) { return op <= Unary::sign; }
 constexpr bool takes_booleans(Binary op) { return op >= Binary::minimum; }
 constexpr bool is_comparison(Binary op) { return op >= Binary::equal; }
@@ -59,11 +73,11 @@ constexpr bool is_comparison(Binary op) { return op >= Binary::equal; }
 namespace scalar {
 
 template <class T>
-T float_unary(Unary op, T x) {
+OPDIFF_PORTABLE T float_unary(Unary op, T x) {
   switch (op) {
     case Unary::negate: return -x;
     case Unary::abs: return std::abs(x);
-    case Unary::sign: return x > 0 ? T{1} : (x < 0 ? T{-1} : x);
+    case Unary::sign: return std::abs(x) > 0 ? std::copysign(T{1}, x) : x;
     case Unary::floor: return std::floor(x);
     case Unary::ceil: return std::ceil(x);
     case Unary::round_even: return std::nearbyint(x);
@@ -90,7 +104,7 @@ T float_unary(Unary op, T x) {
 }
 
 template <class T>
-T float_arithmetic(Binary op, T a, T b) {
+OPDIFF_PORTABLE T float_arithmetic(Binary op, T a, T b) {
   switch (op) {
     case Binary::add: return a + b;
     case Binary::subtract: return a - b;
@@ -101,7 +115,7 @@ T float_arithmetic(Binary op, T a, T b) {
   }
 }
 
-inline uint64_t integer_power(uint64_t base, int64_t exponent) {
+OPDIFF_PORTABLE inline uint64_t integer_power(uint64_t base, int64_t exponent) {
   if (exponent < 0 && base != 1 && base != UINT64_MAX) return 0;
   uint64_t result = 1;
   for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, base *= base) {
@@ -111,7 +125,7 @@ inline uint64_t integer_power(uint64_t base, int64_t exponent) {
 }
 
 // Wraps around, as hardware does, and never traps.
-inline int64_t integer_arithmetic(Binary op, int64_t a, int64_t b) {
+OPDIFF_PORTABLE inline int64_t integer_arithmetic(Binary op, int64_t a, int64_t b) {
   const auto left = static_cast<uint64_t>(a);
   const auto right = static_cast<uint64_t>(b);
   const bool traps = b == 0 || b == -1;
@@ -125,35 +139,53 @@ inline int64_t integer_arithmetic(Binary op, int64_t a, int64_t b) {
   }
 }
 
-template <Unary op, class T>
-T apply(T x) {
+// The host passes a constant `op` to these, which folds their switches away.
+template <class T>
+OPDIFF_PORTABLE T unary(Unary op, T x) {
   if constexpr (std::is_floating_point_v<T>) {
     return float_unary(op, x);
-  } else if constexpr (op == Unary::sign) {
-    return T{x > 0} - T{x < 0};
   } else {
+    if (op == Unary::sign) return T{x > 0} - T{x < 0};
     return op == Unary::negate || x < 0 ? integer_arithmetic(Binary::subtract, 0, x) : x;
   }
 }
 
+template <class T>
+OPDIFF_PORTABLE bool is_nan(T x) {
+  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
+  return false;
+}
+
+template <class T>
+OPDIFF_PORTABLE bool compare(Binary op, T a, T b) {
+  if (op == Binary::equal) return a == b;
+  return op == Binary::less ? a < b : a <= b;
+}
+
 // Minimum and maximum pass NaN on, so that no fault is hidden.
-template <Binary op, class T>
-auto apply(T a, T b) {
-  if constexpr (op == Binary::equal) {
-    return a == b;
-  } else if constexpr (op == Binary::less) {
-    return a < b;
-  } else if constexpr (op == Binary::less_equal) {
-    return a <= b;
-  } else if constexpr (op == Binary::minimum) {
-    return (a < b) | (a != a) ? a : b;
-  } else if constexpr (op == Binary::maximum) {
-    return (a > b) | (a != a) ? a : b;
-  } else if constexpr (std::is_floating_point_v<T>) {
+template <class T>
+OPDIFF_PORTABLE T combine(Binary op, T a, T b) {
+  if (op == Binary::minimum) return a < b || is_nan(a) ? a : b;
+  if (op == Binary::maximum) return a > b || is_nan(a) ? a : b;
+  if constexpr (std::is_floating_point_v<T>) {
     return float_arithmetic(op, a, b);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return op == Binary::add ? a || b : a && b;
   } else {
     return integer_arithmetic(op, a, b);
   }
+}
+
+// The first of equal extremes. NaN counts as the extreme, as in NumPy and PyTorch.
+template <class T>
+OPDIFF_PORTABLE int64_t find_extreme(const T* x, int64_t rows, int64_t stride, bool largest) {
+  int64_t best = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T value = x[row * stride];
+    if (is_nan(value)) return row;
+    if (largest ? value > x[best * stride] : value < x[best * stride]) best = row;
+  }
+  return best;
 }
 
 }  // namespace scalar

@@ -11,9 +11,11 @@
 
 namespace opdiff {
 
-inline float widen(BFloat16 x) { return std::bit_cast<float>(uint32_t{x.bits} << 16); }
+OPDIFF_PORTABLE inline float widen(BFloat16 x) {
+  return std::bit_cast<float>(uint32_t{x.bits} << 16);
+}
 
-inline float widen(Half x) {
+OPDIFF_PORTABLE inline float widen(Half x) {
   const uint32_t size = (x.bits & 0x7fffU) << 13;
   const uint32_t sign = (x.bits & 0x8000U) << 16;
   // One product rebiases the exponent and normalises the subnormals.
@@ -21,23 +23,29 @@ inline float widen(Half x) {
   return std::bit_cast<float>(sign | (size >= 0x0f800000U ? size | 0x7f800000U : finite));
 }
 
+// These two take a value that the type can hold.
+OPDIFF_PORTABLE inline BFloat16 pack_bfloat16(float x) {
+  return {static_cast<uint16_t>(std::isnan(x) ? 0x7fc0U : std::bit_cast<uint32_t>(x) >> 16)};
+}
+
+OPDIFF_PORTABLE inline Half pack_half(float x) {
+  const uint32_t sign = (std::bit_cast<uint32_t>(x) >> 16) & 0x8000U;
+  if (std::isnan(x)) return {static_cast<uint16_t>(sign | 0x7e00U)};
+  if (std::isinf(x)) return {static_cast<uint16_t>(sign | 0x7c00U)};
+  return {static_cast<uint16_t>(sign | std::bit_cast<uint32_t>(std::abs(x) * 0x1p-112F) >> 13)};
+}
+
 inline BFloat16 to_bfloat16(double x) {
-  const auto rounded = static_cast<float>(Rounder<double>({Format::bf16})(x));
-  return {static_cast<uint16_t>(std::bit_cast<uint32_t>(rounded) >> 16)};
+  return pack_bfloat16(static_cast<float>(Rounder<double>({Format::bf16})(x)));
 }
 
 inline Half to_half(double x) {
-  const auto rounded = static_cast<float>(Rounder<double>({Format::fp16})(x));
-  const uint32_t sign = std::signbit(rounded) ? 0x8000U : 0;
-  if (std::isnan(rounded)) return {static_cast<uint16_t>(sign | 0x7e00U)};
-  if (std::isinf(rounded)) return {static_cast<uint16_t>(sign | 0x7c00U)};
-  const uint32_t size = std::bit_cast<uint32_t>(std::abs(rounded) * 0x1p-112F) >> 13;
-  return {static_cast<uint16_t>(sign | size)};
+  return pack_half(static_cast<float>(Rounder<double>({Format::fp16})(x)));
 }
 
 // As a GPU converts: toward zero, saturating, and NaN gives 0. Types under 32 bits wrap after that.
 template <class To, class From>
-To truncate(From x) {
+OPDIFF_PORTABLE To truncate(From x) {
   using Wide = std::conditional_t<(sizeof(To) < 4), int32_t, To>;
   constexpr Wide low = std::numeric_limits<Wide>::min();
   constexpr Wide high = std::numeric_limits<Wide>::max();
@@ -49,7 +57,7 @@ To truncate(From x) {
 
 // Converts one element between any two element types, with no undefined case.
 template <class To, class From>
-To convert(From x) {
+OPDIFF_PORTABLE To convert(From x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
   } else if constexpr (std::is_class_v<From>) {

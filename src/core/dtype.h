@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
 #include <string_view>
 #include <type_traits>
 
@@ -40,6 +41,28 @@ constexpr decltype(auto) visit(DType type, Function&& function) {
     case DType::f64: break;
   }
   return function(double{});
+}
+
+template <class Function>
+void visit_arithmetic(DType type, Function&& function) {
+  switch (type) {
+    case DType::boolean: return function(bool{});
+    case DType::i64: return function(int64_t{});
+    case DType::f32: return function(float{});
+    case DType::f64: return function(double{});
+    default: throw std::logic_error("arithmetic on a storage type");
+  }
+}
+
+// For moving elements, only their size matters.
+template <class Function>
+void visit_word(int64_t size, Function&& function) {
+  switch (size) {
+    case 1: return function(uint8_t{});
+    case 2: return function(uint16_t{});
+    case 4: return function(uint32_t{});
+    default: return function(uint64_t{});
+  }
 }
 
 constexpr int64_t size_of(DType type) {

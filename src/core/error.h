@@ -32,6 +32,12 @@ class UnsupportedError : public Error {
   using Error::Error;
 };
 
+// A GPU is missing or has failed, and nothing more can run on it.
+class DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 // The run would pass a limit that the user can raise.
 class LimitError : public Error {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <type_traits>
 
 #include "core/dtype.h"
+#include "core/portable.h"
 
 namespace opdiff {
 
@@ -25,7 +27,17 @@ struct FormatTraits {
   double unit_roundoff() const { return std::ldexp(1, -fraction_bits - 1); }
 };
 
-const FormatTraits& traits(Format format);
+inline const FormatTraits& traits(Format format) {
+  static constexpr std::array<FormatTraits, 5> table{{
+      {"bf16", 7, 127},
+      {"fp16", 10, 15},
+      {"tf32", 10, 127},
+      {"fp32", 23, 127},
+      {"fp64", 52, 1023},
+  }};
+  return table.at(static_cast<size_t>(format));
+}
+
 inline std::string_view name_of(Format format) { return traits(format).name; }
 Format format_of(DType float_type);
 
@@ -53,9 +65,9 @@ class Rounder {
     subnormal_shift_ = std::ldexp(smallest_normal_, dropped_);
   }
 
-  T smallest_normal() const { return smallest_normal_; }
+  OPDIFF_PORTABLE T smallest_normal() const { return smallest_normal_; }
 
-  T operator()(T x) const {
+  OPDIFF_PORTABLE T operator()(T x) const {
     const T size = std::abs(x);
     const Bits bits = std::bit_cast<Bits>(size);
     const Bits mask = (Bits{1} << dropped_) - 1;
@@ -63,7 +75,7 @@ class Rounder {
     const T subnormal = (size + subnormal_shift_) - subnormal_shift_;
     const T rounded = size < smallest_normal_ ? subnormal : normal;
     const T limited = rounded > largest_ ? std::numeric_limits<T>::infinity() : rounded;
-    return x == x ? std::copysign(limited, x) : x;
+    return std::isnan(x) ? x : std::copysign(limited, x);
   }
 
  private:

@@ -69,6 +69,23 @@ bool next_index(Ints& index, IntSpan shape) {
   return false;
 }
 
+std::pair<Shape, Ints> merge_axes(IntSpan shape, IntSpan strides) {
+  Shape sizes;
+  Ints steps;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (!sizes.empty() && steps.back() == strides[axis] * shape[axis]) {
+      sizes.back() *= shape[axis];
+      steps.back() = strides[axis];
+    } else {
+      sizes.push_back(shape[axis]);
+      steps.push_back(strides[axis]);
+    }
+  }
+  if (sizes.empty()) sizes = steps = {1};
+  return {std::move(sizes), std::move(steps)};
+}
+
 Ints iota(int64_t begin, int64_t end) {
   Ints values(std::max<int64_t>(end - begin, 0));
   std::iota(values.begin(), values.end(), begin);

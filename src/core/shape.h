@@ -29,6 +29,9 @@ Ints unravel(int64_t flat, IntSpan shape);
 // Moves `index` to the next element of `shape`; false once it has wrapped around.
 bool next_index(Ints& index, IntSpan shape);
 
+// The shape and strides that reach the same elements, in the same order, by the fewest axes.
+std::pair<Shape, Ints> merge_axes(IntSpan shape, IntSpan strides);
+
 Ints iota(int64_t begin, int64_t end);
 Ints join(IntSpan a, IntSpan b);
 

@@ -35,7 +35,7 @@ std::string number(double value) {
   if (std::abs(value) < 1e5 && (value == std::floor(value) || std::abs(value) >= 100)) {
     return fmt::format("{:.0f}", value + 0.0);
   }
-  const std::string text = fmt::format("{:.3g}", value);
+  std::string text = fmt::format("{:.3g}", value);
   const size_t e = text.find('e');
   if (e == std::string::npos) return text;
   return fmt::format("{}e{}", text.substr(0, e), std::stoi(text.substr(e + 1)));

@@ -22,10 +22,8 @@ int64_t changed_values(const Array& given, const Array& converted) {
   for (int64_t at = 0; at < size; ++at) {
     const auto before = given.at<double>(at);
     const auto after = converted.at<double>(at);
-    changed +=
-        (is_float(converted.dtype) ? std::isinf(after) && !std::isinf(before) : before != after)
-            ? 1
-            : 0;
+    const bool overflowed = std::isinf(after) && !std::isinf(before);
+    if (is_float(converted.dtype) ? overflowed : before != after) ++changed;
   }
   return changed;
 }
@@ -99,7 +97,7 @@ ValueId find_value(const Graph& graph, std::string_view name, std::string_view f
   const auto node = std::ranges::find(graph.nodes, name, &Node::name);
   if (node != graph.nodes.end() && !node->outputs.empty() &&
       std::ranges::count(graph.named, node->outputs[0]) > 0) {
-    throw InputError("{}: \"{}\" is an op, not a tensor; its output is \"{}\"", flag, name,
+    throw InputError(R"({}: "{}" is an op, not a tensor; its output is "{}")", flag, name,
                      graph.values[node->outputs[0]].name);
   }
   std::vector<std::string> outputs;

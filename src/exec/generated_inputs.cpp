@@ -182,7 +182,8 @@ Generated generate_inputs(Program& program, const Generation& generation) {
                             ? generation.shapes.at(id)
                             : choose_shape(input, symbols, generated.guesses);
     const int64_t bytes = element_count(shape) * size_of(input.dtype);
-    if ((allowance -= bytes) < 0) {
+    allowance -= bytes;
+    if (allowance < 0) {
       throw LimitError("input \"{}\" {} needs {} of memory, and --max-memory is {}", input.name,
                        to_string(shape), byte_count(bytes), byte_count(generation.most_bytes));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "core/vectorised.h"
@@ -37,17 +38,7 @@ OPDIFF_VECTORISED void copy_run(const std::byte* from, int64_t from_stride, std:
 }  // namespace
 
 Elements::Elements(View view) : data_(view.data), size_(size_of(view.dtype)) {
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.shape[axis] == 1) continue;
-    if (!shape_.empty() && strides_.back() == view.strides[axis] * view.shape[axis]) {
-      shape_.back() *= view.shape[axis];
-      strides_.back() = view.strides[axis];
-    } else {
-      shape_.push_back(view.shape[axis]);
-      strides_.push_back(view.strides[axis]);
-    }
-  }
-  if (shape_.empty()) shape_ = strides_ = {1};
+  std::tie(shape_, strides_) = merge_axes(view.shape, view.strides);
 }
 
 // Calls function(address, elements before it, length) for each stretch of the last axis.
@@ -87,11 +78,11 @@ void for_each_block(ThreadPool& threads, std::initializer_list<View> inputs, Vie
   const std::vector<Elements> sources(inputs.begin(), inputs.end());
   const Elements destination(out);
   threads.split(element_count(out.shape), task_grain, [&](int64_t begin, int64_t end) {
-    std::array<Stage, 4> stages;
+    std::array<Stage, most_inputs + 1> stages;
     for (int64_t at = begin; at < end; at += block_size) {
       Block block{};
       block.size = std::min(block_size, end - at);
-      block.output = destination.is_dense() ? destination.address(at) : stages[3].bytes.data();
+      block.output = destination.is_dense() ? destination.address(at) : stages.back().bytes.data();
       for (size_t index = 0; index < sources.size(); ++index) {
         const Elements& source = sources[index];
         const bool in_place = source.is_dense() && source.is_aligned();

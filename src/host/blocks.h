@@ -35,8 +35,10 @@ class Elements {
   Ints strides_;
 };
 
+constexpr size_t most_inputs = 6;
+
 struct Block {
-  std::array<const std::byte*, 3> inputs;
+  std::array<const std::byte*, most_inputs> inputs;
   std::byte* output;
   int64_t size;
 

@@ -14,7 +14,7 @@ OPDIFF_VECTORISED void unary_kernel(const Block& block) {
   T* out = block.out<T>();
   const int64_t size = block.size;
 #pragma omp simd
-  for (int64_t i = 0; i < size; ++i) out[i] = scalar::apply<op>(x[i]);
+  for (int64_t i = 0; i < size; ++i) out[i] = scalar::unary(op, x[i]);
 }
 
 template <Binary op, class T>
@@ -24,7 +24,13 @@ OPDIFF_VECTORISED void binary_kernel(const Block& block) {
   auto* out = block.out<std::conditional_t<is_comparison(op), bool, T>>();
   const int64_t size = block.size;
 #pragma omp simd
-  for (int64_t i = 0; i < size; ++i) out[i] = scalar::apply<op>(a[i], b[i]);
+  for (int64_t i = 0; i < size; ++i) {
+    if constexpr (is_comparison(op)) {
+      out[i] = scalar::compare(op, a[i], b[i]);
+    } else {
+      out[i] = scalar::combine(op, a[i], b[i]);
+    }
+  }
 }
 
 template <class Word>

@@ -58,8 +58,8 @@ OPDIFF_VECTORISED void multiply_by_loops(const Tile& tile, Into into) {
       const T factor = a[term * tile.a.column_stride];
       const T* b = reinterpret_cast<const T*>(tile.b.data) + term * tile.b.row_stride;
       for (int64_t i = 0; i < n; ++i) {
-        c[i] = scalar::apply<Binary::add>(c[i],
-                                          scalar::apply<Binary::multiply>(factor, b[i * stride]));
+        c[i] = scalar::combine(Binary::add, c[i],
+                               scalar::combine(Binary::multiply, factor, b[i * stride]));
       }
     }
   }

@@ -1,11 +1,8 @@
 #include "host/memory.h"
 
-#include <sched.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "core/error.h"
 #include "core/shape.h"
@@ -67,18 +64,6 @@ void MemoryPool::shrink_spares_to(int64_t bytes) {
     spare_ -= largest->first;
     spares_.erase(largest);
   }
-}
-
-int64_t machine_memory() {
-  const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  int64_t container = 0;
-  std::ifstream("/sys/fs/cgroup/memory.max") >> container;
-  return container > 0 ? std::min(physical, container) : physical;
-}
-
-int machine_threads() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 }  // namespace opdiff::host

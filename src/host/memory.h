@@ -29,10 +29,4 @@ class MemoryPool {
   std::multimap<int64_t, std::byte*> spares_;
 };
 
-// The machine's memory, or its container's if that is less.
-int64_t machine_memory();
-
-// The cores that this process may use.
-int machine_threads();
-
 }  // namespace opdiff::host

@@ -44,7 +44,7 @@ void HostBackend::scatter(std::optional<Reduce> fold, View updates, View indices
       const T* from = updates.as<T>() + row * width;
       T* to = out.as<T>() + indices.as<int64_t>()[row] * width;
       for (int64_t i = 0; i < width; ++i) {
-        to[i] = fold ? scalar::apply<step>(to[i], from[i]) : from[i];
+        to[i] = fold ? scalar::combine(step, to[i], from[i]) : from[i];
       }
     }
   });

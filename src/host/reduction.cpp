@@ -18,7 +18,7 @@ OPDIFF_VECTORISED void fold_block(const T* x, int64_t rows, int64_t stride, int6
   std::copy_n(x, width, out);
   for (int64_t row = 1; row < rows; ++row) {
 #pragma omp simd
-    for (int64_t i = 0; i < width; ++i) out[i] = scalar::apply<step>(out[i], x[row * stride + i]);
+    for (int64_t i = 0; i < width; ++i) out[i] = scalar::combine(step, out[i], x[row * stride + i]);
   }
 }
 
@@ -30,7 +30,7 @@ void fold_rows(const T* x, int64_t rows, int64_t stride, int64_t width, T* out) 
   std::array<T, strip_width> second;
   fold_rows<step>(x, half, stride, width, out);
   fold_rows<step>(x + half * stride, rows - half, stride, width, second.data());
-  for (int64_t i = 0; i < width; ++i) out[i] = scalar::apply<step>(out[i], second[i]);
+  for (int64_t i = 0; i < width; ++i) out[i] = scalar::combine(step, out[i], second[i]);
 }
 
 // A dense line is folded as rows of `lanes` elements, so that it too fills the vector registers.
@@ -41,10 +41,10 @@ T fold_line(const T* x, int64_t size) {
   std::array<T, lanes> partial{};
   fold_rows<step>(x, rows, width, width, partial.data());
   for (int64_t i = 0; i < size % width; ++i) {
-    partial[i] = scalar::apply<step>(partial[i], x[rows * width + i]);
+    partial[i] = scalar::combine(step, partial[i], x[rows * width + i]);
   }
   T result = partial[0];
-  for (int64_t i = 1; i < width; ++i) result = scalar::apply<step>(result, partial[i]);
+  for (int64_t i = 1; i < width; ++i) result = scalar::combine(step, result, partial[i]);
   return result;
 }
 
@@ -68,18 +68,6 @@ void fold(ThreadPool& threads, View x, View out) {
   });
 }
 
-// NaN counts as the extreme, as in NumPy and PyTorch.
-template <class T>
-int64_t find_extreme(const T* x, int64_t rows, int64_t stride, bool largest) {
-  int64_t best = 0;
-  for (int64_t row = 0; row < rows; ++row) {
-    const T value = x[row * stride];
-    if (value != value) return row;
-    if (largest ? value > x[best * stride] : value < x[best * stride]) best = row;
-  }
-  return best;
-}
-
 }  // namespace
 
 void HostBackend::reduce(Reduce op, View x, View out) {
@@ -94,7 +82,8 @@ void HostBackend::reduce(Reduce op, View x, View out) {
     threads().split(x.shape[0] * inner, task_grain / rows, [&](int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
         const T* from = x.as<T>() + line / inner * rows * inner + line % inner;
-        out.as<int64_t>()[line] = find_extreme(from, rows, inner, op == Reduce::arg_maximum);
+        out.as<int64_t>()[line] =
+            scalar::find_extreme(from, rows, inner, op == Reduce::arg_maximum);
       }
     });
   });
@@ -109,7 +98,8 @@ void HostBackend::scan(Reduce op, View x, View out) {
         const T* from = x.as<T>() + outer * plane;
         T* to = out.as<T>() + outer * plane;
         std::copy_n(from, inner, to);
-        for (int64_t i = inner; i < plane; ++i) to[i] = scalar::apply<step>(to[i - inner], from[i]);
+        for (int64_t i = inner; i < plane; ++i)
+          to[i] = scalar::combine(step, to[i - inner], from[i]);
       }
     });
   });

@@ -98,7 +98,7 @@ class GraphReader {
     throw InputError("nothing defines \"{}\"", name);
   }
 
-  static const std::string& required_name(const std::string& name) {
+  static std::string required_name(std::string name) {
     if (name.empty()) throw InputError("an input, an output or an initializer has no name");
     return name;
   }

@@ -71,10 +71,10 @@ std::string_view take_payload(std::string_view& text, uint64_t tag) {
   }
 }
 
-std::string outline(Message kind, std::string_view text, const char* file, int depth) {
+std::string outline(Message kind, std::string_view text, std::string_view file, int depth) {
   if (depth > deepest) throw InputError("its graphs nest more than {} deep", deepest / 3 - 1);
   if (kind == Message::raw_data) {
-    const Extent extent{static_cast<uint64_t>(text.data() - file), text.size()};
+    const Extent extent{static_cast<uint64_t>(text.data() - file.data()), text.size()};
     return {reinterpret_cast<const char*>(&extent), sizeof extent};
   }
   std::string out;
@@ -99,9 +99,7 @@ std::string outline(Message kind, std::string_view text, const char* file, int d
 
 }  // namespace
 
-std::string outline_of(std::string_view model) {
-  return outline(Message::model, model, model.data(), 0);
-}
+std::string outline_of(std::string_view model) { return outline(Message::model, model, model, 0); }
 
 Extent extent_of(std::string_view raw_data) {
   Extent extent{};

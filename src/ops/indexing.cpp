@@ -170,8 +170,10 @@ Tensor triangle(const Tensor& x, int64_t diagonal, bool upper) {
 Tensor range(const Tensor& start, const Tensor& limit, const Tensor& step) {
   const auto value = [](const Tensor& x) { return reshape(x, {}).download().at<double>(0); };
   // A float runtime's length comes from a float quotient: 0.3f / 0.1f makes three steps, not four.
-  const double quotient = value(limit - start) / value(step);
-  const bool single = is_float(start.dtype()) && std::abs(quotient) < 0x1p24;
+  const bool floats = is_float(start.dtype());
+  const double quotient =
+      (floats ? value(limit) - value(start) : value(limit - start)) / value(step);
+  const bool single = floats && std::abs(quotient) < 0x1p24;
   const double steps = std::ceil(single ? static_cast<float>(quotient) : quotient);
   if (!std::isfinite(steps)) {
     throw OpError("there is no range from {} to {} by {}", value(start), value(limit), value(step));

@@ -13,14 +13,6 @@ namespace {
 // The squares of values from here on come close to the end of FP32's range.
 constexpr double unsquarable = 1e18;
 
-std::string shapes_of(const Tensors& tensors) {
-  std::vector<std::string> shapes;
-  for (const Tensor& x : tensors) {
-    if (x) shapes.push_back(to_string(x.shape()));
-  }
-  return listed(shapes, 5);
-}
-
 class Inquiry {
  public:
   Inquiry(const Experiment& experiment, Replayer& replayer, const Machine& before, const Step& step,
@@ -170,22 +162,13 @@ std::optional<TensorReport> tensor_at(const Experiment& experiment, const Survey
 
 }  // namespace
 
-Blame blame_at(const Experiment& experiment, const Machine& machine, const Step& step) {
-  Blame blame{{experiment.op_name(machine.next()), Cause::rounding, machine.iterations()},
-              machine.next(),
-              no_node,
-              machine.position()};
-  if (step.outputs.empty()) return blame;
-  blame.culprit.signature =
-      fmt::format("{} -> {}", shapes_of(step.inputs), shapes_of(step.outputs));
-  return blame;
-}
-
 Blame explain_step(const Experiment& experiment, const Survey& survey, Replayer& replayer,
                    int64_t step) {
   const double drift_before = replayer.drift_at(step);
   const double drift_after = replayer.drift_at(step + 1);
   const Machine before = replayer.target_at(step);
+  if (before.done())
+    throw DeviceError("the target takes another path on each run; --repeat finds the op");
   const bool fails = !survey.failure.empty() && step + 1 == survey.target_steps;
   const Step taken = fails ? Step() : before.evaluate(experiment.target);
   Blame blame = blame_at(experiment, before, taken);

@@ -18,6 +18,8 @@ Entry& entry_for(std::vector<Entry>& entries, std::string Entry::* member, const
 
 OpReport report_op(const Experiment& experiment, const Survey& survey, NodeId id) {
   OpReport op{experiment.op_name(id), experiment.target.precision(id).label};
+  op.bound_ratio = survey.kernels[id].bound_ratio;
+  op.variation = survey.kernels[id].variation;
   for (const ValueId output : experiment.node(id).outputs) {
     if (output == no_value) continue;
     TensorReport tensor = survey.tensors[output];
@@ -34,9 +36,25 @@ std::string why_not_judged(const Experiment& experiment, const Survey& survey, N
   return experiment.node(id).unsupported.empty() ? "after an op that could not run" : "unsupported";
 }
 
+void note_suspicions(const Experiment& experiment, const Survey& survey, Result& result) {
+  std::vector<std::string> ops;
+  std::string evidence;
+  for (const NodeId id : experiment.program->nodes()) {
+    if (survey.kernels[id].suspicion.empty()) continue;
+    if (ops.empty()) evidence = survey.kernels[id].suspicion;
+    ops.push_back(experiment.node(id).name);
+  }
+  if (ops.empty()) return;
+  result.notes.push_back(
+      fmt::format("TF32 seems to be in use, unasked, in {}. The first is inside its bound, but {}. "
+                  "`opdiff doctor` tests for that.",
+                  listed(ops, 3), evidence));
+}
+
 }  // namespace
 
 void report_coverage(const Experiment& experiment, const Survey& survey, Result& result) {
+  note_suspicions(experiment, survey, result);
   const Program& program = *experiment.program;
   const auto leave_out = [&](const Node& node, const std::string& reason) {
     entry_for(result.not_judged, &NotJudged::reason, reason).ops.push_back(node.name);
@@ -47,6 +65,8 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
     needed[id] = true;
     if (survey.fates[id] == Fate::ran) {
       result.ops.push_back(report_op(experiment, survey, id));
+      if (survey.kernels[id].bound_too_wide)
+        leave_out(node, "too wide a bound, so only the outputs' drift covers it");
       continue;
     }
     leave_out(node, why_not_judged(experiment, survey, id));

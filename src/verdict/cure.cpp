@@ -31,6 +31,9 @@ std::string advice_for(Cause cause, Format format) {
       return "Subtract before rounding: centre the values first, or keep more digits from this op "
              "to the subtraction.";
     case Cause::rounding: return "Give this op, and those that use its result, more digits.";
+    case Cause::wrong_result:
+      return "The kernel is at fault, not the precision. `opdiff doctor` tests the GPU for known "
+             "faults; try another cuBLAS or driver.";
     default: return "No precision cures this: correct the model or its input.";
   }
 }
@@ -172,7 +175,7 @@ std::vector<Trial> trials_for(const Experiment& experiment, const Survey& survey
 
 Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& blame,
                const Policy& policy, std::optional<double> tolerance) {
-  if (blame.culprit.cause == Cause::invalid) return {advice_for(Cause::invalid, Format::fp64)};
+  if (!is_of_precision(blame.culprit.cause)) return {advice_for(blame.culprit.cause, Format::fp64)};
   const Format format = experiment.target.precision(blame.node).label.value_or(Format::fp32);
   Cure cure{advice_for(blame.culprit.cause, format)};
   if (!blame.culprit.dominates && blame.culprit.cause == Cause::rounding) {

@@ -42,11 +42,12 @@ std::vector<Finding> merge_events(const std::vector<Event>& events) {
 
 Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
   const double drift = survey.failure.empty() ? worst_drift(result.outputs) : infinite_drift;
-  std::optional<Blame> drifting;
+  std::optional<Blame> drifting = survey.wrong_result;
   if (drift > experiment.tolerance) {
     Replayer replayer(experiment, survey, drift);
     const int64_t step = find_culprit_step(experiment, survey, replayer);
-    drifting = explain_step(experiment, survey, replayer, step);
+    if (!drifting || step < survey.wrong_step)
+      drifting = explain_step(experiment, survey, replayer, step);
   }
   const bool invalid = std::ranges::any_of(result.outputs, [](const OutputReport& output) {
     return output.tensor.reference && output.tensor.reference->nan > 0;
@@ -91,7 +92,9 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
                         {backends.target, &plan, settings.most_iterations},
                         backends.threads,
                         settings.tolerance.value_or(default_tolerance(narrowest)),
-                        settings.progress};
+                        settings.progress,
+                        backends.bounds,
+                        settings.repeats};
   Survey survey = survey_around_obstacles(program, experiment);
   experiment.target.most_iterations = runaway_limit(survey.longest_loop);
 
@@ -103,7 +106,8 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
   report_coverage(experiment, survey, result);
   result.outputs = judge_outputs(experiment, survey, survey.target);
   result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
-  if (!survey.failure.empty() || !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
+  if (survey.wrong_result || !survey.failure.empty() ||
+      !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
     const Blame blame = find_blame(experiment, survey, result);
     result.verdict = Verdict::diverged;
     result.culprit = blame.culprit;

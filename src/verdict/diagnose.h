@@ -16,6 +16,7 @@ struct Settings {
   Policy policy;
   std::optional<double> tolerance;
   int64_t most_iterations = 100'000;
+  int64_t repeats = 1;  // of each op on the target
   Progress progress;
 };
 
@@ -23,6 +24,7 @@ struct Backends {
   Backend* reference;
   Backend* target;
   ThreadPool* threads;
+  BoundingBackend* bounds = nullptr;  // if set, each op of the target must be inside its bound
 };
 
 // Runs both sides and judges the target. Throws OpError if an op fails on the reference, and

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string_view>
 
+#include "backend/bounding.h"
 #include "core/thread_pool.h"
 #include "exec/machine.h"
 #include "verdict/result.h"
@@ -19,6 +20,8 @@ struct Experiment {
   ThreadPool* threads;
   double tolerance;
   Progress progress;
+  BoundingBackend* bounds = nullptr;  // for a target whose kernels are in doubt
+  int64_t repeats = 1;
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }

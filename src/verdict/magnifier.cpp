@@ -127,6 +127,8 @@ std::optional<Magnifier> find_magnifier(const Experiment& experiment, const Mach
       exact.commit(ours);
       perturbed.commit(theirs);
     }
+  } catch (const DeviceError&) {
+    throw;
   } catch (const Error&) {
     // The error has made an op fail, and what was seen up to there stands.
     return tracker.result();

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/device_info.h"
 #include "core/format.h"
 #include "core/shape.h"
 #include "core/source.h"
@@ -18,7 +19,9 @@ namespace opdiff {
 constexpr double infinite_drift = std::numeric_limits<double>::infinity();
 
 enum class Verdict : uint8_t { agree, diverged, incomplete };
-enum class Cause : uint8_t { overflow, underflow, cancellation, rounding, invalid };
+enum class Cause : uint8_t { overflow, underflow, cancellation, rounding, wrong_result, invalid };
+// Whether more digits or more range could cure it.
+constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
 // From the least to the most telling.
 enum class Effect : uint8_t { harmless, unknown, harmful };
 
@@ -26,7 +29,8 @@ constexpr std::string_view name_of(Verdict verdict) {
   return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
 }
 constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow", "underflow", "cancellation", "rounding", "invalid"};
+  constexpr std::array names{"overflow", "underflow",    "cancellation",
+                             "rounding", "wrong-result", "invalid"};
   return names.at(static_cast<size_t>(cause));
 }
 constexpr std::string_view name_of(Effect effect) {
@@ -67,6 +71,8 @@ struct OpReport {
   OpName op;
   std::optional<Format> precision;
   std::vector<TensorReport> outputs;
+  std::optional<double> bound_ratio;  // on a GPU: its worst error over its rounding-error bound
+  std::string variation;              // how its results differed between repeats, if they did
 };
 
 struct Finding {
@@ -107,7 +113,7 @@ struct OutputReport {
   std::string exemption;  // what its drift leaves out
 
   bool is_sound() const {
-    return tensor.drift <= tolerance && !(tensor.reference && tensor.reference->nan > 0);
+    return tensor.drift <= tolerance && (!tensor.reference || tensor.reference->nan == 0);
   }
 };
 
@@ -124,10 +130,13 @@ struct Unsupported {
 
 struct TargetReport {
   std::string kind;
-  std::string description;          // "CPU emulation"
+  std::optional<DeviceInfo> device;
+  std::string gpu_model;            // whose tensor cores the emulation follows
+  std::string why_no_gpu;           // if one was looked for
   std::optional<Format> precision;  // none: the types that the file declares
   Format narrowest = Format::fp32;
   Format accumulator = Format::fp32;
+  int64_t repeats = 1;
 };
 
 struct Result {

@@ -30,6 +30,7 @@ class Surveyor {
         latest_(experiment.graph().values.size()),
         paired_(latest_.size()) {
     survey_.fates.resize(experiment.graph().nodes.size());
+    survey_.kernels.resize(experiment.graph().nodes.size());
     survey_.tensors.resize(latest_.size());
     survey_.cancelled.resize(latest_.size());
   }
@@ -56,9 +57,17 @@ class Surveyor {
   }
 
  private:
-  static Step evaluate(const Machine& machine, const Side& side) {
+  Step evaluate(const Machine& machine, const Side& side) {
     try {
-      return machine.evaluate(side);
+      Step step = machine.evaluate(side);
+      const bool watched =
+          side.plan != nullptr && !step.skipped && machine.phase() == Machine::Phase::compute;
+      violation_ =
+          watched ? watch_kernel(*experiment_, machine, step, survey_.kernels[machine.next()]) : "";
+      return step;
+    } catch (const DeviceError& error) {
+      const Node& node = experiment_->node(machine.next());
+      throw DeviceError("{} ({}): {}", node.name, node.type, error.what());
     } catch (const EndlessLoop& endless) {
       if (side.plan != nullptr) throw OpError("{}", endless.what());
       throw Obstacle(machine.next(), fmt::format("{}, which is --max-iterations", endless.what()));
@@ -110,7 +119,10 @@ class Surveyor {
     if (ours && node.control == Control::none) {
       mark_cancelled(*experiment_, id, *ours, latest_, survey_.cancelled);
     }
-    if (theirs && node.control == Control::none) find_range_events(id, *theirs, symptoms);
+    if (theirs && node.control == Control::none) {
+      // What a wrong kernel gives says nothing of the format's range.
+      violation_.empty() ? find_range_events(id, *theirs, symptoms) : record_violation(id, *theirs);
+    }
     if (ours && theirs) find_disagreements(id, *ours, *theirs, symptoms);
   }
 
@@ -139,6 +151,21 @@ class Surveyor {
       symptoms.reshaped = fmt::format("its result has shape {}, and the reference's has {}",
                                       to_string(target.shape), to_string(reference.shape));
     }
+  }
+
+  void record_violation(NodeId id, const Step& step) {
+    add_event(id, Cause::wrong_result, violation_);
+    if (survey_.wrong_result) return;
+    survey_.wrong_step = survey_.target_steps - 1;
+    Culprit& culprit =
+        survey_.wrong_result.emplace(blame_at(*experiment_, survey_.target, step)).culprit;
+    culprit.cause = Cause::wrong_result;
+    culprit.summary = violation_;
+    const ValueId output = experiment_->node(id).outputs[0];
+    if (output == no_value) return;
+    const Comparison& now = latest_[output];
+    culprit.tensor = {experiment_->graph().values[output].name, step.outputs[0].shape(),
+                      now.reference, now.target, now.drift};
   }
 
   void find_range_events(NodeId id, const Step& step, const Symptoms& symptoms) {
@@ -190,6 +217,7 @@ class Surveyor {
   Survey survey_;
   std::vector<Comparison> latest_;  // of each value, in the iteration now running
   std::vector<bool> paired_;
+  std::string violation_;  // of the step just evaluated
 };
 
 }  // namespace

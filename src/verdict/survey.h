@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "verdict/experiment.h"
+#include "verdict/blame.h"
+#include "verdict/kernel_watch.h"
 
 namespace opdiff {
 
@@ -29,7 +30,10 @@ struct Survey {
   std::vector<Fate> fates;            // for each node
   std::vector<TensorReport> tensors;  // for each value
   std::vector<bool> cancelled;        // for each value: zero but for the reference's rounding
+  std::vector<KernelRecord> kernels;  // for each node
   std::optional<int64_t> first_drifting_step;
+  std::optional<Blame> wrong_result;  // the first op outside its bound
+  int64_t wrong_step = 0;
 };
 
 // A node that neither side can go past: it needs too much, or asks for what opdiff lacks.

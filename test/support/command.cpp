@@ -34,6 +34,11 @@ std::string read_file(const fs::path& path) {
   return content.str();
 }
 
+std::string project_file(const std::string& name) {
+  const char* bundle = std::getenv("OPDIFF_BUNDLE");
+  return fs::path(bundle != nullptr ? bundle : OPDIFF_ROOT) / name;
+}
+
 bool Outcome::says(const std::string& phrase) const {
   std::istringstream words(out + error);
   std::string text;
@@ -79,7 +84,7 @@ Outcome run_file(const std::string& model, const Words& flags) {
   const Scratch scratch;
   const std::string json = scratch.path("report.json");
   const std::string saved = scratch.path("outputs.npz");
-  Words arguments{"run", model, "--json", json, "--save-outputs", saved};
+  Words arguments{"run", model, "--json", json, "--save-outputs", saved, "--target", "emulated"};
   arguments.insert(arguments.end(), flags.begin(), flags.end());
   Outcome outcome = call(arguments);
   if (fs::exists(json)) outcome.report = Json::parse(read_file(json));

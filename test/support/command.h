@@ -34,6 +34,9 @@ class Scratch {
 
 std::string read_file(const std::filesystem::path& path);
 
+// In the checkout, or in the bundle that OPDIFF_BUNDLE names.
+std::string project_file(const std::string& name);
+
 struct Outcome {
   int exit;
   std::string out;
@@ -56,7 +59,7 @@ struct Outcome {
 };
 
 Outcome call(const Words& arguments);
-// `opdiff run`, which also asks for the JSON and the outputs.
+// `opdiff run`, which also asks for the JSON and the outputs. The default target is the emulation.
 Outcome run_file(const std::string& model, const Words& flags = {});
 Outcome run(const Model& model, const NamedArrays& inputs, Words flags = {}, int opset = 18);
 

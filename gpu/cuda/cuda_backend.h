@@ -1,0 +1,47 @@
+#pragma once
+
+#include "backend/backend.h"
+#include "core/device_info.h"
+#include "gpu/cuda/loader.h"
+
+namespace opdiff::cuda {
+
+// The primitives on an NVIDIA GPU. A failure there is a DeviceError, and lack of memory a
+// LimitError. Its tensors must not outlive it.
+class CudaBackend final : public Backend {
+ public:
+  // `host` lends the memory that downloads land in. Throws NoGpu or DeviceError.
+  CudaBackend(int device, Backend& host);
+  ~CudaBackend() override;
+
+  const DeviceInfo& info() const { return info_; }
+  DType real() const override { return DType::f32; }
+
+  std::shared_ptr<std::byte> allocate(int64_t bytes) override;
+  std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host, int64_t bytes) override;
+  std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
+                                            int64_t bytes) override;
+
+  void unary(Unary op, View x, View out) override;
+  void binary(Binary op, View a, View b, View out) override;
+  void select(View condition, View a, View b, View out) override;
+  void cast(View x, View out) override;
+  RangeLoss round(Rounding rounding, View x, View out) override;
+  void copy(View x, View out) override;
+  void gather(View x, View indices, View out) override;
+  void scatter(std::optional<Reduce> fold, View updates, View indices, View out) override;
+  void reduce(Reduce op, View x, View out) override;
+  void scan(Reduce op, View x, View out) override;
+  void matmul(View a, View b, View out) override;
+  void unfold(const Window& window, int64_t first_column, double fill, View x, View out) override;
+
+ private:
+  void check(Status status) const;
+
+  const Module* module_;
+  Backend* host_;
+  Context* context_ = nullptr;
+  DeviceInfo info_;
+};
+
+}  // namespace opdiff::cuda

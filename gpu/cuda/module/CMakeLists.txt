@@ -1,0 +1,31 @@
+# nvcc is called directly, because Debian's CMake cannot ask it for C++20.
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "No CUDA toolkit of version 12 or later: building without the CUDA target")
+  return()
+endif()
+
+set(OPDIFF_CUDA_ARCH all-major CACHE STRING "The value of nvcc's -arch")
+# No fused multiply-adds, as on the host.
+set(flags -std=c++20 -O2 -lineinfo --fmad=false --expt-relaxed-constexpr -arch=${OPDIFF_CUDA_ARCH}
+          -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
+          -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src)
+if(OPDIFF_WERROR)
+  list(APPEND flags -Werror=all-warnings)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cu)
+foreach(source ${sources})
+  get_filename_component(stem ${source} NAME_WE)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
+  add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object})
+  list(APPEND objects ${object})
+endforeach()
+
+add_library(opdiff_cuda_module MODULE ${objects})
+set_target_properties(opdiff_cuda_module PROPERTIES
+  OUTPUT_NAME opdiff_cuda LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(opdiff_cuda_module PRIVATE CUDA::cudart_static CUDA::cublas)
+target_link_options(opdiff_cuda_module PRIVATE LINKER:--no-undefined)
+add_dependencies(opdiff opdiff_cuda_module)

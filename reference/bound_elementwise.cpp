@@ -1,0 +1,122 @@
+#include <algorithm>
+
+#include "core/convert.h"
+#include "host/blocks.h"
+#include "reference/bound_backend.h"
+
+namespace opdiff {
+namespace {
+
+using host::Block;
+using radius::Ball;
+using radius::Grid;
+
+// Operands come in pairs: the values, then their radii.
+Ball ball(const Block& block, size_t operand, int64_t at) {
+  return {block.in<double>(2 * operand)[at], block.in<double>(2 * operand + 1)[at]};
+}
+
+template <class Out, class Rule>
+void apply_rule(ThreadPool& threads, std::initializer_list<View> inputs, View out, Rule rule) {
+  host::for_each_block(threads, inputs, out, [&](const Block& block) {
+    Out* radii = block.out<Out>();
+    for (int64_t at = 0; at < block.size; ++at) radii[at] = rule(block, at);
+  });
+}
+
+}  // namespace
+
+void BoundBackend::unary(Unary op, View x, View out) {
+  values_.unary(op, x, out);
+  if (is_exact(x) && op <= Unary::round_even) return;
+  if (!is_float(x.dtype)) return allow_anything(out);
+  const Grid grid(working_);
+  apply_rule<double>(
+      *threads_, {x, radius(x), out}, new_radius(out), [&](const Block& block, int64_t at) {
+        return radius::of_unary(grid, op, ball(block, 0, at), block.in<double>(2)[at]);
+      });
+}
+
+void BoundBackend::binary(Binary op, View a, View b, View out) {
+  values_.binary(op, a, b, out);
+  if (is_exact(a) && is_exact(b) && (!is_float(a.dtype) || op >= Binary::minimum)) return;
+  if (a.dtype == DType::boolean)
+    return values_.binary(Binary::maximum, radius(a), radius(b), new_radius(out));
+  if (!is_float(a.dtype)) return allow_anything(out);
+  const Grid grid(working_);
+  if (is_comparison(op)) {
+    return apply_rule<bool>(*threads_, {a, radius(a), b, radius(b)}, new_radius(out),
+                            [](const Block& block, int64_t at) {
+                              return radius::overlap(ball(block, 0, at), ball(block, 1, at));
+                            });
+  }
+  apply_rule<double>(*threads_, {a, radius(a), b, radius(b), out}, new_radius(out),
+                     [&](const Block& block, int64_t at) {
+                       return radius::of_binary(grid, op, ball(block, 0, at), ball(block, 1, at),
+                                                block.in<double>(4)[at]);
+                     });
+}
+
+void BoundBackend::select(View condition, View a, View b, View out) {
+  values_.select(condition, a, b, out);
+  if (is_exact(condition)) {
+    if (!is_exact(a) || !is_exact(b))
+      values_.select(condition, radius(a), radius(b), new_radius(out));
+    return;
+  }
+  if (!is_float(a.dtype)) return allow_anything(out);
+  apply_rule<double>(*threads_, {a, radius(a), b, radius(b), condition, radius(condition)},
+                     new_radius(out), [](const Block& block, int64_t at) {
+                       const Ball first = ball(block, 0, at);
+                       const Ball second = ball(block, 1, at);
+                       if (!block.in<bool>(5)[at])
+                         return block.in<bool>(4)[at] ? first.radius : second.radius;
+                       const double apart = std::abs(first.value - second.value);
+                       return std::isnan(apart) ? radius::unbounded
+                                                : apart + std::max(first.radius, second.radius);
+                     });
+}
+
+void BoundBackend::cast(View x, View out) {
+  values_.cast(x, out);
+  if (!is_float(x.dtype) && out.dtype == DType::f64 && is_exact(x)) {
+    // The kernel's floats may have fewer digits than the integer.
+    const Grid grid(working_);
+    return apply_rule<double>(
+        *threads_, {out}, new_radius(out), [&](const Block& block, int64_t at) {
+          const double y = block.in<double>(0)[at];
+          return std::abs(y) * grid.unit_roundoff() <= 1 ? 0 : grid.rounded({y, 0});
+        });
+  }
+  if (is_exact(x)) return;
+  if (x.dtype != DType::f64 || is_float(out.dtype)) return values_.cast(radius(x), new_radius(out));
+  visit(out.dtype, [&]<class To>(To) {
+    apply_rule<To>(*threads_, {x, radius(x)}, new_radius(out), [](const Block& block, int64_t at) {
+      const auto [value, reach] = ball(block, 0, at);
+      if constexpr (std::is_same_v<To, bool>) return radius::overlap({value, reach}, {0, 0});
+      return convert<To>(reach == radius::unbounded
+                             ? reach
+                             : std::trunc(value + reach) - std::trunc(value - reach));
+    });
+  });
+}
+
+// An exact value has one right rounding. Any other keeps its value, and its radius grows.
+RangeLoss BoundBackend::round(Rounding rounding, View x, View out) {
+  if (is_exact(x)) return values_.round(rounding, x, out);
+  const Rounder<double> round(rounding);
+  const Grid grid(rounding.format);
+  apply_rule<double>(*threads_, {x, radius(x)}, out, [&](const Block& block, int64_t at) {
+    const Ball y = ball(block, 0, at);
+    return y.radius == 0 ? round(y.value) : y.value;
+  });
+  apply_rule<double>(
+      *threads_, {x, radius(x)}, new_radius(out), [&](const Block& block, int64_t at) {
+        const Ball y = ball(block, 0, at);
+        return y.radius == 0 ? 0
+                             : grid.rounded({y.value, y.radius * (1 + 2 * grid.unit_roundoff())});
+      });
+  return {};
+}
+
+}  // namespace opdiff

@@ -1,0 +1,140 @@
+#include <algorithm>
+
+#include "backend/primitives.h"
+#include "host/blocks.h"
+#include "reference/bound_backend.h"
+
+namespace opdiff {
+namespace {
+
+using host::Block;
+
+Tensor like(Backend& backend, View x) {
+  return {backend, x.dtype, {x.shape.begin(), x.shape.end()}};
+}
+
+}  // namespace
+
+Tensor BoundBackend::sizes(View x, double least) {
+  // A broadcast weight is not spelled out for every batch.
+  Shape shape(x.shape.begin(), x.shape.end());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (x.strides[axis] == 0) shape[axis] = 1;
+  }
+  const View once{x.data, x.dtype, shape, x.strides};
+  const Tensor result = like(values_, once);
+  host::for_each_block(*threads_, {once, radius(once)}, result.view(), [&](const Block& block) {
+    const auto* value = block.in<double>(0);
+    const auto* reach = block.in<double>(1);
+    for (int64_t at = 0; at < block.size; ++at) {
+      const double size = std::abs(value[at]) + reach[at];
+      block.out<double>()[at] = size > 0 && size < least ? least : size;
+    }
+  });
+  return broadcast_to(result, {x.shape.begin(), x.shape.end()});
+}
+
+radius::Grid BoundBackend::accumulator() const {
+  return radius::Grid(arithmetic().accumulator == Format::fp16 ? Format::fp16 : working_);
+}
+
+void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int64_t terms,
+                              View out) {
+  const radius::Grid grid = accumulator();
+  const Tensor carried = inherited ? inherited : full(values_, DType::f64, sizes.shape(), 0);
+  host::for_each_block(
+      *threads_, {sizes.view(), carried.view()}, new_radius(out), [&](const Block& block) {
+        for (int64_t at = 0; at < block.size; ++at) {
+          block.out<double>()[at] = grid.summed(block.in<double>(0)[at], block.in<double>(1)[at],
+                                                static_cast<double>(terms));
+        }
+      });
+}
+
+// A ceiling is the product of the factors above 1. In some order a partial product reaches it, and
+// in another it multiplies what an underflow lost.
+void BoundBackend::bound_products(const Tensor& ceilings, int64_t terms, View out) {
+  const radius::Grid grid(working_);
+  const auto count = static_cast<double>(terms);
+  const double relative = std::expm1(2 * count * grid.unit_roundoff());
+  host::for_each_block(*threads_, {ceilings.view(), out}, new_radius(out), [&](const Block& block) {
+    for (int64_t at = 0; at < block.size; ++at) {
+      const double ceiling = block.in<double>(0)[at];
+      const double reach =
+          relative * std::abs(block.in<double>(1)[at]) + count * grid.tiny() * ceiling;
+      block.out<double>()[at] = grid.within_range(ceiling, reach);
+    }
+  });
+}
+
+void BoundBackend::bound_fold(Folding folding, Reduce op, View x, View out) {
+  (values_.*folding)(op, x, out);
+  const auto folded = [&](Reduce how, const Tensor& terms) {
+    Tensor result = like(values_, out);
+    (values_.*folding)(how, dense(terms).view(), result.view());
+    return result;
+  };
+  const bool exact = is_exact(x);
+  if (exact && (!is_float(x.dtype) || op >= Reduce::minimum)) return;
+  if (op == Reduce::minimum || op == Reduce::maximum) {
+    return (values_.*folding)(Reduce::maximum, radius(x), new_radius(out));
+  }
+  if (op == Reduce::sum && is_float(x.dtype)) {
+    const Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));
+    return bound_sums(folded(op, sizes(x)), inherited, x.shape[1], out);
+  }
+  if (!exact) return allow_anything(out);
+  const Tensor factors = sizes(x);
+  bound_products(folded(op, opdiff::binary(Binary::maximum, factors, scalar_like(factors, 1))),
+                 x.shape[1], out);
+}
+
+void BoundBackend::reduce(Reduce op, View x, View out) {
+  bound_fold(&host::HostBackend::reduce, op, x, out);
+}
+
+void BoundBackend::scan(Reduce op, View x, View out) {
+  bound_fold(&host::HostBackend::scan, op, x, out);
+}
+
+void BoundBackend::scatter(std::optional<Reduce> fold, View updates, View indices, View out) {
+  const bool exact = is_exact(updates) && is_exact(out);
+  if (!exact || !is_float(out.dtype) || fold.value_or(Reduce::minimum) >= Reduce::minimum) {
+    values_.scatter(fold, updates, indices, out);
+    // No op scatters what it has computed itself.
+    if (!exact) allow_anything(out);
+    return;
+  }
+  const auto terms = [&](View x) {
+    const Tensor size = sizes(x);
+    return fold == Reduce::sum ? clone(size)
+                               : opdiff::binary(Binary::maximum, size, scalar_like(size, 1));
+  };
+  const Tensor totals = terms(out);
+  values_.scatter(fold, terms(updates).view(), indices, totals.view());
+  values_.scatter(fold, updates, indices, out);
+  std::map<int64_t, int64_t> hits;
+  int64_t most = 0;
+  for (const int64_t row : std::span(indices.as<int64_t>(), indices.shape[0]))
+    most = std::max(most, ++hits[row]);
+  return fold == Reduce::sum ? bound_sums(totals, {}, most + 1, out)
+                             : bound_products(totals, most + 1, out);
+}
+
+void BoundBackend::matmul(View a, View b, View out) {
+  values_.matmul(a, b, out);
+  if (!is_float(out.dtype)) return is_exact(a) && is_exact(b) ? void() : allow_anything(out);
+  // A tensor core aligns its terms as if a subnormal operand were normal.
+  const double least = traits(arithmetic().operands).smallest_normal();
+  const Tensor left = sizes(a, least);
+  const Tensor right = sizes(b, least);
+  Tensor inherited;
+  if (!is_exact(a)) inherited = opdiff::matmul(borrowed(radius(a)), right);
+  if (!is_exact(b)) {
+    const Tensor more = opdiff::matmul(left, borrowed(radius(b)));
+    inherited = inherited ? opdiff::binary(Binary::add, inherited, more) : more;
+  }
+  bound_sums(opdiff::matmul(left, right), inherited, a.shape.back(), out);
+}
+
+}  // namespace opdiff

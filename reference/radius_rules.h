@@ -1,0 +1,63 @@
+#pragma once
+
+// The radius of one primitive's result, from its operands and their radii.
+
+#include <limits>
+
+#include "backend/scalar.h"
+#include "core/format.h"
+
+namespace opdiff::radius {
+
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
+struct Ball {
+  double value;
+  double radius;
+};
+
+// What rounding to one format can do.
+class Grid {
+ public:
+  explicit Grid(Format format)
+      : u_(traits(format).unit_roundoff()),
+        tiny_(traits(format).smallest_normal()),
+        largest_(traits(format).largest()) {}
+
+  double unit_roundoff() const { return u_; }
+  double tiny() const { return tiny_; }
+
+  // Adds `units` of roundoff, and a flush to zero. What may overflow has no bound, and an inf or a
+  // NaN that comes from exact operands is itself exact.
+  double rounded(Ball y, double units = 2) const {
+    if (!std::isfinite(y.value)) return y.radius == 0 ? 0 : unbounded;
+    return within_range(y.value, y.radius + units * u_ * std::abs(y.value) + tiny_);
+  }
+
+  // For a sum of `terms` terms, in any order, whose sizes add up to `size`. Tensor cores truncate,
+  // so their error grows linearly with the terms, and reaches three units for each.
+  double summed(double size, double inherited, double terms) const {
+    return within_range(size, inherited + terms * (3 * u_ * size + tiny_));
+  }
+
+  double within_range(double value, double radius) const {
+    return std::abs(value) + radius <= largest_ ? radius : unbounded;
+  }
+
+ private:
+  double u_;
+  double tiny_;
+  double largest_;
+};
+
+// `y` is the result on the operands' values.
+double of_unary(const Grid& grid, Unary op, Ball x, double y);
+double of_binary(const Grid& grid, Binary op, Ball a, Ball b, double y);
+
+// Whether a comparison could go either way.
+inline bool overlap(Ball a, Ball b) {
+  const double reach = a.radius + b.radius;
+  return reach == unbounded || (reach > 0 && std::abs(a.value - b.value) <= reach);
+}
+
+}  // namespace opdiff::radius

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "verdict/experiment.h"
+
+namespace opdiff {
+
+struct Blame {
+  Culprit culprit;
+  NodeId node = no_node;  // none if an input is at fault
+  NodeId magnifier = no_node;
+  Ints position;  // of the machine; empty for an input
+};
+
+// Names the machine's next step, and leaves its cause to be found.
+Blame blame_at(const Experiment& experiment, const Machine& machine, const Step& step);
+
+}  // namespace opdiff

@@ -1,0 +1,63 @@
+#include "verdict/kernel_watch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+#include "verdict/bound.h"
+
+namespace opdiff {
+namespace {
+
+// Empty if they are the same. NaNs may differ in payload.
+std::string difference(const Tensors& first, const Tensors& again) {
+  for (size_t index = 0; index < first.size(); ++index) {
+    if (!first[index]) continue;
+    const Array a = first[index].download();
+    const Array b = again[index].download();
+    if (a.shape != b.shape)
+      return fmt::format("the shape is {}, not {}", to_string(b.shape), to_string(a.shape));
+    if (a.bytes() == 0 || std::memcmp(a.data.get(), b.data.get(), a.bytes()) == 0) continue;
+    int64_t differing = 0;
+    double largest = 0;
+    const int64_t size = a.size();
+    for (int64_t at = 0; at < size; ++at) {
+      const auto x = a.at<double>(at);
+      const auto y = b.at<double>(at);
+      if (x == y || (std::isnan(x) && std::isnan(y))) continue;
+      ++differing;
+      largest = std::max(largest, std::isnan(x - y) ? infinite_drift : std::abs(x - y));
+    }
+    if (differing == 0) continue;
+    return fmt::format("{} of {} changed, by up to {}", differing, counted(size, "result"),
+                       number(largest));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string watch_kernel(const Experiment& experiment, const Machine& machine, Step& step,
+                         KernelRecord& record) {
+  const auto violation_of = [&](const Step& run) {
+    if (experiment.bounds == nullptr) return std::string();
+    const BoundCheck check = check_bound(experiment, machine, run);
+    record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
+    record.bound_too_wide |= check.too_wide;
+    if (record.suspicion.empty()) record.suspicion = check.suspicion;
+    return check.violation;
+  };
+  std::string violation = violation_of(step);
+  for (int64_t run = 2; run <= experiment.repeats; ++run) {
+    Step again = machine.evaluate(experiment.target);
+    const std::string changed = difference(step.outputs, again.outputs);
+    if (changed.empty()) continue;
+    if (record.variation.empty()) record.variation = fmt::format("in run {}, {}", run, changed);
+    if (!violation.empty()) break;
+    violation = violation_of(again);
+    if (!violation.empty()) step = std::move(again);
+  }
+  return violation;
+}
+
+}  // namespace opdiff
