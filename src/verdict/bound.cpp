@@ -29,6 +29,7 @@ void measure(const Array& got, const Array& expected, const Array& radii, Fit& f
   const T* radius = elements(radii);
   double error = 0;
   double norm = 0;
+  double largest = 0;
   for (int64_t at = 0; at < fit.size; ++at) {
     const double ratio = error_over_bound(x[at], y[at], radius[at]);
     if (ratio > 1 && fit.outside++ == 0) fit.first = at;
@@ -38,11 +39,14 @@ void measure(const Array& got, const Array& expected, const Array& radii, Fit& f
     const auto right = static_cast<double>(y[at]);
     const double difference = static_cast<double>(x[at]) - right;
     if (!std::isfinite(difference)) continue;
-    if (radius[at] >= std::numeric_limits<T>::max()) ++fit.unbounded;
+    largest = std::max(largest, std::abs(right));
     error += difference * difference;
     norm += right * right;
   }
-  fit.relative_error = norm > 0 ? std::sqrt(error / norm) : 0;
+  if (norm == 0) return;
+  fit.relative_error = std::sqrt(error / norm);
+  fit.unbounded = std::count_if(radius, radius + fit.size,
+                                [&](T reach) { return static_cast<double>(reach) > largest; });
 }
 
 class Checker {

@@ -12,7 +12,7 @@ namespace opdiff {
 struct Fit {
   double ratio = 0;  // the worst error over its bound; above 1 is outside
   int64_t size = 0;
-  int64_t unbounded = 0;  // finite results for which the bound allows anything
+  int64_t unbounded = 0;  // results whose radius exceeds the largest result
   int64_t outside = 0;
   int64_t nan = 0;    // of those outside
   int64_t first = 0;  // the first of those outside
@@ -29,7 +29,7 @@ Fit fit_to_bound(BoundingBackend& bounds, const Tensor& expected, const Tensor& 
 
 struct BoundCheck {
   double ratio = 0;
-  bool too_wide = false;  // most of its results have no bound
+  bool too_wide = false;  // the bound would let most of its results be anything
   std::string violation;  // where and how it is outside; empty if it is inside
   std::string suspicion;  // inside, but it looks like TF32
 };
