@@ -1,4 +1,5 @@
 #include "test/support/command.h"
+#include "test/support/targets.h"
 
 namespace opdiff::test {
 namespace {
@@ -42,6 +43,13 @@ TEST_CASE("the command that a report suggests agrees") {
 TEST_CASE("today's JSON has all that a report of schema 1 had") {
   const Json old = Json::parse(read_file(project_file("test/data/report-schema-1.json")));
   check_keeps_keys(old, Json::parse(call(demo({"--json", "-"})).out), "");
+}
+
+TEST_CASE("today's JSON has all that a checkup of schema 1 had") {
+  const StandIn stand_in;
+  const Variable memory("OPDIFF_STANDIN_MEGABYTES", "8");
+  const Json old = Json::parse(read_file(project_file("test/data/doctor-schema-1.json")));
+  check_keeps_keys(old, Json::parse(call({"doctor", "--max-memory", "8M", "--json", "-"}).out), "");
 }
 
 TEST_CASE("help has examples, and bad usage is exit 2") {
