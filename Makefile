@@ -1,10 +1,11 @@
 BUILD ?= build
+COMPILE = cmake --build $(BUILD) --parallel $(shell nproc)
 
 .PHONY: build setup demo test bundle lint clean
 
 build: setup
-	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
-	cmake --build $(BUILD) --target opdiff
+	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
+	$(COMPILE) --target opdiff
 
 setup:
 	@.ci/install-packages
@@ -15,12 +16,12 @@ demo: build
 	  --precision fp16; test $$? -eq 1
 
 test: build
-	cmake --build $(BUILD)
+	$(COMPILE)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 bundle: build
 	.ci/install-packages xz-utils
-	cmake --build $(BUILD)
+	$(COMPILE)
 	gpu/bundle/make-bundle $(BUILD)
 
 lint: build

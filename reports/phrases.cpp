@@ -26,7 +26,7 @@ std::string failure_of(const OutputReport& output) {
   }
   if (target.nan > reference.nan) return share(target.nan, "NaN");
   if (target.inf > reference.inf) return share(target.inf, "infinite");
-  if (reference.nan > 0) return share(reference.nan, "NaN on the reference too");
+  if (output.is_invalid()) return share(reference.nan, "NaN on the reference too");
   if (std::isinf(tensor.drift)) return tensor.name + ", whose shape or infinities differ";
   return fmt::format("{}, which is finite and wrong: drift {}, tolerance {}", tensor.name,
                      number(tensor.drift), number(output.tolerance));

@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(Bench, "radii follow the documented rules") {
 
 TEST_CASE_FIXTURE(Bench, "an error of a thousandth in one element of a fused op is outside") {
   const Tensor x = exact(noise({4, 64}, -3, 3));
-  const Tensor masked = select(x > 2, scalar_like(x, -INFINITY), x);
+  const Tensor masked = select(x > 2, scalar_like(x, -radius::unbounded), x);
   for (const Tensor& y :
        {softmax(masked, 1), gelu(x + 4), standardise(x + 1, Ints{1}, 1e-5).values + 3}) {
     Values got = y.download().values<double>();

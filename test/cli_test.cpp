@@ -81,7 +81,7 @@ TEST_CASE("a failed run harms no file, and a report never replaces the model") {
 
 TEST_CASE("a name with control characters stays text") {
   const std::string name = "a\x1b[2J\xff; b";
-  Model model =
+  const Model model =
       Model().input("x", {}).op(name, "Mul", {"x", "x"}).op("y", "Sqrt", {name}).output("y");
   const Outcome outcome = run(model, {{"x", scalar(300)}}, fp16());
   CHECK(outcome.out.find('\x1b') == std::string::npos);

@@ -56,7 +56,8 @@ TEST_CASE("a flipped predicate blames the rounding, not the branch that was take
 }
 
 TEST_CASE("a Loop carries and stacks its values, even for no iterations") {
-  Model step = body("v").op("twice", "Add", {"v", "v"}).output("v_go").output("twice").output("v");
+  const Model step =
+      body("v").op("twice", "Add", {"v", "v"}).output("v_go").output("twice").output("v");
   Model model;
   model.input("n", {}, i64).constant("one", scalar(1));
   model.op("y", "Loop", {"n", "", "one"}, {{"body", step.as_attribute()}}, {"all"})
@@ -76,7 +77,7 @@ TEST_CASE("a Loop carries and stacks its values, even for no iterations") {
 }
 
 TEST_CASE("a culprit in nested loops has an iteration for each") {
-  Model inner = body("w").op("twice", "Add", {"w", "w"}).output("w_go").output("twice");
+  const Model inner = body("w").op("twice", "Add", {"w", "w"}).output("w_go").output("twice");
   Model outer = body("v").op("inner", "Loop", {"six", "", "v"}, {{"body", inner.as_attribute()}});
   outer.output("v_go").output("inner");
   Model model;

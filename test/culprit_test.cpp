@@ -69,14 +69,14 @@ TEST_CASE("coarse subnormals are an underflow") {
 }
 
 TEST_CASE("a stray subnormal does not make a rounding fault an underflow") {
-  Model model = with_input().op("angle", "Neg", {"x"}).op("y", "Sin", {"angle"}).output("y");
+  const Model model = with_input().op("angle", "Neg", {"x"}).op("y", "Sin", {"angle"}).output("y");
   const Outcome outcome = run(model, x_is({1e-9, 4001, 5002}), fp16());
   CHECK(outcome.blame() == "rounding in angle");
   CHECK(outcome.report["culprit"]["magnifier"]["op"] == "y");
 }
 
 TEST_CASE("FP32's own range can be the cause") {
-  Model exponential = with_input().op("y", "Exp", {"x"}).output("y");
+  const Model exponential = with_input().op("y", "Exp", {"x"}).output("y");
   CHECK(run(exponential, x_is({1, 100})).findings() == Words{"harmful overflow in y"});
   CHECK(run(exponential, x_is({-200})).findings() == Words{"harmful underflow in y"});
 

@@ -48,7 +48,7 @@ TEST_CASE("a name that matches nothing is an error only while an input has no da
 }
 
 TEST_CASE("inputs take the declared type before either side sees them") {
-  Model model = Model().input("x", {"2"}, i32).op("y", "Abs", {"x"}).output("y");
+  const Model model = Model().input("x", {"2"}, i32).op("y", "Abs", {"x"}).output("y");
   const Outcome outcome = run(model, {{"x", floats({2}, {1, 2.5})}});
   CHECK(outcome.values("y") == Values{1, 2});
   expect(outcome, 0, "from float32 to int32 changed 1 value");

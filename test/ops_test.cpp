@@ -1,6 +1,7 @@
 // What the conformance data is too small or too old to cover. Expected values are worked by hand,
 // or by plain loops.
 
+#include <numbers>
 #include <numeric>
 
 #include "test/support/command.h"
@@ -75,7 +76,7 @@ TEST_CASE("ops newer than the conformance data follow their definitions") {
   check_close(result_of("Gelu", {scalar(1)}), {0.8413447460685429});
   check_close(result_of("Gelu", {scalar(1)}, {{"approximate", "tanh"}}), {0.8411919906082768});
   check_close(result_of("Swish", {scalar(1)}), {1 / (1 + std::exp(-1))});
-  check_close(result_of("Mish", {scalar(1)}), {std::tanh(std::log(1 + std::exp(1)))});
+  check_close(result_of("Mish", {scalar(1)}), {std::tanh(std::log1p(std::numbers::e))});
   check_close(result_of("CumProd", {x, integers({}, {1})}), {3, -12});
   check_close(result_of("Gemm", {floats({2}, {3, -4}), floats({2, 1}, {2, 1})}), {2});
   check_close(result_of("GroupNormalization",

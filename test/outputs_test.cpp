@@ -24,12 +24,12 @@ TEST_CASE("a value that is whole but for a constant's digits truncates as in FP3
   CHECK(buckets.values("y") == std::vector<double>{2, 3, 4});
   CHECK(buckets.exit == 0);
 
-  Model floor = Model().input("x", {}).op("y", "Floor", {"x"}).output("y");
+  const Model floor = Model().input("x", {}).op("y", "Floor", {"x"}).output("y");
   CHECK(run(floor, {{"x", scalar(2 - 0x1p-23)}}).values("y") == std::vector<double>{1});
 }
 
 TEST_CASE("--tolerance moves the verdict") {
-  Model model = Model().input("x", {}).op("y", "Abs", {"x"}).output("y");
+  const Model model = Model().input("x", {}).op("y", "Abs", {"x"}).output("y");
   const NamedArrays inputs{{"x", scalar(2049)}};  // off by 1 / 2049 = 0.000488
   CHECK(run(model, inputs, fp16({"--tolerance", "0.00049"})).exit == 0);
   CHECK(run(model, inputs, fp16({"--tolerance", "0.00048"})).exit == 1);
@@ -44,7 +44,7 @@ TEST_CASE("a near tie may flip, with the label that is looked up from it") {
 }
 
 TEST_CASE("a flip between distant values counts") {
-  Model model = Model().input("x", {"2"}).op("y", "ArgMax", {"x"}).output("y");
+  const Model model = Model().input("x", {"2"}).op("y", "ArgMax", {"x"}).output("y");
   CHECK(run(model, {{"x", floats({2}, {1e5, 2e5})}}, fp16()).blame() == "overflow in y");
 }
 
@@ -89,6 +89,11 @@ TEST_CASE("unsupported ops are all named, and the ops before them are judged") {
   CHECK(sound.report["not_judged"][1]["ops"] == Words{"after"});
   CHECK(run(model, {{"x", scalar(300)}}, fp16()).blame() == "overflow in square");
   CHECK(run(model, {{"x", scalar(3)}}, {"--outputs", "square"}).blame() == "agree");
+}
+
+TEST_CASE("NaN that only an unsupported op reads does not make the model invalid") {
+  Model model = Model().input("x", {}).op("log", "Log", {"x"}).op("y", "NanToNum", {"log"});
+  CHECK(run(model.output("y"), {{"x", scalar(-1)}}).blame() == "incomplete");
 }
 
 TEST_CASE("an op beyond --max-memory is named, and the rest runs") {

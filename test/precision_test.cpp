@@ -25,7 +25,7 @@ TEST_CASE("each precision rounds a product's operands to its own digits") {
 }
 
 TEST_CASE("TF32 stores FP32, and leaves other ops alone") {
-  Model model = product().op("z", "Neg", {"y"}).output("z");
+  const Model model = product().op("z", "Neg", {"y"}).output("z");
   const Outcome outcome =
       run(model, {{"a", floats({1, 2}, {1, 0x1p-20})}, {"b", filled({2, 1}, 1)}},
           {"--precision", "tf32"});
@@ -40,7 +40,7 @@ TEST_CASE("an op computes in FP32 and rounds once") {
 }
 
 TEST_CASE("an FP16 accumulator stalls where its steps outgrow the terms") {
-  Model sum = Model().input("x", {"4096"}).op("y", "ReduceSum", {"x"}).output("y");
+  const Model sum = Model().input("x", {"4096"}).op("y", "ReduceSum", {"x"}).output("y");
   const NamedArrays ones{{"x", filled({4096}, 1)}};
   CHECK(run(sum, ones, fp16()).target_max("y") == 4096);
   const Outcome stalled = run(sum, ones, fp16({"--accumulate", "fp16"}));
@@ -69,7 +69,7 @@ TEST_CASE("the file's Casts bind the target under --precision graph alone") {
 }
 
 TEST_CASE("a graph of doubles runs in FP64") {
-  Model model = Model().input("x", {}, f64).op("y", "Mul", {"x", "x"}).output("y");
+  const Model model = Model().input("x", {}, f64).op("y", "Mul", {"x", "x"}).output("y");
   const NamedArrays inputs{{"x", make_array<double>({}, {0x1p100})}};
   CHECK(run(model, inputs).target_max("y") == 0x1p200);
   CHECK(run(model, inputs, {"--precision", "fp32"}).blame() == "overflow in y");

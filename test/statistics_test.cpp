@@ -5,6 +5,8 @@
 namespace opdiff {
 namespace {
 
+constexpr double inf = INFINITY;
+
 template <class T = double>
 Comparison compared(const std::vector<T>& reference, const std::vector<T>& target,
                     Masks masks = Masks::count) {
@@ -14,7 +16,7 @@ Comparison compared(const std::vector<T>& reference, const std::vector<T>& targe
 }
 
 TEST_CASE("statistics count the special values and average the finite ones") {
-  const Statistics x = compared({0, -2, 8, NAN, INFINITY, -INFINITY}, {1}).reference;
+  const Statistics x = compared({0, -2, 8, NAN, inf, -inf}, {1}).reference;
   CHECK(std::vector{x.min, x.max, x.mean} == std::vector<double>{-2, 8, 2});
   CHECK(Ints{x.nan, x.inf, x.zero} == Ints{1, 2, 1});
 }
@@ -27,8 +29,8 @@ TEST_CASE("drift is relative at any scale") {
 
 TEST_CASE("drift follows the contract at its edges") {
   CHECK(compared({0, 0}, {3, 4}).drift == 5);
-  CHECK(compared({NAN, -INFINITY, 2}, {NAN, -INFINITY, 3}).drift == 0.5);
-  CHECK(std::isinf(compared({INFINITY}, {-INFINITY}).drift));
+  CHECK(compared({NAN, -inf, 2}, {NAN, -inf, 3}).drift == 0.5);
+  CHECK(std::isinf(compared({inf}, {-inf}).drift));
   CHECK(std::isinf(compared({1}, {NAN}).drift));
   CHECK(std::isinf(compared({1}, {1, 1}).drift));
   CHECK(compared<int64_t>({1, 2, 3, INT64_MAX}, {1, 2, 3, INT64_MAX - 1}).drift == 0.25);
@@ -36,7 +38,7 @@ TEST_CASE("drift follows the contract at its edges") {
 }
 
 TEST_CASE("a mask's constant neither raises nor hides a drift") {
-  CHECK(compared({-1e9, 2}, {-INFINITY, 3}, Masks::exempt).drift == 0.5);
+  CHECK(compared({-1e9, 2}, {-inf, 3}, Masks::exempt).drift == 0.5);
   CHECK(compared({-1e9, 2}, {-65504, 3}, Masks::exempt).drift == 0.5);
   CHECK(compared({-1e9, 2}, {-1e4, 2}, Masks::exempt).drift > 0.9);
 }

@@ -8,7 +8,7 @@
 namespace opdiff::ops {
 namespace {
 
-const Tensor& checked_divisor(const Tensor& x) {
+Tensor checked_divisor(Tensor x) {
   if (!is_float(x.dtype()) && std::ranges::count(x.download().values<int64_t>(), 0) > 0) {
     throw OpError("it divides an integer by zero");
   }

@@ -74,7 +74,7 @@ template <class T>
 Ints top_of_lines(const Array& lines, int64_t count, bool largest) {
   const std::vector<T> values = lines.values<T>();
   const int64_t size = lines.shape.back();
-  const auto below = [](T a, T b) { return a < b || (a == a && b != b); };
+  const auto below = [](T a, T b) { return a < b || (scalar::is_nan(b) && !scalar::is_nan(a)); };
   Ints result;
   for (int64_t start = 0; start < std::ssize(values); start += size) {
     Ints order = iota(0, size);

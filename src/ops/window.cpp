@@ -15,13 +15,13 @@ constexpr int64_t tile_elements = int64_t{1} << 20;
 constexpr int64_t least_columns = 256;
 
 Ints per_axis(std::string_view name, const Ints& given, size_t count, int64_t least) {
-  if (given.empty()) return Ints(count, least);
+  Ints values = given.empty() ? Ints(count, least) : given;
   const auto sound = [&](int64_t value) { return value >= least && value <= INT_MAX; };
-  if (given.size() != count || !std::ranges::all_of(given, sound)) {
+  if (values.size() != count || !std::ranges::all_of(values, sound)) {
     throw OpError("its {} must be {} values of at least {}, but are {}", name, count, least,
                   to_string(given));
   }
-  return given;
+  return values;
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr double suspicious_error = 2e-5;
 // Integers are subtracted before they become doubles, which have fewer digits.
 template <class T>
 double error_over_bound(T got, T expected, T radius) {
-  if (got == expected || (got != got && expected != expected)) return 0;
+  if (got == expected || (scalar::is_nan(got) && scalar::is_nan(expected))) return 0;
   if (radius >= std::numeric_limits<T>::max()) return 0;
   const auto error = static_cast<double>(std::abs(static_cast<long double>(got) - expected));
   return std::isfinite(error) && radius > 0 ? error / static_cast<double>(radius) : infinite_drift;
@@ -33,7 +33,7 @@ void measure(const Array& got, const Array& expected, const Array& radii, Fit& f
   for (int64_t at = 0; at < fit.size; ++at) {
     const double ratio = error_over_bound(x[at], y[at], radius[at]);
     if (ratio > 1 && fit.outside++ == 0) fit.first = at;
-    if (ratio > 1 && x[at] != x[at]) ++fit.nan;
+    if (ratio > 1 && scalar::is_nan(x[at])) ++fit.nan;
     if (ratio > fit.ratio) fit.worst = at;
     fit.ratio = std::max(fit.ratio, ratio);
     const auto right = static_cast<double>(y[at]);

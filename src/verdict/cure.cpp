@@ -189,7 +189,12 @@ Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& 
     changed.tolerance =
         tolerance.value_or(default_tolerance(narrowest_format(*experiment.program, plan)));
     Machine machine(*experiment.program);
-    if (!changed.finish(machine, changed.target, "Trying a cure")) continue;
+    try {
+      if (!changed.finish(machine, changed.target, "Trying a cure")) continue;
+    } catch (const LimitError&) {
+      // The diagnosis stands without a cure.
+      continue;
+    }
     const std::vector<OutputReport> outputs = judge_outputs(changed, survey, machine);
     if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
       cure.flags = trial.flags;

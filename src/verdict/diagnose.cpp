@@ -49,9 +49,7 @@ Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
     if (!drifting || step < survey.wrong_step)
       drifting = explain_step(experiment, survey, replayer, step);
   }
-  const bool invalid = std::ranges::any_of(result.outputs, [](const OutputReport& output) {
-    return output.tensor.reference && output.tensor.reference->nan > 0;
-  });
+  const bool invalid = std::ranges::any_of(result.outputs, &OutputReport::is_invalid);
   if (drifting && !invalid) return *drifting;
   Blame origin = find_nan_origin(experiment, survey);
   if (!drifting || origin.position <= drifting->position) return origin;

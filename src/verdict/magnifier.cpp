@@ -41,30 +41,21 @@ class Tracker {
       const Tensor& b = perturbed.outputs[index];
       if (!a || !b || node.outputs[index] == no_value) continue;
       Trace& trace = errors_[node.outputs[index]] = {drift(a, b), incoming.emptied_by};
-      const bool floats = is_float(a.dtype());
-      const double factor = incoming.drift > 0 && floats ? trace.drift / incoming.drift : 0;
-      // A root, a logarithm or a quotient of an element that has cancelled, though the tensor as a
-      // whole had not.
-      const bool blows_up =
-          std::isinf(trace.drift) || (node.role == Role::scale && factor > marked_factor);
-      if (blows_up && floats && incoming.emptied_by != no_node && !(best_ && best_->subtracts)) {
-        best_ = {incoming.emptied_by, true, 0};
+      if (trace.drift == 0) continue;
+      if (!is_float(a.dtype())) {
+        if (best_) continue;
+        best_ = {id, false, 0};
         return false;
       }
-      if (std::isinf(trace.drift)) return false;
-      if (factor > (best_ ? best_->factor : marked_factor)) best_ = {id, subtracts(node), factor};
-      if (!floats && trace.drift > 0 && !best_) flipped_ = flipped_.value_or(id);
-      if (floats && trace.drift > 0 && subtracts(node)) {
+      if (!weigh(id, incoming, trace.drift)) return false;
+      if (subtracts(node)) {
         trace.emptied_by = loses_elements(a, b) ? first_or(incoming.emptied_by, id) : no_node;
       }
-      if (flipped_) return false;
     }
     return true;
   }
 
-  std::optional<Magnifier> result() const {
-    return flipped_ ? Magnifier{*flipped_, false, 0} : best_;
-  }
+  std::optional<Magnifier> result() const { return best_; }
 
  private:
   struct Trace {
@@ -73,6 +64,22 @@ class Tracker {
   };
 
   static NodeId first_or(NodeId earlier, NodeId id) { return earlier == no_node ? id : earlier; }
+
+  // For a float result. False once the error is past measuring.
+  bool weigh(NodeId id, const Trace& incoming, double drift) {
+    const Node& node = experiment_->node(id);
+    const double factor = incoming.drift > 0 ? drift / incoming.drift : 0;
+    // A root, a logarithm or a quotient of an element that has cancelled, though the tensor as a
+    // whole had not.
+    const bool blows_up = std::isinf(drift) || (node.role == Role::scale && factor > marked_factor);
+    if (blows_up && incoming.emptied_by != no_node && (!best_ || !best_->subtracts)) {
+      best_ = {incoming.emptied_by, true, 0};
+      return false;
+    }
+    if (std::isinf(drift)) return false;
+    if (factor > (best_ ? best_->factor : marked_factor)) best_ = {id, subtracts(node), factor};
+    return true;
+  }
 
   double drift(const Tensor& a, const Tensor& b) const {
     Backend& backend = *experiment_->reference.backend;
@@ -101,7 +108,6 @@ class Tracker {
   const Experiment* experiment_;
   std::vector<Trace> errors_;
   std::optional<Magnifier> best_;
-  std::optional<NodeId> flipped_;
 };
 
 }  // namespace

@@ -49,7 +49,6 @@ class Tracer {
     for (const ValueId id : program_.outputs()) {
       outputs.push_back(machine.value(id, *experiment_->reference.backend));
     }
-    for (const auto& [id, tensor] : machine.stranded()) outputs.push_back(tensor);
     std::optional<size_t> earliest;
     for (const Tensor& output : outputs) {
       for (const double x : output ? output.download().values<double>() : std::vector<double>()) {

@@ -74,6 +74,25 @@ double severity(const Clipping& clipping) {
          static_cast<double>(clipping.loss.underflowed()) / size;
 }
 
+struct Losses {
+  Extreme overflowed;
+  Extreme flushed;
+  bool survivors = false;
+};
+
+Losses losses_of(const Array& wanted, const Array& got, double smallest_normal) {
+  Losses losses;
+  const int64_t size = got.size();
+  for (int64_t at = 0; at < size; ++at) {
+    const auto right = wanted.at<double>(at);
+    const auto x = got.at<double>(at);
+    if (std::isfinite(right) && !std::isfinite(x)) losses.overflowed.add(right, at);
+    if (right != 0 && x == 0 && std::abs(right) < smallest_normal) losses.flushed.add(right, at);
+    losses.survivors |= x != 0;
+  }
+  return losses;
+}
+
 }  // namespace
 
 RangeEvidence evidence_of_rounding(const Experiment& experiment, NodeId id, const Step& step,
@@ -113,17 +132,7 @@ void add_inner_evidence(const Experiment& experiment, NodeId id, const Step& ste
       continue;
     const Array wanted = exact[index].download();
     const Array got = output.download();
-    Extreme overflowed;
-    Extreme flushed;
-    bool survivors = false;
-    const int64_t size = got.size();
-    for (int64_t at = 0; at < size; ++at) {
-      const auto right = wanted.at<double>(at);
-      const auto x = got.at<double>(at);
-      if (std::isfinite(right) && !std::isfinite(x)) overflowed.add(right, at);
-      if (right != 0 && x == 0 && std::abs(right) < normal) flushed.add(right, at);
-      survivors |= x != 0;
-    }
+    const auto [overflowed, flushed, survivors] = losses_of(wanted, got, normal);
     if (overflowed.count > 0 && evidence.overflow.empty()) {
       const bool fits = std::abs(overflowed.value) <= traits(format).largest();
       evidence.overflow =

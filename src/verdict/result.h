@@ -112,9 +112,9 @@ struct OutputReport {
   bool stand_in = false;  // the last tensor before ops that could not run
   std::string exemption;  // what its drift leaves out
 
-  bool is_sound() const {
-    return tensor.drift <= tolerance && (!tensor.reference || tensor.reference->nan == 0);
-  }
+  // NaN in a stand-in may yet be dropped by an op that could not run.
+  bool is_invalid() const { return !stand_in && tensor.reference && tensor.reference->nan > 0; }
+  bool is_sound() const { return tensor.drift <= tolerance && !is_invalid(); }
 };
 
 struct NotJudged {
