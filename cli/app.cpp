@@ -114,7 +114,9 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
   DoctorOptions doctor_options;
   CLI::App& doctor = *app.add_subcommand(
       "doctor", "Describe the machine, and test its GPU and BLAS on shapes known to break them");
-  doctor.footer("Exit codes: 0 sound, 1 wrong results, 2 bad usage, 3 a GPU is there but fails.");
+  doctor.footer(
+      "Exit codes: 0 sound, 1 wrong results, 2 bad usage, 3 the GPU fails, or the one asked for is "
+      "missing.");
   Group{&doctor, "Reports"}.add("--json", doctor_options.json, "FILE",
                                 "Write the report; - is standard output");
   add_hardware_options(doctor, doctor_options.hardware);

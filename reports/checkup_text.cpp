@@ -23,7 +23,10 @@ void write_headline(Page& page, const Checkup& checkup) {
               fmt::format("{} of {} gave wrong results {}", count(CheckOutcome::wrong), all, where),
               Tone::bad);
   } else if (checkup.worst() == CheckOutcome::failed_to_run) {
-    page.line("INCOMPLETE  ", "a GPU is there, but it fails", Tone::warning);
+    page.line("INCOMPLETE  ",
+              checkup.gpu ? "some checks could not run on the GPU"
+                          : "no GPU was tested: " + checkup.why_no_gpu,
+              Tone::warning);
   } else {
     page.line("SOUND  ", fmt::format("{} of {} passed {}", count(CheckOutcome::passed), all, where),
               Tone::good);

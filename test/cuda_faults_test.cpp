@@ -150,6 +150,8 @@ TEST_CASE("doctor finds each fault") {
 
 TEST_CASE("without a GPU, doctor tests the CPU at full size and says so") {
   const StandIn stand_in("no-driver");
+  expect(call({"doctor", "--device", "0", "--max-memory", "1M"}), 3,
+         "INCOMPLETE no GPU was tested: no NVIDIA driver");
   const Outcome outcome = call({"doctor"});
   expect(outcome, 0, "No GPU was tested");
   expect(outcome, 0, "passed CPU 1,474,560 products of 16x8 by 8x1 fp32");
