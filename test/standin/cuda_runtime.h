@@ -3,7 +3,7 @@
 // A stand-in for the part of the CUDA runtime that the module uses, so that a host compiler can
 // build the module's own sources. It proves the plumbing, not the hardware; users never get it.
 // The names are CUDA's.
-// NOLINTBEGIN(bugprone-reserved-identifier,modernize-avoid-c-arrays,modernize-macro-to-enum,performance-enum-size)
+// NOLINTBEGIN(performance-enum-size)
 
 #include <cstddef>
 #include <functional>
@@ -69,4 +69,4 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   return standin::launch(*config, [&] { kernel(arguments...); });
 }
 
-// NOLINTEND(bugprone-reserved-identifier,modernize-avoid-c-arrays,modernize-macro-to-enum,performance-enum-size)
+// NOLINTEND(performance-enum-size)
