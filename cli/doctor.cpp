@@ -21,7 +21,7 @@ Checkup examine(const DoctorOptions& options, const Console& console) {
     checkup.gpu_is_broken = true;
   }
   ProgressBar bar(console.error);
-  const CheckProgress progress = std::bind_front(&ProgressBar::show, &bar);
+  const Progress progress = std::bind_front(&ProgressBar::show, &bar);
   if (hardware.gpu) {
     checkup.gpu = hardware.gpu->info();
     check_gpu(*hardware.gpu, checkup, progress);

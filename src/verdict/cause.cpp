@@ -53,13 +53,11 @@ class Inquiry {
   void explain_by_rounding() {
     Culprit& culprit = blame_->culprit;
     const Precision precision = experiment_->target.precision(blame_->node);
-    culprit.summary = fmt::format("rounding to {}{} moves its result by {}",
-                                  uppercase(name_of(precision.label.value_or(Format::fp32))),
-                                  precision.arithmetic.accumulator == Format::fp16 &&
-                                          experiment_->node(blame_->node).role != Role::general
-                                      ? ", in its sums too,"
-                                      : "",
-                                  number(local_drift(*step_)));
+    culprit.summary =
+        fmt::format("rounding to {}{} moves its result by {}",
+                    uppercase(name_of(precision.label.value_or(Format::fp32))),
+                    precision.arithmetic.accumulator == Format::fp16 ? ", in its sums too," : "",
+                    number(local_drift(*step_)));
     const std::optional<Magnifier> magnifier = find_magnifier(*experiment_, *before_, *step_);
     if (magnifier) {
       blame_->magnifier = magnifier->node;
@@ -147,8 +145,7 @@ std::optional<TensorReport> tensor_at(const Experiment& experiment, const Survey
   const ValueIds& outputs = experiment.node(before.next()).outputs;
   const auto drift = [&](ValueId id) { return id == no_value ? -1 : survey.tensors[id].drift; };
   const auto worst = std::ranges::max_element(outputs, {}, drift);
-  TensorReport report = survey.tensors[*worst];
-  report.name = experiment.graph().values[*worst].name;
+  const TensorReport& report = survey.tensors[*worst];
   if (before.iterations().empty()) return report;
 
   Machine reference(*experiment.program);

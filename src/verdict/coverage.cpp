@@ -22,9 +22,8 @@ OpReport report_op(const Experiment& experiment, const Survey& survey, NodeId id
   op.variation = survey.kernels[id].variation;
   for (const ValueId output : experiment.node(id).outputs) {
     if (output == no_value) continue;
-    TensorReport tensor = survey.tensors[output];
-    tensor.name = experiment.graph().values[output].name;
-    if (tensor.reference || tensor.target) op.outputs.push_back(std::move(tensor));
+    const TensorReport& tensor = survey.tensors[output];
+    if (tensor.reference || tensor.target) op.outputs.push_back(tensor);
   }
   return op;
 }

@@ -148,7 +148,7 @@ ProductCheck run_check(ProductCheck check, Test faults) {
   return check;
 }
 
-void check_shapes(Backend& backend, bool gpu, Checkup& checkup, const CheckProgress& progress) {
+void check_shapes(Backend& backend, bool gpu, Checkup& checkup, const Progress& progress) {
   const std::vector<ProductShape> shapes = product_shapes();
   const std::vector<Arithmetic> on_cpu{{Format::fp32}, {Format::fp64}};
   for (const ProductShape& shape : shapes) {
@@ -182,11 +182,11 @@ bool cuts_to_tf32(Backend& backend, Format asked) {
 
 }  // namespace
 
-void check_cpu(Backend& backend, Checkup& checkup, const CheckProgress& progress) {
+void check_cpu(Backend& backend, Checkup& checkup, const Progress& progress) {
   check_shapes(backend, false, checkup, progress);
 }
 
-void check_gpu(Backend& backend, Checkup& checkup, const CheckProgress& progress) {
+void check_gpu(Backend& backend, Checkup& checkup, const Progress& progress) {
   check_shapes(backend, true, checkup, progress);
   checkup.checks.push_back(run_check({"gpu", "all the digits of 1 + 2^-20", "fp32"}, [&] {
     const bool unasked = cuts_to_tf32(backend, Format::fp32);

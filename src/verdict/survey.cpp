@@ -133,6 +133,7 @@ class Surveyor {
     const Array target = (theirs ? theirs : ours).download();
     const Comparison& now = latest_[id] = compare(*experiment_->threads, reference, target);
     TensorReport& report = survey_.tensors[id];
+    report.name = experiment_->graph().values[id].name;
     if (ours || !report.reference) report.shape = reference.shape;
     if (ours) accumulate(report.reference, now.reference);
     if (theirs) accumulate(report.target, now.target);
