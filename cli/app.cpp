@@ -4,7 +4,9 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/diff.h"
 #include "cli/doctor.h"
+#include "cli/inspect.h"
 #include "cli/run.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -18,6 +20,8 @@ constexpr const char* run_footer = R"(Examples:
       Would this FP32 model survive FP16?
   opdiff run half.onnx --inputs input_ids=ids.npy --inputs attention_mask=mask.npy
       Judge a converted model in the types that it declares.
+  opdiff run graph.pb --checkpoint model.ckpt --inputs batch.npz --policy tf-amp
+      Would this training step survive automatic mixed precision?
   opdiff run model.onnx --precision bf16 --dim batch=2 --dim sequence=512
       Use generated inputs.
   opdiff run model.onnx --inputs inputs.npz --precision fp16 --keep-fp32 '*norm*' --json -
@@ -55,26 +59,52 @@ void add_hardware_options(CLI::App& command, HardwareOptions& options) {
             "For tensors on the CPU, as in 8G or 512M (default: the machine's)");
 }
 
-void add_run_options(CLI::App& run, RunOptions& options) {
-  run.add_option("MODEL", options.model, "An ONNX file")->required()->option_text(" ");
-
-  Group group{&run, "Data (all but --seed may be repeated)"};
+// Gives the group, for a command's further flags.
+Group add_graph_options(CLI::App& command, GraphOptions& options) {
+  command
+      .add_option("MODEL", options.model, "ONNX, or a TensorFlow GraphDef, MetaGraph or SavedModel")
+      ->required()
+      ->option_text(" ");
+  const Group group{&command, "Data"};
+  group.add("--checkpoint", options.checkpoint, "PREFIX",
+            "The values of a TensorFlow graph's variables");
   group.add("--inputs", options.inputs, "[NAME=]FILE",
-            "A .npz of named tensors, or a .npy. NAME may be an inner tensor");
+            "A set of named tensors, or one; NAME may be an inner tensor. Repeatable");
   group.add("--outputs", options.outputs, "NAME",
-            "Judge this tensor instead of the graph's outputs");
+            "Use this tensor instead of the graph's outputs. Repeatable");
+  return group;
+}
+
+Group add_plan_options(CLI::App& command, PlanOptions& options) {
+  const Group group{&command, "Target"};
+  group.one_of("--precision", options.precision, "Default graph: the types that the file declares",
+               {"graph", "fp32", "tf32", "fp16", "bf16"});
+  group.one_of("--policy", options.policy,
+               "Which ops get that precision (default all; the others imply fp16)",
+               {"all", "tf-amp", "torch-amp"});
+  group.add("--keep-fp32", options.keep_fp32, "GLOB|type:OP",
+            "Keep ops in FP32, by name, module or type. Repeatable");
+  return group;
+}
+
+void add_json_option(CLI::App& command, std::string& path) {
+  Group{&command, "Reports"}.add("--json", path, "FILE",
+                                 "Write the full report; - is standard output");
+}
+
+void add_run_options(CLI::App& run, RunOptions& options) {
+  Group group = add_graph_options(run, options.graph);
   group.add("--shape", options.shapes, "NAME=1x3x224x224", "The shape of a generated input");
   group.add("--dim", options.dimensions, "SYMBOL=N", "The size of a symbolic dimension");
   group.add("--range", options.ranges, "NAME=LO:HI", "The values of a generated input");
-  group.add("--seed", options.seed, "N", "For generated inputs (default 0)");
+  group.add("--seed", options.seed, "N", "For generated inputs and random ops (default 0)");
+  group.add("--loss-scale", options.loss_scale, "N", "Multiply the seed of the backward pass by N")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  group.add("--gradient-seed", options.gradient_seeds, "NAME",
+            "The tensor that starts the backward pass (default: TensorFlow's own)");
 
-  group.heading = "Target";
-  group.one_of("--precision", options.precision, "Default graph: the types that the file declares",
-               {"graph", "fp32", "tf32", "fp16", "bf16"});
-  group.one_of("--policy", options.policy, "Which ops get that precision", {"all"});
-  group.add("--keep-fp32", options.keep_fp32, "GLOB|type:OP",
-            "Keep ops in FP32, by name, module or type; may be repeated");
-  group.one_of("--accumulate", options.accumulate,
+  group = add_plan_options(run, options.plan);
+  group.one_of("--accumulate", options.plan.accumulate,
                "The accumulator of FP16 products and sums (default fp32)", {"fp32", "fp16"});
   group.one_of("--target", options.target,
                "Default auto: CUDA where there is a GPU, else its emulation",
@@ -88,10 +118,33 @@ void add_run_options(CLI::App& run, RunOptions& options) {
             "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1)");
 
   group.heading = "Reports";
-  group.add("--json", options.json, "FILE", "Write the full report; - is standard output");
+  add_json_option(run, options.json);
   group.add("--save-outputs", options.save_outputs, "FILE.npz", "Write the reference's outputs");
 
   add_hardware_options(run, options.hardware);
+}
+
+CLI::App& add_inspect_command(CLI::App& app, InspectOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "inspect",
+      "Without running: inputs, outputs, unsupported or malformed nodes, what a policy converts");
+  command.footer("Example:\n  opdiff inspect graph.pb --policy tf-amp --why 'style1/*'");
+  add_graph_options(command, options.graph);
+  add_plan_options(command, options.plan)
+      .add("--why", options.why, "GLOB|type:OP",
+           "Tell why these ops are or are not converted. Repeatable");
+  add_json_option(command, options.json);
+  return command;
+}
+
+CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("diff", "Compare two graphs by structure, whatever their names");
+  command.footer("Exit codes: 0 the same, 1 different, 2 bad usage or input.");
+  command.add_option("A", options.first, "The older one")->required()->option_text(" ");
+  command.add_option("B", options.second, "The newer one")->required()->option_text(" ");
+  add_json_option(command, options.json);
+  return command;
 }
 
 int fail(const Console& console, std::string_view message, ExitCode code) {
@@ -111,14 +164,17 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
       "run", "Run every op on an FP64 reference and on the target; name the first that diverges");
   run.footer(run_footer);
   add_run_options(run, options);
+  InspectOptions inspect_options;
+  const CLI::App& inspect = add_inspect_command(app, inspect_options);
+  DiffOptions diff_options;
+  const CLI::App& diff = add_diff_command(app, diff_options);
   DoctorOptions doctor_options;
   CLI::App& doctor = *app.add_subcommand(
       "doctor", "Describe the machine, and test its GPU and BLAS on shapes known to break them");
   doctor.footer(
       "Exit codes: 0 sound, 1 wrong results, 2 bad usage, 3 the GPU fails, or the one asked for is "
       "missing.");
-  Group{&doctor, "Reports"}.add("--json", doctor_options.json, "FILE",
-                                "Write the report; - is standard output");
+  add_json_option(doctor, doctor_options.json);
   add_hardware_options(doctor, doctor_options.hardware);
   app.require_subcommand(0, 1);
   try {
@@ -131,6 +187,8 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
                      begun.empty() ? "" : begun[0]->get_name() + ' ');
   }
   if (run.parsed()) return run_command(options, console);
+  if (inspect.parsed()) return inspect_command(inspect_options, console);
+  if (diff.parsed()) return diff_command(diff_options, console);
   if (doctor.parsed()) return doctor_command(doctor_options, console);
   *console.error.text << app.help();
   return bad_input;

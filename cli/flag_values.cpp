@@ -67,6 +67,16 @@ double parse_tolerance(std::string_view text) {
   return *tolerance;
 }
 
+double parse_loss_scale(std::string_view text) {
+  const bool is_power = text.starts_with("2^");
+  std::optional<double> scale = parse_number<double>(text.substr(is_power ? 2 : 0));
+  if (scale && is_power) scale = std::exp2(*scale);
+  if (!scale || !std::isnormal(static_cast<float>(*scale)) || *scale < 0) {
+    refuse("--loss-scale", "a positive number such as 32768 or 2^15", text);
+  }
+  return *scale;
+}
+
 int64_t parse_memory(std::string_view text) {
   const std::string lower = lowercase(text);
   const size_t cut = std::min(lower.find_first_of("bkmgt"), lower.size());

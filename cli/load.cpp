@@ -31,16 +31,52 @@ TensorFile read_input(const std::string& argument, int64_t most_bytes) {
   return file;
 }
 
-ValueIds outputs_of(const Graph& graph, const RunOptions& options) {
-  ValueIds wanted = options.outputs.empty() ? graph.main.outputs : ValueIds();
-  for (const std::string& name : options.outputs)
-    wanted.push_back(find_value(graph, name, "--outputs"));
-  if (wanted.empty()) throw InputError("{} has no outputs; name one with --outputs", options.model);
-  ValueIds outputs;
-  for (const ValueId id : wanted) {
-    if (std::ranges::count(outputs, id) == 0) outputs.push_back(id);
-  }
+std::vector<std::pair<std::string, ValueId>> outputs_of(const Graph& graph,
+                                                        const GraphOptions& options) {
+  std::vector<std::pair<std::string, ValueId>> outputs;
+  const auto add = [&](const std::string& name, ValueId id) {
+    if (std::ranges::count(outputs, std::pair(name, id)) == 0) outputs.emplace_back(name, id);
+  };
+  for (const std::string& name : options.outputs) add(name, find_value(graph, name, "--outputs"));
+  for (const ValueId id : options.outputs.empty() ? graph.main.outputs : ValueIds())
+    add(graph.values[id].name, id);
   return outputs;
+}
+
+// TensorFlow would refuse any of them, but one that lacks only a type can run here.
+void check_nodes(const std::string& model, Loaded& loaded) {
+  std::vector<std::string> flawed;
+  for (const NodeId id : loaded.program.nodes()) {
+    const Node& node = loaded.program.graph().nodes[id];
+    if (node.is_broken()) {
+      throw InputError(
+          "cannot read {}: node \"{}\" ({}): {}. `opdiff inspect` lists all such nodes", model,
+          node.name, node.type, node.flaw);
+    }
+    if (!node.flaw.empty())
+      flawed.push_back(fmt::format("{} ({}): {}", node.name, node.type, node.flaw));
+  }
+  if (flawed.empty()) return;
+  loaded.notes.push_back(
+      fmt::format("Malformed, and run with the types of their inputs: {}.", listed(flawed, 3)));
+}
+
+void set_up_gradients(const RunOptions& options, Program& program) {
+  ValueIds seeds;
+  for (const std::string& name : options.gradient_seeds) {
+    seeds.push_back(find_value(program.graph(), name, "--gradient-seed"));
+    if (!program.graph().holds_floats(seeds.back()))
+      throw InputError("--gradient-seed: \"{}\" holds no floats", name);
+  }
+  if (!seeds.empty()) program.seed_gradients(seeds);
+  if (!options.loss_scale.empty()) program.scale_loss(parse_loss_scale(options.loss_scale));
+  if (program.has_gradients()) return;
+  if (!seeds.empty()) throw InputError("--gradient-seed: no output depends on it");
+  if (!options.loss_scale.empty()) {
+    throw InputError(
+        "--loss-scale: no output is a gradient. If one is, name the start of the backward pass "
+        "with --gradient-seed");
+  }
 }
 
 Generation generation_of(const Graph& graph, const RunOptions& options, int64_t most_bytes) {
@@ -63,25 +99,51 @@ Generation generation_of(const Graph& graph, const RunOptions& options, int64_t 
 
 }  // namespace
 
-Loaded load_program(const Graph& graph, const RunOptions& options, int64_t most_bytes) {
-  const Generation generation = generation_of(graph, options, most_bytes);
+std::vector<std::string> sources_of(const GraphOptions& options) {
+  std::vector<std::string> sources{options.model};
+  for (const std::string& input : options.inputs) {
+    sources.insert(sources.end(), {input, input.substr(input.find('=') + 1)});
+  }
+  return sources;
+}
+
+Loaded cut_program(const Graph& graph, const GraphOptions& options, int64_t most_bytes) {
   std::vector<TensorFile> files;
   for (const std::string& argument : options.inputs)
     files.push_back(read_input(argument, most_bytes));
-  BoundFeeds bound = bind_feeds(graph, files);
-  Program program(graph, outputs_of(graph, options), std::move(bound.feeds));
-  if (!bound.unmatched.empty()) {
-    const ValueIds open = program.open_inputs();
-    if (!open.empty()) {
-      throw InputError("input \"{}\" has no data, and no input is called {}. The model takes {}",
-                       graph.values[open.front()].name, listed(bound.unmatched),
-                       describe_inputs(graph));
-    }
-    bound.notes.push_back(
-        fmt::format("Ignored, as no input has the name: {}.", listed(bound.unmatched, 4)));
+  const auto names = outputs_of(graph, options);
+  ValueIds outputs;
+  for (const auto& [name, id] : names) {
+    if (std::ranges::count(outputs, id) == 0) outputs.push_back(id);
   }
-  Generated generated = generate_inputs(program, generation);
-  return {std::move(program), std::move(generated), std::move(bound.notes)};
+  BoundFeeds bound = bind_feeds(graph, outputs, files);
+  return {{graph, outputs, std::move(bound.feeds)},
+          names,
+          std::move(bound.unmatched),
+          std::move(bound.notes)};
+}
+
+Loaded load_program(const Graph& graph, const RunOptions& options, Backend& backend,
+                    int64_t most_bytes) {
+  Generation generation = generation_of(graph, options, most_bytes);
+  generation.backend = &backend;
+  Loaded loaded = cut_program(graph, options.graph, most_bytes);
+  Program& program = loaded.program;
+  if (program.outputs().empty())
+    throw InputError("{} has no outputs; name one with --outputs", options.graph.model);
+  check_nodes(options.graph.model, loaded);
+  set_up_gradients(options, program);
+  if (!loaded.unmatched.empty()) {
+    for (const ValueId open : program.open_inputs()) {
+      if (graph.values[open].is_variable) continue;
+      throw InputError("input \"{}\" has no data, and no input is called {}. The model takes {}",
+                       graph.values[open].name, listed(loaded.unmatched), describe_inputs(graph));
+    }
+    loaded.notes.push_back(
+        fmt::format("Ignored, as no input has the name: {}.", listed(loaded.unmatched, 4)));
+  }
+  loaded.generated = generate_inputs(program, generation);
+  return loaded;
 }
 
 std::string describe(const Generated& generated) {

@@ -7,12 +7,23 @@ namespace opdiff::cli {
 
 struct Loaded {
   Program program;
-  Generated generated;
+  // Each output under each name that it was asked for by.
+  std::vector<std::pair<std::string, ValueId>> output_names;
+  std::vector<std::string> unmatched;
   std::vector<std::string> notes;
+  Generated generated;
 };
 
-// Picks the outputs, reads the inputs and generates the missing ones.
-Loaded load_program(const Graph& graph, const RunOptions& options, int64_t most_bytes);
+// The files that these options name.
+std::vector<std::string> sources_of(const GraphOptions& options);
+
+// Picks the outputs and reads the inputs.
+Loaded cut_program(const Graph& graph, const GraphOptions& options, int64_t most_bytes);
+
+// The same, and then makes it fit to run: it refuses a malformed node, and generates what has no
+// data. `backend` runs the variables' initializers.
+Loaded load_program(const Graph& graph, const RunOptions& options, Backend& backend,
+                    int64_t most_bytes);
 
 // What to tell of the generated inputs; empty if there are none.
 std::string describe(const Generated& generated);

@@ -13,26 +13,51 @@ struct HardwareOptions {
   std::string max_memory;
 };
 
+// Which part of which model.
+struct GraphOptions {
+  std::string model;
+  std::string checkpoint;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+struct PlanOptions {
+  std::string precision;
+  std::string policy;
+  std::vector<std::string> keep_fp32;
+  std::string accumulate;
+};
+
 struct DoctorOptions {
   std::string json;
   HardwareOptions hardware;
 };
 
+struct InspectOptions {
+  GraphOptions graph;
+  PlanOptions plan;
+  std::vector<std::string> why;
+  std::string json;
+};
+
+struct DiffOptions {
+  std::string first;
+  std::string second;
+  std::string json;
+};
+
 struct RunOptions {
   std::vector<std::string> arguments;
-  std::string model;
+  GraphOptions graph;
 
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
   std::vector<std::string> shapes;
   std::vector<std::string> dimensions;
   std::vector<std::string> ranges;
   std::string seed = "0";
+  std::string loss_scale;
+  std::vector<std::string> gradient_seeds;
 
-  std::string precision = "graph";
-  std::string policy = "all";
-  std::vector<std::string> keep_fp32;
-  std::string accumulate = "fp32";
+  PlanOptions plan;
   std::string target = "auto";
   std::string gpu_model;
   std::string repeat = "1";

@@ -1,15 +1,29 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/console.h"
+#include "core/error.h"
 #include "io/output_file.h"
 #include "reports/checkup_text.h"
+#include "reports/difference_text.h"
+#include "reports/inspection_text.h"
 #include "reports/json.h"
 #include "reports/text.h"
 
 namespace opdiff::cli {
+
+inline void protect_sources(const std::string& report, const std::vector<std::string>& sources) {
+  for (const std::string& source : sources) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(report, source, ignored)) {
+      throw InputError("writing {} would destroy a file that this run reads", report);
+    }
+  }
+}
 
 // Where a command's text and JSON go. It refuses a file that cannot be written before the work.
 class ReportSink {

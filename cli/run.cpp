@@ -1,49 +1,28 @@
 #include "cli/run.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "cli/context.h"
 #include "cli/flag_values.h"
 #include "cli/hardware.h"
+#include "cli/model.h"
+#include "cli/policy.h"
 #include "cli/progress_bar.h"
 #include "cli/report_sink.h"
 #include "io/npz.h"
-#include "onnx/import.h"
 #include "verdict/diagnose.h"
 
 namespace opdiff::cli {
 namespace {
 
-std::optional<Format> format_named(std::string_view name) {
-  for (const Format format : {Format::bf16, Format::fp16, Format::tf32, Format::fp32}) {
-    if (name_of(format) == name) return format;
-  }
-  return std::nullopt;
-}
-
 Settings settings_of(const RunOptions& options) {
-  Settings settings{{format_named(options.precision),
-                     format_named(options.accumulate).value_or(Format::fp32), options.keep_fp32}};
+  Settings settings{policy_of(options.plan)};
   settings.repeats = parse_count("--repeat", options.repeat, 1);
   if (!options.tolerance.empty()) settings.tolerance = parse_tolerance(options.tolerance);
   if (!options.max_iterations.empty()) {
     settings.most_iterations = parse_count("--max-iterations", options.max_iterations, 1);
   }
   return settings;
-}
-
-void protect_sources(const std::string& report, const RunOptions& options) {
-  std::vector<std::string> sources{options.model};
-  for (const std::string& input : options.inputs) {
-    sources.insert(sources.end(), {input, input.substr(input.find('=') + 1)});
-  }
-  for (const std::string& source : sources) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(report, source, ignored)) {
-      throw InputError("writing {} would destroy a file that this run reads", report);
-    }
-  }
 }
 
 // Fills in `target` as it goes, so that a failure is reported against the right one.
@@ -58,7 +37,7 @@ Backends choose_backends(const RunOptions& options, Hardware& hardware, TargetRe
   const bool needs_cores = target.precision && *target.precision < Format::fp32;
   if (core != nullptr && needs_cores && !core->takes(*target.precision)) {
     throw InputError("--gpu-model {} has no tensor cores for --precision {}", core->name,
-                     options.precision);
+                     name_of(*target.precision));
   }
   if (!emulate) {
     target.kind = "cuda";
@@ -79,15 +58,12 @@ Backends choose_backends(const RunOptions& options, Hardware& hardware, TargetRe
   return {&hardware.reference, &hardware.emulated, &hardware.threads};
 }
 
-// The names asked for may differ from the graph's by ":0".
-NamedArrays named_as_asked(NamedArrays outputs, const RunOptions& options, const Graph& graph) {
-  for (NamedArray& output : outputs) {
-    for (const std::string& asked : options.outputs) {
-      const bool is_alias = asked == output.name + ":0" || asked + ":0" == output.name;
-      if (is_alias && !graph.find(asked)) output.name = asked;
-    }
+NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const Loaded& loaded) {
+  NamedArrays named;
+  for (const auto& [name, id] : loaded.output_names) {
+    if (outputs.contains(id)) named.push_back({name, outputs.at(id)});
   }
-  return outputs;
+  return named;
 }
 
 Result examine(const RunOptions& options, Settings settings, const Console& console,
@@ -95,22 +71,21 @@ Result examine(const RunOptions& options, Settings settings, const Console& cons
   Hardware hardware(options.hardware);
   std::optional<io::OutputFile> saved;
   if (!options.save_outputs.empty()) saved.emplace(options.save_outputs);
-  const Graph graph = onnx::import_model(options.model);
-  const Loaded loaded = load_program(graph, options, hardware.most_bytes);
+  const Model model = load_model(options.graph.model, options.graph.checkpoint);
+  const Loaded loaded = load_program(model.graph, options, hardware.reference, hardware.most_bytes);
   const Backends backends = choose_backends(options, hardware, target);
   ProgressBar bar(console.error);
   settings.progress = std::bind_front(&ProgressBar::show, &bar);
   try {
     Diagnosis diagnosis = diagnose(loaded.program, backends, settings);
-    if (saved)
-      saved->write(io::format_npz(named_as_asked(diagnosis.reference_outputs, options, graph)));
-    add_context(options, loaded, diagnosis.result);
+    if (saved) saved->write(io::format_npz(named_as_asked(diagnosis.reference_outputs, loaded)));
+    add_context(options, settings.policy, loaded, diagnosis.result);
     target.narrowest = diagnosis.result.target.narrowest;
     target.accumulator = diagnosis.result.target.accumulator;
     return std::move(diagnosis.result);
   } catch (const OpError& error) {
     const std::string generated = describe(loaded.generated);
-    throw InputError("{}: {}{}", options.model, error.what(),
+    throw InputError("{}: {}{}", options.graph.model, error.what(),
                      generated.empty() ? "" : ". " + generated);
   }
 }
@@ -120,6 +95,7 @@ Result examine_or_give_up(const RunOptions& options, const Console& console) {
   const Settings settings = settings_of(options);
   TargetReport target{.kind = options.target == "cuda" ? "cuda" : "emulated",
                       .precision = settings.policy.precision,
+                      .policy = std::string(name_of(settings.policy.scheme)),
                       .repeats = settings.repeats};
   Result result;
   try {
@@ -131,7 +107,7 @@ Result examine_or_give_up(const RunOptions& options, const Console& console) {
   } catch (const std::bad_alloc&) {
     result.obstacle = "the machine ran out of memory";
   }
-  result.model = options.model;
+  result.model = options.graph.model;
   result.target = target;
   return result;
 }
@@ -139,8 +115,8 @@ Result examine_or_give_up(const RunOptions& options, const Console& console) {
 }  // namespace
 
 ExitCode run_command(const RunOptions& options, const Console& console) {
-  protect_sources(options.json, options);
-  protect_sources(options.save_outputs, options);
+  for (const std::string& report : {options.json, options.save_outputs})
+    protect_sources(report, sources_of(options.graph));
   const ReportSink sink(console, options.json);
   const Result result = examine_or_give_up(options, console);
   sink.write(result);

@@ -57,6 +57,7 @@ double of_unary(const Grid& grid, Unary op, Ball x, double y) {
     case Unary::sigmoid:
     case Unary::tanh:
     case Unary::erf:
+    case Unary::erfc:
     case Unary::expm1:
       return grid.rounded({y, moved}, library_units) +
              (std::isfinite(y) ? absolute_units * grid.unit_roundoff() : 0);

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/text.h"
 #include "reports/phrases.h"
 
 namespace opdiff::reports {
@@ -57,6 +58,7 @@ Json encode(const Cure& cure);
 Json encode(const OutputReport& output);
 Json encode(const NotJudged& group);
 Json encode(const Unsupported& kind);
+Json encode(const LossScale& scale);
 
 template <class T>
 Json encode(const std::optional<T>& value) {
@@ -128,6 +130,7 @@ Json encode(const Cure& cure) {
 Json encode(const OutputReport& output) {
   Json json = encode(output.tensor);
   json["tolerance"] = real(output.tolerance);
+  if (output.is_gradient) json["gradient"] = true;
   json["stand_in"] = output.stand_in;
   json["exemption"] = text_or_null(output.exemption);
   return json;
@@ -137,6 +140,29 @@ Json encode(const NotJudged& group) { return {{"ops", group.ops}, {"reason", gro
 
 Json encode(const Unsupported& kind) {
   return {{"type", kind.type}, {"ops", kind.ops}, {"reasons", kind.reasons}};
+}
+
+Json encode(const LossScale& scale) {
+  Json json{{"min", Json()},
+            {"max", Json()},
+            {"applied", scale.applied},
+            {"in_graph", real(scale.own)},
+            {"vanishing", Json::array()}};
+  if (scale.window) json.update({{"min", scale.window->min}, {"max", scale.window->max}});
+  for (const VanishingGradient& gradient : scale.vanishing) {
+    json["vanishing"].push_back({{"name", gradient.name}, {"share", gradient.share}});
+  }
+  return json;
+}
+
+// An array of what `function` gives for each item, less the nulls.
+template <class Items, class Function>
+Json each(const Items& items, Function function) {
+  Json array = Json::array();
+  for (const auto& item : items) {
+    if (Json json = function(item); !json.is_null()) array.push_back(std::move(json));
+  }
+  return array;
 }
 
 }  // namespace
@@ -150,6 +176,7 @@ std::string json_report(const Result& result) {
       {"target",
        {{"kind", target.kind},
         {"precision", precision_flag(target)},
+        {"policy", target.policy},
         {"narrowest", name_of(target.narrowest)},
         {"accumulate", name_of(target.accumulator)},
         {"gpu", encode(target.device)},
@@ -158,6 +185,7 @@ std::string json_report(const Result& result) {
       {"obstacle", text_or_null(result.obstacle)},
       {"culprit", encode(result.culprit)},
       {"cure", encode(result.cure)},
+      {"loss_scale", encode(result.loss_scale)},
       {"findings", encode(result.findings)},
       {"outputs", encode(result.outputs)},
       {"notes", result.notes},
@@ -185,6 +213,69 @@ std::string json_report(const Checkup& checkup) {
        {{"when_asked", encode(checkup.tf32_when_asked)},
         {"unasked", encode(checkup.tf32_unasked)}}},
       {"checks", encode(checkup.checks)},
+  });
+}
+
+std::string json_report(const Inspection& inspection) {
+  const auto endpoint = [](const Endpoint& x) -> Json {
+    return {{"name", x.name}, {"dtype", x.dtype}, {"shape", text_or_null(x.shape)}};
+  };
+  const auto malformed = [](const MalformedNode& node) {
+    Json json = identify("op", node.op);
+    json["problem"] = node.problem;
+    return json;
+  };
+  const auto planned = [](const PlannedOp& op) {
+    Json json = identify("name", op.op);
+    json.update(
+        {{"precision", encode(op.precision)}, {"needed", op.needed}, {"reason", op.reason}});
+    return json;
+  };
+  Json counts = Json::object();
+  for (const auto& [type, count] : inspection.op_counts) counts[type] = count;
+  return dump({
+      {"schema", schema_version},
+      {"model", inspection.model},
+      {"framework", lowercase(inspection.framework)},
+      {"precision", inspection.precision ? name_of(*inspection.precision) : "graph"},
+      {"policy", inspection.policy},
+      {"inputs", each(inspection.inputs, endpoint)},
+      {"outputs", each(inspection.outputs, endpoint)},
+      {"op_counts", counts},
+      {"unsupported", encode(inspection.unsupported)},
+      {"malformed", each(inspection.malformed, malformed)},
+      {"converted",
+       each(inspection.ops,
+            [](const PlannedOp& op) { return op.converted ? Json(op.op.name) : Json(); })},
+      {"notes", inspection.notes},
+      {"ops", each(inspection.ops, planned)},
+  });
+}
+
+std::string json_report(const GraphDifference& difference) {
+  const auto name = [](const OpName& op) { return Json(op.name); };
+  const auto renaming = [](const Renaming& op) -> Json {
+    return {{"from", op.from}, {"to", op.to}};
+  };
+  const auto change = [](const ChangedOp& op) {
+    Json json = identify("op", op.op);
+    json.update({{"was", op.first_name},
+                 {"changes", op.changes},
+                 {"precision",
+                  {{"from", encode(op.first_precision)}, {"to", encode(op.second_precision)}}}});
+    return json;
+  };
+  return dump({
+      {"schema", schema_version},
+      {"verdict", difference.any() ? "different" : "same"},
+      {"compared", "graphs"},
+      {"first", difference.first},
+      {"second", difference.second},
+      {"added", each(difference.added, name)},
+      {"removed", each(difference.removed, name)},
+      {"changed", each(difference.changed, [](const ChangedOp& op) { return Json(op.op.name); })},
+      {"changes", each(difference.changed, change)},
+      {"renamed", each(difference.renamed, renaming)},
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "inspect/graph_difference.h"
+#include "inspect/inspection.h"
 #include "verdict/checkup.h"
 #include "verdict/result.h"
 
@@ -10,5 +12,7 @@ namespace opdiff::reports {
 // Strict JSON, in the format that docs/json.md describes.
 std::string json_report(const Result& result);
 std::string json_report(const Checkup& checkup);
+std::string json_report(const Inspection& inspection);
+std::string json_report(const GraphDifference& difference);
 
 }  // namespace opdiff::reports

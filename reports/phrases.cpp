@@ -26,6 +26,7 @@ std::string failure_of(const OutputReport& output) {
   }
   if (target.nan > reference.nan) return share(target.nan, "NaN");
   if (target.inf > reference.inf) return share(target.inf, "infinite");
+  if (target.zero == target.size() && reference.zero < target.zero) return share(target.zero, "0");
   if (output.is_invalid()) return share(reference.nan, "NaN on the reference too");
   if (std::isinf(tensor.drift)) return tensor.name + ", whose shape or infinities differ";
   return fmt::format("{}, which is finite and wrong: drift {}, tolerance {}", tensor.name,
@@ -33,12 +34,21 @@ std::string failure_of(const OutputReport& output) {
 }
 
 std::string agreement(const Result& result) {
-  const auto worst = std::ranges::max_element(
-      result.outputs, {}, [](const OutputReport& output) { return output.tensor.drift; });
+  const auto worst = std::ranges::max_element(result.outputs, {}, [](const OutputReport& output) {
+    return output.tensor.drift == 0 ? 0 : output.tensor.drift / output.tolerance;
+  });
   if (worst == result.outputs.end()) return "there is nothing to compare";
   return fmt::format("{} drift is {}, within the tolerance of {}",
                      result.outputs.size() == 1 ? "the output's" : "the outputs' worst",
                      number(worst->tensor.drift), number(worst->tolerance));
+}
+
+// "1024", "2^40"
+std::string scale_text(double scale) {
+  int exponent = 0;
+  const bool is_power = std::frexp(scale, &exponent) == 0.5;
+  return is_power && (scale > 65536 || scale < 1) ? fmt::format("2^{}", exponent - 1)
+                                                  : number(scale);
 }
 
 }  // namespace
@@ -51,6 +61,7 @@ std::string headline(const Result& result) {
   const TargetReport& target = result.target;
   const std::string kind = target.kind + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
+  if (target.policy != "all") tested += ", " + target.policy;
   if (!target.precision && !result.ops.empty()) {
     tested = fmt::format("{} {}, as declared", kind, name_of(target.narrowest));
   }
@@ -95,6 +106,28 @@ std::string consequences(const Result& result) {
   if (sound.empty()) return text;
   return fmt::format("{} {} {} sound.", text, listed(sound, most),
                      sound.size() == 1 ? "is" : "are");
+}
+
+std::string loss_scale_sentences(const LossScale& scale) {
+  std::string text = "No loss scale is applied.";
+  if (scale.own > 1) text = fmt::format("The graph scales its loss by {}.", scale_text(scale.own));
+  if (scale.applied != 1) {
+    text = fmt::format("{}--loss-scale multiplies the seed by {}.", scale.own > 1 ? text + ' ' : "",
+                       scale_text(scale.applied));
+  }
+  std::vector<std::string> vanishing;
+  for (const VanishingGradient& gradient : scale.vanishing) {
+    vanishing.push_back(
+        gradient.share == 1
+            ? "all of " + gradient.name
+            : fmt::format("{:.0f}% of {}", std::floor(100 * gradient.share), gradient.name));
+  }
+  if (!vanishing.empty())
+    text += fmt::format(" These gradients vanish to 0: {}.", listed(vanishing, 4));
+  if (!scale.window) return scale.searched ? text + " No loss scale makes the run agree." : text;
+  return fmt::format("{} The run agrees with a {}loss scale from {} to {}.", text,
+                     scale.own > 1 ? "further " : "", scale_text(scale.window->min),
+                     scale_text(scale.window->max));
 }
 
 std::string device_sentence(const DeviceInfo& gpu) {

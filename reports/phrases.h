@@ -23,6 +23,9 @@ std::string origin(const Source& source);
 // Which outputs fail and how, and which are sound.
 std::string consequences(const Result& result);
 
+// Whether a scale is applied, which gradients vanish, and which scales work.
+std::string loss_scale_sentences(const LossScale& scale);
+
 std::string device_sentence(const DeviceInfo& gpu);
 std::string target_sentence(const Result& result);
 

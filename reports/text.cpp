@@ -51,6 +51,8 @@ void write_culprit(Page& page, const Result& result, const Culprit& culprit) {
   }
   page.gap();
   page.paragraph(label("It reaches"), consequences(result));
+  if (result.loss_scale)
+    page.paragraph(label("Loss scale"), loss_scale_sentences(*result.loss_scale));
   if (result.cure) write_cure(page, *result.cure);
 }
 
@@ -138,6 +140,10 @@ std::string text_report(const Result& result, bool colour) {
     write_culprit(page, result, *result.culprit);
   } else {
     write_outputs(page, result.outputs);
+    if (result.loss_scale) {
+      page.gap();
+      page.paragraph(label("Loss scale"), loss_scale_sentences(*result.loss_scale));
+    }
   }
   write_findings(page, result);
   write_repeats(page, result);

@@ -12,7 +12,7 @@
 namespace opdiff::cuda {
 
 // Changes whenever anything in this file does.
-constexpr uint32_t module_version = 1;
+constexpr uint32_t module_version = 2;
 constexpr const char* module_symbol = "opdiff_cuda_module";
 
 constexpr int most_axes = 12;

@@ -103,6 +103,17 @@ Tensor cast(const Tensor& x, DType dtype) {
   return out.known_to_fit(x.format());
 }
 
+Tensor aligned(const Tensor& x) { return x.is_aligned() ? x : clone(x).known_to_fit(x.format()); }
+
+Tensor widened(Backend& backend, const Tensor& x) {
+  if (x.list()) return moved_to(backend, x);
+  DType type = x.dtype();
+  if (type != DType::boolean && type != DType::f64) {
+    type = is_float(type) ? backend.real() : DType::i64;
+  }
+  return aligned(dense(cast(moved_to(backend, x), type)));
+}
+
 Rounded round_to(Rounding rounding, const Tensor& x) {
   if (contains(rounding.format, x.format()) || x.size() == 0) return {x, {}};
   const Tensor out(x.backend(), x.dtype(), x.shape());

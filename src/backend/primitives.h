@@ -19,6 +19,10 @@ Tensor binary(Binary op, const Tensor& a, const Tensor& b);
 Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b);
 Tensor cast(const Tensor& x, DType dtype);
 
+Tensor aligned(const Tensor& x);
+// The same values, dense, in a type that the backend computes in.
+Tensor widened(Backend& backend, const Tensor& x);
+
 struct Rounded {
   Tensor tensor;
   RangeLoss loss;

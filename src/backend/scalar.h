@@ -36,6 +36,7 @@ enum class Unary : uint8_t {
   atanh,
   erf,
   sigmoid,
+  erfc,
   count
 };
 
@@ -99,6 +100,7 @@ OPDIFF_PORTABLE T float_unary(Unary op, T x) {
     case Unary::acosh: return std::acosh(x);
     case Unary::atanh: return std::atanh(x);
     case Unary::erf: return std::erf(x);
+    case Unary::erfc: return std::erfc(x);
     default: return 1 / (1 + std::exp(-x));
   }
 }

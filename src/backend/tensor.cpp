@@ -25,6 +25,17 @@ Tensor::Tensor(Backend& backend, const Array& array)
   strides_ = dense_strides(shape_);
 }
 
+Tensor::Tensor(Backend& backend, std::shared_ptr<const TensorList> list)
+    : Tensor(backend, backend.real(), {0}) {
+  list_ = std::move(list);
+}
+
+Tensor Tensor::dead() {
+  Tensor result;
+  result.dead_ = true;
+  return result;
+}
+
 bool Tensor::is_dense() const {
   int64_t expected = 1;
   bool in_order = true;
@@ -70,6 +81,7 @@ Tensor dense(const Tensor& x) {
 
 Tensor moved_to(Backend& backend, const Tensor& x) {
   if (&x.backend() == &backend) return x;
+  if (x.list()) return {backend, x.list()};
   return Tensor(backend, x.download()).known_to_fit(x.format());
 }
 

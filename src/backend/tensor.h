@@ -8,6 +8,8 @@
 
 namespace opdiff {
 
+struct TensorList;
+
 // A shared, strided view of a backend's memory. Only the code that allocated it writes to it.
 // A default Tensor is absent: an optional input that was left out, or a result that was never made.
 class Tensor {
@@ -18,7 +20,15 @@ class Tensor {
   // Uploads.
   Tensor(Backend& backend, const Array& array);
 
+  // An empty tensor that carries a list.
+  Tensor(Backend& backend, std::shared_ptr<const TensorList> list);
+  // Absent, because it lies on the side of a Switch that was not taken.
+  static Tensor dead();
+
   explicit operator bool() const { return backend_ != nullptr; }
+
+  bool is_dead() const { return dead_; }
+  const std::shared_ptr<const TensorList>& list() const { return list_; }
 
   Backend& backend() const { return *backend_; }
   DType dtype() const { return dtype_; }
@@ -45,9 +55,11 @@ class Tensor {
   Backend* backend_ = nullptr;
   DType dtype_ = DType::f32;
   Format format_ = Format::fp64;
+  bool dead_ = false;
   Shape shape_;
   Ints strides_;
   std::shared_ptr<std::byte> data_;
+  std::shared_ptr<const TensorList> list_;
 };
 
 using Tensors = std::vector<Tensor>;

@@ -1,6 +1,16 @@
 #include "core/array.h"
 
+#include "core/error.h"
+
 namespace opdiff {
+
+int64_t checked_bytes(const Shape& shape, DType dtype) {
+  try {
+    return element_count(shape) * size_of(dtype);
+  } catch (const Error&) {
+    throw InputError("shape {} is impossible", to_string(shape));
+  }
+}
 
 Array adopt_array(DType dtype, Shape shape, std::shared_ptr<const std::byte> data) {
   const DType stored = dtype == DType::boolean ? DType::u8 : dtype;

@@ -64,6 +64,9 @@ Array generate_array(DType dtype, const Shape& shape, Function element) {
   return make_array(dtype, shape, std::move(bytes));
 }
 
+// Of a shape from a file. Throws InputError if no memory could hold it.
+int64_t checked_bytes(const Shape& shape, DType dtype);
+
 // Wraps elements from a file, where any byte but 0 is a true boolean.
 Array adopt_array(DType dtype, Shape shape, std::shared_ptr<const std::byte> data);
 

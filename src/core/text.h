@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace opdiff {
 
@@ -24,6 +25,9 @@ std::string printable(std::string_view text);
 
 // One word for a POSIX shell, safe to print.
 std::string shell_word(std::string_view text);
+
+// Those that are not empty.
+std::vector<std::string_view> words_of(std::string_view text, std::string_view separators = " ");
 
 std::string lowercase(std::string_view text);
 std::string uppercase(std::string_view text);

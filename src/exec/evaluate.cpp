@@ -7,8 +7,6 @@
 namespace opdiff {
 namespace {
 
-Tensor aligned(const Tensor& x) { return x.is_aligned() ? x : clone(x).known_to_fit(x.format()); }
-
 // A model's constants have only FP32's digits, so a value that its author meant to be whole comes
 // out a hair off in FP64: T5 picks a bucket by log(2) / log(16) * 8, which gives 1.999999995.
 // Truncating that would make the reference the side that is wrong.
@@ -34,8 +32,9 @@ class Converter {
   }
 
   Tensor operand(size_t index, const Tensor& x, Step& step) const {
-    if (!is_float(x.dtype())) return widened(x.backend(), x);
-    if (node_->is_exact(index)) return aligned(cast(x, real_));
+    if (!is_float(x.dtype()) || x.list()) return widened(x.backend(), x);
+    const bool wide = index < 32 && (precision_->wide_inputs >> index & 1) != 0;
+    if (node_->is_exact(index) || wide) return aligned(cast(x, real_));
     // Rounding its result instead spares one Gather the conversion of a whole embedding table.
     if (index == 0 && node_->role == Role::move && graph_->holds_floats(node_->outputs[0]))
       return x;
@@ -47,6 +46,9 @@ class Converter {
 
   Tensor result(size_t index, const Tensor& x, Step& step) const {
     const ValueId id = node_->outputs[index];
+    if (x.is_dead() || x.list()) return x;
+    if (graph_->holds_floats(id) && index >= node_->first_exact_output)
+      return dense(cast(x, real_));
     if (graph_->holds_floats(id)) return dense(narrowed(x, {false, index, format_for(id)}, step));
     // The way through the declared type makes integers wrap as they would there.
     return widened(x.backend(), cast(x, graph_->values[id].dtype));
@@ -75,14 +77,6 @@ class Converter {
 
 }  // namespace
 
-Tensor widened(Backend& backend, const Tensor& x) {
-  DType type = x.dtype();
-  if (type != DType::boolean && type != DType::f64) {
-    type = is_float(type) ? backend.real() : DType::i64;
-  }
-  return aligned(dense(cast(moved_to(backend, x), type)));
-}
-
 Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
                  std::span<const Tensor> inputs) {
   const Converter convert(graph, node, precision, backend);
@@ -96,7 +90,8 @@ Step evaluate_op(const Graph& graph, const Node& node, const Precision& precisio
   step.outputs.resize(node.outputs.size());
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] == no_value) continue;
-    if (index >= results.size() || !results[index]) throw OpError("it has no output {}", index);
+    if (index >= results.size() || (!results[index] && !results[index].is_dead()))
+      throw OpError("it has no output {}", index);
     step.outputs[index] = convert.result(index, std::exchange(results[index], {}), step);
   }
   return step;

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "backend/primitives.h"
 #include "exec/plan.h"
 
 namespace opdiff {
@@ -25,13 +26,11 @@ struct Step {
   std::vector<Clipping> clippings;
   int64_t choice = 0;  // the branch that an If takes, or whether a Loop goes on
   bool skipped = false;
+  bool dead = false;  // skipped, but only as a branch that was not taken is
 };
 
 // Throws OpError, UnsupportedError or LimitError, with no word of the node.
 Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
                  std::span<const Tensor> inputs);
-
-// The same values, dense, in a type that the backend computes in.
-Tensor widened(Backend& backend, const Tensor& x);
 
 }  // namespace opdiff

@@ -8,12 +8,6 @@
 namespace opdiff {
 namespace {
 
-std::optional<ValueId> find_either(const Graph& graph, std::string_view name) {
-  if (const std::optional<ValueId> exact = graph.find(name)) return exact;
-  return graph.find(name.ends_with(":0") ? std::string(name.substr(0, name.size() - 2))
-                                         : std::string(name) + ":0");
-}
-
 // Ordinary rounding to a narrower float does not count.
 int64_t changed_values(const Array& given, const Array& converted) {
   if (given.dtype == converted.dtype) return 0;
@@ -28,19 +22,22 @@ int64_t changed_values(const Array& given, const Array& converted) {
   return changed;
 }
 
-class Binder {
+class FeedBinder {
  public:
-  explicit Binder(const Graph& graph) : graph_(&graph) {}
+  FeedBinder(const Graph& graph, const ValueIds& outputs) : graph_(&graph), outputs_(&outputs) {}
 
   void bind_named(const TensorFile& file) {
     if (!file.target.empty())
       return bind(find_value(*graph_, file.target, "--inputs"), file, pick(file));
     for (const auto& [name, array] : file.tensors) {
       if (name.empty()) continue;
-      // A file of inputs often holds the expected outputs too, which must not cut the graph.
-      const std::optional<ValueId> id = find_either(*graph_, name);
+      const std::optional<ValueId> id = graph_->find_loosely(name);
       if (id && std::ranges::count(graph_->main.inputs, *id) > 0) {
         bind(*id, file, array);
+      } else if (id && may_cut_at(*id)) {
+        bind(*id, file, array);
+        result_.notes.push_back(
+            fmt::format("The graph is cut at \"{}\", which {} holds.", name, file.path));
       } else {
         result_.unmatched.push_back(fmt::format("\"{}\" in {}", name, file.path));
       }
@@ -51,7 +48,9 @@ class Binder {
     for (const auto& [name, array] : file.tensors) {
       if (!name.empty() || !file.target.empty()) continue;
       const auto open = std::ranges::find_if(graph_->main.inputs, [&](ValueId id) {
-        return !graph_->values[id].constant && !result_.feeds.contains(id);
+        const Value& input = graph_->values[id];
+        return !input.constant && !input.unlisted && input.foreign_type.empty() &&
+               !result_.feeds.contains(id);
       });
       if (open == graph_->main.inputs.end()) {
         throw InputError(
@@ -65,6 +64,12 @@ class Binder {
   BoundFeeds result() && { return std::move(result_); }
 
  private:
+  // A feed_dict can name any tensor. But a file of inputs often holds the expected outputs too.
+  bool may_cut_at(ValueId id) const {
+    return graph_->framework == Framework::tensorflow && std::ranges::count(*outputs_, id) == 0 &&
+           std::ranges::count(graph_->main.outputs, id) == 0;
+  }
+
   static const Array& pick(const TensorFile& file) {
     if (file.tensors.size() == 1) return file.tensors.front().array;
     const auto found = std::ranges::find(file.tensors, file.target, &NamedArray::name);
@@ -87,18 +92,22 @@ class Binder {
   }
 
   const Graph* graph_;
+  const ValueIds* outputs_;
   BoundFeeds result_;
 };
 
 }  // namespace
 
 ValueId find_value(const Graph& graph, std::string_view name, std::string_view flag) {
-  if (const std::optional<ValueId> id = find_either(graph, name)) return *id;
+  if (const std::optional<ValueId> id = graph.find_loosely(name)) return *id;
   const auto node = std::ranges::find(graph.nodes, name, &Node::name);
-  if (node != graph.nodes.end() && !node->outputs.empty() &&
-      std::ranges::count(graph.named, node->outputs[0]) > 0) {
-    throw InputError(R"({}: "{}" is an op, not a tensor; its output is "{}")", flag, name,
-                     graph.values[node->outputs[0]].name);
+  if (node != graph.nodes.end() && !node->outputs.empty() && node->outputs[0] != no_value) {
+    const std::string& output = graph.values[node->outputs[0]].name;
+    if (!graph.find(output))
+      throw InputError("{}: \"{}\" lies inside a loop or a branch", flag, name);
+    if (output != name)
+      throw InputError(R"({}: "{}" is an op, not a tensor; its output is "{}")", flag, name,
+                       output);
   }
   std::vector<std::string> outputs;
   for (const ValueId id : graph.main.outputs) outputs.push_back('"' + graph.values[id].name + '"');
@@ -110,7 +119,7 @@ std::string describe_inputs(const Graph& graph) {
   std::vector<std::string> inputs;
   for (const ValueId id : graph.main.inputs) {
     const Value& input = graph.values[id];
-    if (input.constant) continue;
+    if (input.constant || input.unlisted) continue;
     inputs.push_back(
         fmt::format("\"{}\"{}", input.name, input.shape ? " " + to_string(*input.shape) : ""));
   }
@@ -118,17 +127,15 @@ std::string describe_inputs(const Graph& graph) {
 }
 
 void require_shape(const Value& value, const Shape& shape, std::string_view what) {
-  const auto fits = [](const Dimension& declared, int64_t size) {
-    return declared.size.value_or(size) == size;
-  };
-  if (value.shape && !std::ranges::equal(*value.shape, shape, fits)) {
+  if (value.shape && !fits(*value.shape, shape)) {
     throw InputError("{} has shape {}, but the model expects {}", what, to_string(shape),
                      to_string(*value.shape));
   }
 }
 
-BoundFeeds bind_feeds(const Graph& graph, std::span<const TensorFile> files) {
-  Binder binder(graph);
+BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
+                      std::span<const TensorFile> files) {
+  FeedBinder binder(graph, outputs);
   for (const TensorFile& file : files) binder.bind_named(file);
   for (const TensorFile& file : files) binder.bind_by_position(file);
   return std::move(binder).result();

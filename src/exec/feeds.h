@@ -33,6 +33,7 @@ std::string describe_inputs(const Graph& graph);
 void require_shape(const Value& value, const Shape& shape, std::string_view what);
 
 // Converts each tensor to its declared type. Unnamed tensors go by position.
-BoundFeeds bind_feeds(const Graph& graph, std::span<const TensorFile> files);
+BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
+                      std::span<const TensorFile> files);
 
 }  // namespace opdiff

@@ -9,6 +9,7 @@
 
 #include "core/text.h"
 #include "exec/feeds.h"
+#include "exec/initial_values.h"
 
 namespace opdiff {
 namespace {
@@ -174,10 +175,18 @@ Generated generate_inputs(Program& program, const Generation& generation) {
                   fmt::format("--shape for \"{}\"", graph.values[id].name));
   }
   Symbols symbols = known_symbols(program, generation);
+  program.seed_random_ops(generation.seed);
   Generated generated;
   int64_t allowance = generation.most_bytes;
   for (const ValueId id : program.open_inputs()) {
     const Value& input = graph.values[id];
+    const bool specified = generation.shapes.contains(id) || generation.ranges.contains(id);
+    if (const auto initial =
+            specified ? std::nullopt : initial_value(program, id, *generation.backend)) {
+      program.feed(id, *initial);
+      generated.initialised.push_back(input.name);
+      continue;
+    }
     const Shape shape = generation.shapes.contains(id)
                             ? generation.shapes.at(id)
                             : choose_shape(input, symbols, generated.guesses);

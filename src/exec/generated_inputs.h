@@ -21,11 +21,13 @@ struct Generation {
   std::map<std::string, int64_t> dimensions;
   uint64_t seed = 0;
   int64_t most_bytes = INT64_MAX;
+  Backend* backend = nullptr;  // runs the variables' initializers
 };
 
 struct Generated {
-  std::vector<std::string> inputs;   // each reads: x [1,16], uniform from 0 to 1
-  std::vector<std::string> guesses;  // each is the flag that would set what was guessed
+  std::vector<std::string> inputs;       // each reads: x [1,16], uniform from 0 to 1
+  std::vector<std::string> initialised;  // variables that their own initializers filled
+  std::vector<std::string> guesses;      // each is the flag that would set what was guessed
 };
 
 // Feeds every open input. Throws InputError, or LimitError before it would pass `most_bytes`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/primitives.h"
+#include "core/hash.h"
 
 namespace opdiff {
 namespace {
@@ -69,9 +70,20 @@ Ints Machine::iterations() const {
 
 Tensor Machine::value(ValueId id, Backend& backend) const {
   if (id == no_value) return {};
-  if (const Array* given = program_->given(id)) return {backend, *given};
-  const auto found = values_.find(id);
-  return found == values_.end() ? Tensor() : found->second;
+  if (id == program_->graph().random_key) {
+    uint64_t key = program_->random_seed();
+    for (const int64_t count : iterations()) key = mix(key, count);
+    return index_tensor(backend, {}, {static_cast<int64_t>(key)});
+  }
+  Tensor x;
+  if (const Array* given = program_->given(id)) {
+    x = {backend, *given};
+  } else if (const auto found = values_.find(id); found != values_.end()) {
+    x = found->second;
+  }
+  if (!x || program_->loss_scale() == 1 || !program_->is_gradient_seed(id)) return x;
+  x = widened(backend, x);
+  return binary(Binary::multiply, x, scalar_like(x, program_->loss_scale()));
 }
 
 // At the end of an iteration they are laid out like the Loop's own, with the stacked ones after.
@@ -95,21 +107,39 @@ Tensors Machine::inputs(Backend& backend) const {
   return tensors;
 }
 
+// Inside a loop or at the end of a branch, dead values are only handed on.
+bool Machine::is_dead(const Tensors& inputs) const {
+  if (at_end()) return false;
+  const auto dead_guard = [&](ValueId id) {
+    const auto found = values_.find(id);
+    return found != values_.end() && found->second.is_dead();
+  };
+  if (std::ranges::any_of(node().guards, dead_guard)) return true;
+  return node().merges ? std::ranges::all_of(inputs, &Tensor::is_dead)
+                       : std::ranges::any_of(inputs, &Tensor::is_dead);
+}
+
 bool Machine::is_blocked(const Tensors& inputs) const {
   if (phase() == Phase::leave) return false;
   if (!node().unsupported.empty() || program_->abandoned().contains(next())) return true;
   const ValueIds ids = input_ids();
   const size_t needed = phase() == Phase::steer ? std::min(first_carried, ids.size()) : ids.size();
   for (size_t index = 0; index < needed; ++index) {
-    if (ids[index] != no_value && !inputs[index]) return true;
+    const bool passed_over = node().merges && inputs[index].is_dead();
+    if (ids[index] != no_value && !inputs[index] && !passed_over) return true;
   }
-  return false;
+  // Its predicate could not be computed, so nothing tells whether it should run.
+  return !at_end() && std::ranges::any_of(node().guards, [&](ValueId id) {
+    const auto found = values_.find(id);
+    return found != values_.end() && !found->second;
+  });
 }
 
 Step Machine::evaluate(const Side& side) const {
   Backend& backend = *side.backend;
   Step step{.inputs = inputs(backend)};
-  step.skipped = is_blocked(step.inputs);
+  step.dead = is_dead(step.inputs);
+  step.skipped = step.dead || is_blocked(step.inputs);
   if (step.skipped) return step;
   switch (phase()) {
     case Phase::compute:
@@ -151,11 +181,11 @@ Tensors Machine::region_results(Backend& backend, const Tensors& inputs) const {
 
 void Machine::commit(const Step& step) {
   if (phase() == Phase::steer && !step.skipped) return steer(step);
-  if (step.skipped) {
+  if (step.skipped && !step.dead) {
     const ValueIds ids = input_ids();
     for (size_t index = 0; index < ids.size(); ++index) {
       const bool computed = step.inputs[index] && program_->given(ids[index]) == nullptr;
-      if (computed && is_float(step.inputs[index].dtype()))
+      if (computed && is_float(step.inputs[index].dtype()) && !step.inputs[index].list())
         stranded_[ids[index]] = step.inputs[index];
     }
   }
@@ -202,7 +232,8 @@ void Machine::finish_instruction(const Step& step) {
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
     if (outputs[index] == no_value) continue;
-    values_[outputs[index]] = step.skipped ? Tensor() : step.outputs[index];
+    const Tensor nothing = step.dead ? Tensor::dead() : Tensor();
+    values_[outputs[index]] = step.skipped ? nothing : step.outputs[index];
   }
   for (const ValueId id : finished.released) {
     if (!program_->is_pinned(id)) values_.erase(id);

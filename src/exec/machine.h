@@ -70,6 +70,7 @@ class Machine {
   const Instruction& instruction() const;
   const Node& node() const { return program_->graph().nodes[next()]; }
   ValueIds input_ids() const;
+  bool is_dead(const Tensors& inputs) const;
   bool is_blocked(const Tensors& inputs) const;
   void decide(const Side& side, Step& step) const;
   Tensors region_results(Backend& backend, const Tensors& inputs) const;

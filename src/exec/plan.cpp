@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "exec/paint.h"
+
 namespace opdiff {
 namespace {
 
@@ -19,26 +21,6 @@ bool matches(const std::string& pattern, const Node& node) {
   return matches_text(pattern, node.name) ||
          (!module.empty() &&
           (matches_text(pattern, module) || matches_text(pattern + ".*", module)));
-}
-
-std::vector<bool> kept_by_patterns(const Graph& graph, const std::vector<std::string>& patterns) {
-  std::vector<bool> kept(graph.nodes.size());
-  for (const std::string& pattern : patterns) {
-    bool matched = false;
-    for (size_t id = 0; id < kept.size(); ++id) {
-      if (matches(pattern, graph.nodes[id])) kept[id] = matched = true;
-    }
-    if (!matched) {
-      throw InputError("--keep-fp32 {} matches no op's name, module path or type:OP", pattern);
-    }
-  }
-  // Keeping an If or a Loop keeps what is inside. Inner nodes have the lower ids.
-  for (size_t id = kept.size(); id-- > 0;) {
-    for (const Region& region : graph.nodes[id].regions) {
-      for (const NodeId inner : region.nodes) kept[inner] = kept[inner] || kept[id];
-    }
-  }
-  return kept;
 }
 
 // The ops whose floats serve only as parameters, such as the arithmetic behind Resize's scales.
@@ -64,46 +46,76 @@ std::vector<bool> parameter_ops(const Program& program) {
   return result;
 }
 
-// That of its first float result, or else of its first float operand.
-std::optional<Format> declared_format(const Graph& graph, const Node& node) {
-  for (const ValueId output : node.outputs) {
-    if (graph.holds_floats(output)) return format_of(graph.values[output].dtype);
-  }
-  for (size_t index = 0; index < node.inputs.size(); ++index) {
-    const ValueId input = node.inputs[index];
-    if (graph.holds_floats(input) && !node.is_exact(index)) {
-      return format_of(graph.values[input].dtype);
-    }
-  }
-  return std::nullopt;
-}
-
-Precision precision_of(const Node& node, Format declared, const Policy& policy) {
+Precision precision_of(const Node& node, Format declared, std::optional<Format> low,
+                       Format accumulator) {
   const bool multiplies = node.role == Role::product || node.role == Role::recurrent;
-  Precision precision{policy.precision.value_or(declared), policy.precision};
+  Precision precision{low.value_or(declared), low};
   // TF32 exists only inside a tensor core.
-  if (policy.precision == Format::tf32) precision.storage = Format::fp32;
-  if (policy.precision == Format::tf32 && !multiplies) precision.label = Format::fp32;
+  if (low == Format::tf32) precision.storage = Format::fp32;
+  if (low == Format::tf32 && !multiplies) precision.label = Format::fp32;
   if (multiplies) precision.arithmetic.operands = *precision.label;
   if ((multiplies || node.role == Role::sum) && precision.label == Format::fp16) {
-    precision.arithmetic.accumulator = policy.accumulator;
+    precision.arithmetic.accumulator = accumulator;
   }
   return precision;
 }
 
+std::vector<Paint> paints_of(const Program& program, const Policy& policy,
+                             const std::vector<bool>& kept) {
+  const size_t count = program.graph().nodes.size();
+  if (!policy.precision) return {count, {false, "the file declares its type"}};
+  if (policy.scheme == Scheme::tf_amp) return paint_as_tensorflow(program, policy.lists);
+  if (policy.scheme == Scheme::torch_amp) return paint_as_autocast(program, kept);
+  return {count, {true, "policy all converts every op"}};
+}
+
 }  // namespace
 
-Plan make_plan(const Program& program, const Policy& policy) {
+std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>& patterns,
+                             std::string_view flag) {
+  std::vector<bool> found(graph.nodes.size());
+  for (const std::string& pattern : patterns) {
+    bool matched = false;
+    for (size_t id = 0; id < found.size(); ++id) {
+      if (matches(pattern, graph.nodes[id])) found[id] = matched = true;
+    }
+    if (!matched) {
+      throw InputError("{} {} matches no op's name, module path or type:OP", flag, pattern);
+    }
+  }
+  // Inner nodes have the lower ids.
+  for (size_t id = found.size(); id-- > 0;) {
+    for (const Region& region : graph.nodes[id].regions) {
+      for (const NodeId inner : region.nodes) found[inner] = found[inner] || found[id];
+    }
+  }
+  return found;
+}
+
+Plan make_plan(const Program& program, const Policy& policy, std::vector<std::string>* reasons) {
   const Graph& graph = program.graph();
-  const std::vector<bool> kept = kept_by_patterns(graph, policy.keep_fp32);
+  const std::vector<bool> kept = matched_by(graph, policy.keep_fp32, "--keep-fp32");
   const std::vector<bool> parameters = parameter_ops(program);
+  std::vector<Paint> paints = paints_of(program, policy, kept);
   Plan plan(graph.nodes.size(), {.storage = Format::fp32});
+  if (reasons != nullptr) reasons->assign(plan.size(), "the outputs do not need it");
   for (const NodeId id : program.nodes()) {
-    const std::optional<Format> declared = declared_format(graph, graph.nodes[id]);
-    if (!declared || !graph.nodes[id].unsupported.empty()) continue;
-    plan[id].label = Format::fp32;
-    if (kept[id] || (parameters[id] && policy.precision)) continue;
-    plan[id] = precision_of(graph.nodes[id], *declared, policy);
+    const Node& node = graph.nodes[id];
+    const std::optional<Format> declared = declared_format(graph, node);
+    Paint& paint = paints[id];
+    if (declared) plan[id].label = Format::fp32;
+    if (!declared) {
+      paint.reason = "it has no floats";
+    } else if (kept[id]) {
+      paint.reason = "--keep-fp32 matches it";
+    } else if (parameters[id] && paint.low && policy.scheme != Scheme::tf_amp) {
+      paint.reason = "it only computes a parameter that is never narrowed";
+    } else {
+      plan[id] = precision_of(node, *declared, paint.low ? policy.precision : std::nullopt,
+                              policy.accumulator);
+      plan[id].wide_inputs = paint.low ? paint.wide_inputs : 0;
+    }
+    if (reasons != nullptr) (*reasons)[id] = std::move(paint.reason);
   }
   return plan;
 }
@@ -112,7 +124,8 @@ Format narrowest_format(const Program& program, const Plan& plan) {
   Format narrowest = Format::fp32;
   for (const NodeId id : program.nodes()) {
     // An If or a Loop rounds nothing itself.
-    if (program.graph().nodes[id].control != Control::none) continue;
+    const Node& node = program.graph().nodes[id];
+    if (node.control != Control::none || !node.unsupported.empty()) continue;
     narrowest = std::min(narrowest, plan[id].label.value_or(narrowest));
   }
   return narrowest;

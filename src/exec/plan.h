@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "exec/op_lists.h"
 #include "exec/program.h"
 
 namespace opdiff {
@@ -13,6 +14,7 @@ struct Precision {
   std::optional<Format> label;                   // what a report says; none if it has no floats
   std::optional<Format> storage = Format::fp64;  // none: the types that the file declares
   Arithmetic arithmetic;
+  uint32_t wide_inputs = 0;  // a bit for each input that is read in FP32 nonetheless
   bool overflows = true;
   bool underflows = true;
 };
@@ -20,14 +22,29 @@ struct Precision {
 // One entry for each node of the graph.
 using Plan = std::vector<Precision>;
 
+enum class Scheme : uint8_t { all, tf_amp, torch_amp };
+// The value of --policy.
+constexpr std::string_view name_of(Scheme scheme) {
+  return std::array{"all", "tf-amp", "torch-amp"}.at(static_cast<size_t>(scheme));
+}
+
 struct Policy {
   std::optional<Format> precision;  // none: the types that the file declares
   Format accumulator = Format::fp32;
   std::vector<std::string> keep_fp32;  // globs over names and module paths, or "type:OP"
+  Scheme scheme = Scheme::all;
+  AmpLists lists;
 };
 
-// Throws InputError if a pattern matches no op.
-Plan make_plan(const Program& program, const Policy& policy);
+// Throws InputError if a pattern matches no op. `reasons` gets, for each node, why it has its
+// precision.
+Plan make_plan(const Program& program, const Policy& policy,
+               std::vector<std::string>* reasons = nullptr);
+
+// The nodes that some pattern matches, with those inside them. A pattern is a glob over names and
+// module paths, or "type:OP". Throws InputError, which blames `flag`, if one matches nothing.
+std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>& patterns,
+                             std::string_view flag);
 
 // The coarsest format of any op that runs, or FP32 if they are all finer.
 Format narrowest_format(const Program& program, const Plan& plan);

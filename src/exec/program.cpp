@@ -15,6 +15,30 @@ Program::Program(const Graph& graph, ValueIds outputs, Feeds feeds)
   for (const ValueId output : outputs_) pin(output);
   main_ = schedule(graph.main, outputs_);
   list_nodes(main_);
+  seed_gradients(graph.gradient_seeds);
+}
+
+void Program::seed_gradients(const ValueIds& seeds) {
+  gradient_seeds_ = seeds;
+  gradients_.assign(graph_->values.size(), false);
+  if (seeds.empty()) return;
+  for (const ValueId seed : seeds) gradients_[seed] = true;
+  for (const Instruction& instruction : main_.instructions) {
+    const Node& node = graph_->nodes[instruction.node];
+    if (std::ranges::none_of(reads_of(*graph_, node), [&](ValueId id) { return gradients_[id]; }))
+      continue;
+    for (const ValueId output : node.outputs) {
+      if (graph_->holds_floats(output)) gradients_[output] = true;
+    }
+  }
+}
+
+bool Program::is_gradient_seed(ValueId id) const {
+  return std::ranges::count(gradient_seeds_, id) > 0;
+}
+
+bool Program::has_gradients() const {
+  return std::ranges::any_of(outputs_, [&](ValueId id) { return gradients_[id]; });
 }
 
 Schedule Program::schedule(const Region& region, const ValueIds& outputs) {

@@ -40,6 +40,18 @@ class Program {
   // A feed or a constant; null for a value that must be computed.
   const Array* given(ValueId id) const;
 
+  uint64_t random_seed() const { return random_seed_; }
+  void seed_random_ops(uint64_t seed) { random_seed_ = seed; }
+
+  // By default the seeds are the graph's own. What depends on one is a gradient.
+  void seed_gradients(const ValueIds& seeds);
+  bool is_gradient_seed(ValueId id) const;
+  bool is_gradient(ValueId id) const { return gradients_[id]; }
+  bool has_gradients() const;
+  // Whoever reads a seed gets it multiplied by this.
+  double loss_scale() const { return loss_scale_; }
+  void scale_loss(double scale) { loss_scale_ = scale; }
+
   // A pinned value outlives its last use. The outputs are pinned.
   void pin(ValueId id) { pinned_[id] = true; }
   bool is_pinned(ValueId id) const { return pinned_[id]; }
@@ -57,6 +69,10 @@ class Program {
   Feeds feeds_;
   std::vector<bool> needed_;
   std::vector<bool> pinned_;
+  uint64_t random_seed_ = 0;
+  ValueIds gradient_seeds_;
+  std::vector<bool> gradients_;
+  double loss_scale_ = 1;
   Schedule main_;
   std::vector<NodeId> nodes_;
   std::map<NodeId, std::string> abandoned_;

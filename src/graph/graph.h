@@ -3,9 +3,11 @@
 // A model as the executor sees it, whatever file it came from. It keeps the user's own nodes and is
 // never optimised, since theirs are the names that a report must give.
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "core/array.h"
@@ -30,6 +32,7 @@ using Dimensions = std::vector<Dimension>;
 
 // "[batch,16,?]"
 std::string to_string(const Dimensions& dimensions);
+bool fits(const Dimensions& declared, const Shape& shape);
 
 struct Value {
   std::string name;
@@ -38,12 +41,15 @@ struct Value {
   std::optional<Dimensions> shape;
   std::optional<Array> constant;
   NodeId producer = no_node;
+  bool unlisted = false;  // an input that is fed by name alone, never by position
+  bool is_variable = false;
+  ValueId initializer = no_value;  // what the graph would first assign to a variable
 };
 
 // What the policies and the verdict need to know of an op's arithmetic.
 enum class Role : uint8_t {
   general,
-  move,       // outputs elements of its first input, unchanged
+  move,       // outputs elements of an input, unchanged
   scale,      // multiplies or divides, element by element
   sum,        // adds or subtracts
   centre,     // subtracts a mean, as part of a normalisation
@@ -84,28 +90,58 @@ struct Node {
   Control control = Control::none;
   std::vector<Region> regions;
   std::string unsupported;  // why it cannot run
+  std::string flaw;         // how it is malformed; it still runs, unless it is unsupported too
+  std::map<std::string, std::string> attributes;  // as text, for comparing graphs
+  bool implied = false;       // the file has no such node, and reports leave it out
+  bool housekeeping = false;  // it saves, initialises, updates or logs
+
+  // A node that reads a dead value, or has one among its guards, does not run and gives dead
+  // values.
+  ValueIds guards;
+  bool merges = false;  // this one runs unless all its inputs are dead
 
   std::vector<size_t> exact_inputs;  // parameters such as Resize's scales, which no policy narrows
-  bool truncates = false;            // takes its first input to a whole number, toward one side
+  size_t first_exact_output = SIZE_MAX;
+  size_t first_scratch_output = SIZE_MAX;  // from here on, runtimes need not agree
+  bool truncates = false;  // takes its first input to a whole number, toward one side
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 
+  bool is_broken() const { return !flaw.empty() && !unsupported.empty(); }
   bool is_exact(size_t input) const;
 };
 
+enum class Framework : uint8_t { onnx, tensorflow };
+
 struct Graph {
+  Framework framework = Framework::onnx;
   std::vector<Value> values;
-  std::vector<Node> nodes;  // of all regions
-  Region main;              // an input that has a constant need not be fed
-  ValueIds named;           // the values of the main region, which flags can name
+  std::vector<Node> nodes;                         // of all regions
+  Region main;                                     // an input that has a constant need not be fed
+  std::unordered_map<std::string, ValueId> names;  // of the values that flags can name
+  ValueIds gradient_seeds;
+  ValueId random_key = no_value;  // the machine supplies it
   std::vector<std::string> notes;
 
   std::optional<ValueId> find(std::string_view name) const;
+  // "x" and "x:0" are one name.
+  std::optional<ValueId> find_loosely(std::string_view name) const;
   bool holds_floats(ValueId id) const { return id != no_value && is_float(values[id].dtype); }
 };
 
 // Every value that a node reads, in its regions too, and that it does not define itself.
 ValueIds reads_of(const Graph& graph, const Node& node);
+
+// That of its first float result, or else of its first float operand.
+std::optional<Format> declared_format(const Graph& graph, const Node& node);
+
+// A value that an If or a Loop hands into a region, out of it, or to the next iteration.
+struct Link {
+  ValueId from;
+  ValueId to;
+};
+// Those into a region come first.
+std::vector<Link> links_of(const Node& node);
 
 // Sorts nodes so that each follows its `predecessors`, and otherwise keeps their order. Nodes on or
 // behind a cycle are left out.

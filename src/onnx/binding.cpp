@@ -20,17 +20,12 @@ constexpr std::array kind_names{
 
 Binding::Binding(const NodeProto& proto, int64_t opset, TensorReader& tensors, const Graph& graph,
                  Node& node)
-    : proto_(&proto), opset_(opset), tensors_(&tensors), graph_(&graph), node_(&node) {
+    : Binder(graph, node), proto_(&proto), opset_(opset), tensors_(&tensors) {
   output_types_.assign(node.outputs.size(), input_type(0));
 }
 
 bool Binding::wants_output(size_t index) const {
   return index < output_count() && !proto_->output(static_cast<int>(index)).empty();
-}
-
-DType Binding::input_type(size_t index) const {
-  const bool given = index < node_->inputs.size() && node_->inputs[index] != no_value;
-  return given ? graph_->values[node_->inputs[index]].dtype : DType::f32;
 }
 
 bool Binding::has(std::string_view name) const {
@@ -52,7 +47,7 @@ const AttributeProto* Binding::find(std::string_view name, int type, bool requir
 
 int64_t Binding::integer(std::string_view name, std::optional<int64_t> fallback) {
   const AttributeProto* found = find(name, an_int, !fallback);
-  return found != nullptr ? found->i() : fallback.value_or(0);
+  return noted(name, found != nullptr ? found->i() : fallback.value_or(0));
 }
 
 bool Binding::flag(std::string_view name, bool fallback) {
@@ -61,33 +56,35 @@ bool Binding::flag(std::string_view name, bool fallback) {
 
 double Binding::real(std::string_view name, std::optional<float> fallback) {
   const AttributeProto* found = find(name, a_float, !fallback);
-  return found != nullptr ? found->f() : fallback.value_or(0);
+  return noted(name, found != nullptr ? found->f() : fallback.value_or(0));
 }
 
 std::string Binding::text(std::string_view name, std::optional<std::string> fallback) {
   const AttributeProto* found = find(name, a_string, !fallback);
-  return found != nullptr ? found->s() : std::move(fallback).value_or("");
+  return noted(name, found != nullptr ? found->s() : std::move(fallback).value_or(""));
 }
 
 Ints Binding::integers(std::string_view name) {
   const AttributeProto* found = find(name, ints, false);
-  return found != nullptr ? Ints(found->ints().begin(), found->ints().end()) : Ints();
+  return noted(name, found != nullptr ? Ints(found->ints().begin(), found->ints().end()) : Ints());
 }
 
 std::vector<double> Binding::reals(std::string_view name) {
   const AttributeProto* found = find(name, floats, false);
   if (found == nullptr) return {};
-  return {found->floats().begin(), found->floats().end()};
+  return noted(name, std::vector<double>(found->floats().begin(), found->floats().end()));
 }
 
 std::vector<std::string> Binding::texts(std::string_view name) {
   const AttributeProto* found = find(name, strings, false);
   if (found == nullptr) return {};
-  return {found->strings().begin(), found->strings().end()};
+  return noted(name, std::vector<std::string>(found->strings().begin(), found->strings().end()));
 }
 
 Array Binding::tensor(std::string_view name) {
-  return tensors_->read(find(name, a_tensor, true)->t());
+  Array array = tensors_->read(find(name, a_tensor, true)->t());
+  if (array.size() == 1) noted(name, array.at<double>(0));
+  return array;
 }
 
 const GraphProto& Binding::graph(std::string_view name) { return find(name, a_graph, true)->g(); }
@@ -103,17 +100,8 @@ Binding::List Binding::list(std::string_view name, size_t input, int64_t input_s
   };
 }
 
-void Binding::yields(DType type, size_t output) {
-  if (output < output_types_.size()) output_types_[output] = type;
-}
-
 void Binding::require_all_read() const {
-  for (const AttributeProto& attribute : proto_->attribute()) {
-    // Tools keep their own notes in attributes that begin with an underscore.
-    if (!read_.contains(attribute.name()) && !attribute.name().starts_with('_')) {
-      throw UnsupportedError("attribute \"{}\"", attribute.name());
-    }
-  }
+  for (const AttributeProto& attribute : proto_->attribute()) require_read(attribute.name());
 }
 
 }  // namespace opdiff::onnx

@@ -2,12 +2,11 @@
 
 #include <initializer_list>
 #include <optional>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/binder.h"
 
 namespace opdiff::onnx {
 
@@ -16,21 +15,17 @@ class GraphProto;
 class NodeProto;
 class TensorReader;
 
-// What an op's row sees of its node at load. It notes which attributes were read, so that one which
-// nobody understood makes the node unsupported instead of silently wrong.
-// An attribute with no fallback is required.
-class Binding {
+// What an op's row sees of its node. An attribute with no fallback is required, and the outputs
+// have the first input's type.
+class Binding : public Binder {
  public:
   Binding(const NodeProto& proto, int64_t opset, TensorReader& tensors, const Graph& graph,
           Node& node);
 
   int64_t opset() const { return opset_; }
-  size_t output_count() const { return node_->outputs.size(); }
   bool wants_output(size_t index) const;
-  DType input_type(size_t index) const;
 
   bool has(std::string_view name) const;
-  void ignore(std::string_view name) { read_.emplace(name); }
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
   bool flag(std::string_view name, bool fallback = false);
   double real(std::string_view name, std::optional<float> fallback = {});
@@ -57,14 +52,6 @@ class Binding {
   using List = std::function<std::optional<Ints>(const Operands&)>;
   List list(std::string_view name, size_t input, int64_t input_since);
 
-  // Outputs have the first input's type unless this says otherwise.
-  void yields(DType type, size_t output = 0);
-  void keeps_exact(std::initializer_list<size_t> inputs) { node_->exact_inputs = inputs; }
-  void truncates() { node_->truncates = true; }
-  void ranks(Ranking ranking) { node_->ranking = ranking; }
-  void looks_up(int64_t axis) { node_->lookup_axis = axis; }
-
-  const std::vector<DType>& output_types() const { return output_types_; }
   // Throws UnsupportedError.
   void require_all_read() const;
 
@@ -74,10 +61,6 @@ class Binding {
   const NodeProto* proto_;
   int64_t opset_;
   TensorReader* tensors_;
-  const Graph* graph_;
-  Node* node_;
-  std::vector<DType> output_types_;
-  std::set<std::string, std::less<>> read_;
 };
 
 }  // namespace opdiff::onnx

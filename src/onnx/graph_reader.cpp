@@ -6,6 +6,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "core/hash.h"
 #include "onnx/node_order.h"
 #include "onnx/op_table.h"
 #include "onnx/source.h"
@@ -85,7 +86,7 @@ class GraphReader {
     if (!scope.values.emplace(name, id).second) throw InputError("\"{}\" is defined twice", name);
     Value& value = graph_.values.emplace_back(Value{.name = name});
     if (scope.declared.contains(name)) declare(value, *scope.declared.at(name));
-    if (scopes_.size() == 1) graph_.named.push_back(id);
+    if (scopes_.size() == 1) graph_.names.emplace(name, id);
     return id;
   }
 
@@ -144,18 +145,30 @@ class GraphReader {
 
   void read_node(const NodeProto& proto, Region& region) {
     Node node{.name = name_of(proto), .type = proto.op_type(), .source = source_of(proto)};
-    for (const std::string& name : proto.input()) node.inputs.push_back(resolve(name));
-    node.outputs.assign(proto.output_size(), no_value);
-    Binding binding(proto, opset_, *tensors_, graph_, node);
-    if (node.type == "Constant" && is_default(proto.domain()) && binding.wants_output(0)) {
-      set_constant(graph_.values[define(proto.output(0))], [&] { return constant_of(binding); });
-      return;
-    }
+    const size_t depth = scopes_.size();
+    std::vector<DType> types;
     try {
+      for (const std::string& name : proto.input()) node.inputs.push_back(resolve(name));
+      node.outputs.assign(proto.output_size(), no_value);
+      Binding binding(proto, opset_, *tensors_, graph_, node);
+      if (node.type == "Constant" && is_default(proto.domain()) && binding.wants_output(0)) {
+        Value constant;
+        set_constant(constant, [&] { return constant_of(binding); });
+        constant.name = proto.output(0);
+        const ValueId id = define(constant.name);
+        graph_.values[id] = std::move(constant);
+        return;
+      }
       bind(proto, binding, node);
+      types = binding.output_types();
     } catch (const UnsupportedError& lacking) {
       mark_unsupported(proto, lacking.what(), node);
+    } catch (const InputError& error) {
+      scopes_.resize(depth);
+      node.flaw = error.what();
+      mark_unsupported(proto, "malformed", node);
     }
+    node.outputs.assign(proto.output_size(), no_value);
     const auto id = static_cast<NodeId>(graph_.nodes.size());
     for (int index = 0; index < proto.output_size(); ++index) {
       node.outputs[index] = define(proto.output(index));
@@ -163,7 +176,7 @@ class GraphReader {
       Value& output = graph_.values[node.outputs[index]];
       output.producer = id;
       // Converters leave stale declarations behind, so the op has the last word.
-      if (node.unsupported.empty()) output.dtype = binding.output_types()[index];
+      if (node.unsupported.empty()) output.dtype = types[index];
     }
     graph_.nodes.push_back(std::move(node));
     region.nodes.push_back(id);
@@ -197,7 +210,20 @@ class GraphReader {
     node.control = Control::none;
     node.regions.clear();
     node.inputs.clear();
-    for (const std::string& name : names_read_by(proto)) node.inputs.push_back(resolve(name));
+    for (const std::string& name : names_read_by(proto)) {
+      try {
+        node.inputs.push_back(resolve(name));
+      } catch (const InputError& error) {
+        node.flaw = error.what();
+      }
+    }
+    node.attributes.clear();
+    for (const AttributeProto& attribute : proto.attribute()) {
+      // A tensor's bytes here are its place in the file, which says nothing of its values.
+      if (attribute.has_t() || attribute.has_g()) continue;
+      node.attributes[attribute.name()] =
+          fmt::format("#{:x}", hash_of(attribute.SerializeAsString()));
+    }
   }
 
   void bind_if(Binding& binding, Node& node) {

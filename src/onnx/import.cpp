@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "io/mapped_file.h"
 #include "onnx/graph_reader.h"
 #include "onnx/wire.h"
 
@@ -21,7 +20,7 @@ ModelProto parse_model(std::string_view bytes) {
   }
   ModelProto model;
   if (!model.ParseFromString(outline_of(bytes)) || !model.has_graph()) {
-    throw InputError("it is damaged, or no ONNX model");
+    throw InputError("it is damaged, or no ONNX or TensorFlow file");
   }
   return model;
 }
@@ -44,12 +43,12 @@ int64_t opset_of(const ModelProto& model) {
 
 }  // namespace
 
-Graph import_model(const std::filesystem::path& path) {
-  const io::Bytes bytes = io::map_file(path);
+Graph import_model(io::ModelFiles& files, const std::string& path) {
+  const io::Bytes bytes = files.open(path);
   try {
     const ModelProto model = parse_model(bytes.text());
     const int64_t opset = opset_of(model);
-    TensorReader tensors(path, bytes);
+    TensorReader tensors(files, path, bytes);
     Graph graph = read_graph(model.graph(), opset, tensors);
     if (opset > newest_opset) {
       graph.notes.push_back(fmt::format(
@@ -57,7 +56,7 @@ Graph import_model(const std::filesystem::path& path) {
     }
     return graph;
   } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", path.string(), error.what());
+    throw InputError("cannot read {}: {}", path, error.what());
   }
 }
 

@@ -85,7 +85,7 @@ io::Bytes TensorReader::external_bytes(const TensorProto& tensor, size_t expecte
     if (entry.key() == "offset") extent.offset = parse_count(entry);
     if (entry.key() == "length") extent.size = parse_count(entry);
   }
-  const io::Bytes& file = external_file(location);
+  const io::Bytes file = external_file(location);
   if (extent.offset > file.size || extent.size > file.size - extent.offset) {
     throw InputError("it takes {} bytes from {} on, but {} is cut short at {}", extent.size,
                      extent.offset, location, file.size);
@@ -93,10 +93,9 @@ io::Bytes TensorReader::external_bytes(const TensorProto& tensor, size_t expecte
   return {file.from(extent.offset), extent.size};
 }
 
-const io::Bytes& TensorReader::external_file(const std::string& location) {
-  const auto known = external_files_.find(location);
-  if (known != external_files_.end()) return known->second;
+io::Bytes TensorReader::external_file(const std::string& location) {
   const fs::path path = model_.parent_path() / location;
+  if (files_->are_carried() || files_->opened().contains(path)) return files_->open(path);
   std::error_code ignored;
   const auto resolved = [&](const fs::path& x) {
     return fs::weakly_canonical(fs::absolute(x), ignored);
@@ -107,7 +106,7 @@ const io::Bytes& TensorReader::external_file(const std::string& location) {
     throw InputError("its data, {}, lies outside the model's folder", location);
   }
   if (fs::is_other(path, ignored)) throw InputError("its data, {}, is no ordinary file", location);
-  return external_files_[location] = io::map_file(path);
+  return files_->open(path);
 }
 
 }  // namespace opdiff::onnx

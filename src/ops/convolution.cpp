@@ -77,6 +77,13 @@ Tensor mirrored(const Tensor& weights, int64_t groups) {
                  join(Ints{groups * weights.size(1), inputs}, kernel));
 }
 
+void require_result_of(const Window& window, const Tensor& images, const Tensor& gradient) {
+  if (gradient.shape() != join(Ints{images.size(0), gradient.size(1)}, window.output)) {
+    throw OpError("a gradient of {} does not fit an input of {}", to_string(gradient.shape()),
+                  to_string(images.shape()));
+  }
+}
+
 }  // namespace
 
 Tensor convolve(const Tensor& images, const Tensor& weights, const Tensor& bias,
@@ -110,6 +117,46 @@ Tensor convolve_transposed(const Tensor& images, const Tensor& weights, const Te
     window.strides[axis] = 1;
   }
   return correlate(spread, mirrored(weights, spec.groups), bias, window, spec.groups);
+}
+
+Tensor convolution_input_gradient(const Shape& images, const Tensor& weights,
+                                  const Tensor& gradient, const Convolution& spec) {
+  const Tensor blank = broadcast_to(scalar_like(gradient, 0), images);
+  Window window = place_window(window_for(blank, weights, spec, false), blank);
+  require_result_of(window, blank, gradient);
+  if (gradient.size() == 0) return blank;
+  const Tensor spread = spread_out(gradient, window.strides);
+  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    window.output[axis] = images[axis + 2];
+    window.pads_before[axis] = extent(window, axis) - 1 - window.pads_before[axis];
+    window.strides[axis] = 1;
+  }
+  return correlate(spread, mirrored(weights, spec.groups), {}, window, spec.groups);
+}
+
+Tensor convolution_weight_gradient(const Tensor& images, const Tensor& gradient,
+                                   const Convolution& spec) {
+  const Window window = place_window(spec.window, images);
+  require_result_of(window, images, gradient);
+  const int64_t groups = spec.groups;
+  if (groups < 1 || images.size(1) % groups != 0 || gradient.size(1) % groups != 0) {
+    throw OpError("{} and {} do not divide into {} groups", to_string(images.shape()),
+                  to_string(gradient.shape()), groups);
+  }
+  const Shape shape = join(Ints{gradient.size(1), images.size(1) / groups}, window.kernel);
+  const int64_t depth = element_count(IntSpan(shape).subspan(1));
+  const int64_t columns = images.size(0) * element_count(window.output);
+  const Tensor operand = product_operand(images);
+  const Tensor rows = reshape(move_axis(gradient, 1, 0), {groups, shape[0] / groups, columns});
+  Tensor total = broadcast_to(scalar_like(images, 0), shape);
+  const int64_t tile = tile_columns(images, window);
+  for (int64_t first = 0; first < columns; first += tile) {
+    const int64_t count = std::min(tile, columns - first);
+    const Tensor patches =
+        reshape(unfold(operand, window, first, count, 0), {groups, depth, count});
+    total = total + reshape(matmul(narrow(rows, 2, first, count), move_axis(patches, 1, 2)), shape);
+  }
+  return total;
 }
 
 }  // namespace opdiff::ops

@@ -20,4 +20,11 @@ Tensor convolve(const Tensor& images, const Tensor& weights, const Tensor& bias,
 Tensor convolve_transposed(const Tensor& images, const Tensor& weights, const Tensor& bias,
                            const Convolution& spec);
 
+// From the gradient of `convolve`'s result to those of its operands. For that of the weights, the
+// spec must give the kernel's size.
+Tensor convolution_input_gradient(const Shape& images, const Tensor& weights,
+                                  const Tensor& gradient, const Convolution& spec);
+Tensor convolution_weight_gradient(const Tensor& images, const Tensor& gradient,
+                                   const Convolution& spec);
+
 }  // namespace opdiff::ops

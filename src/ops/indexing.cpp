@@ -97,6 +97,13 @@ Tensor coordinates(Backend& backend, const Shape& shape, int64_t axis) {
   return reshape(count_to(backend, shape[axis]), line);
 }
 
+Tensor non_negative(Tensor indices) {
+  for (const int64_t index : read_indices(indices)) {
+    if (index < 0) throw OpError("index {} is negative", index);
+  }
+  return indices;
+}
+
 Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis) {
   axis = resolve_axis(axis, x.rank());
   const IntSpan shape = x.shape();

@@ -11,6 +11,9 @@ namespace opdiff::ops {
 // Each element's position along an axis, in a shape that broadcasts to `shape`.
 Tensor coordinates(Backend& backend, const Shape& shape, int64_t axis);
 
+// For a framework in which indices never count from the end.
+Tensor non_negative(Tensor indices);
+
 Tensor gather(const Tensor& x, const Tensor& indices, int64_t axis);
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int64_t axis);
 Tensor gather_nd(const Tensor& x, const Tensor& indices, int64_t batch_axes);

@@ -10,9 +10,11 @@ namespace {
 
 int64_t padding_source(int64_t position, int64_t size, PadMode mode) {
   if (mode == PadMode::edge || size == 1) return std::clamp<int64_t>(position, 0, size - 1);
-  const int64_t period = mode == PadMode::wrap ? size : 2 * (size - 1);
+  // A symmetric mirror repeats the edge.
+  const int64_t repeat = mode == PadMode::symmetric ? 1 : 0;
+  const int64_t period = mode == PadMode::wrap ? size : 2 * (size - 1 + repeat);
   const int64_t phase = (position % period + period) % period;
-  return phase < size ? phase : period - phase;
+  return phase < size ? phase : period - repeat - phase;
 }
 
 void require_blocks(const Tensor& x, int64_t block, bool in_channels) {
@@ -173,6 +175,37 @@ Tensor space_to_depth(const Tensor& x, int64_t block, bool blocks_outermost) {
   const Tensor parts = reshape(x, {x.size(0), x.size(1), height, block, width, block});
   const Ints order = blocks_outermost ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4};
   return reshape(permute(parts, order), {x.size(0), x.size(1) * block * block, height, width});
+}
+
+Tensor space_to_batch(const Tensor& x, IntSpan block) {
+  Tensor result = x;
+  for (int64_t axis = std::ssize(block); axis > 0; --axis) {
+    const int64_t size = block[axis - 1];
+    if (size < 1 || x.size(axis) % size != 0) {
+      throw OpError("{} does not divide into blocks of {}", to_string(x.shape()), to_string(block));
+    }
+    Tensors phases;
+    for (int64_t phase = 0; phase < size; ++phase)
+      phases.push_back(narrow(result, axis, phase, x.size(axis) / size, size));
+    result = concat(phases, 0);
+  }
+  return result;
+}
+
+Tensor batch_to_space(const Tensor& x, IntSpan block) {
+  Tensor result = x;
+  for (int64_t axis = 1; axis <= std::ssize(block); ++axis) {
+    const int64_t size = block[axis - 1];
+    if (size < 1 || result.size(0) % size != 0) {
+      throw OpError("{} does not divide into blocks of {}", to_string(x.shape()), to_string(block));
+    }
+    Shape shape = result.shape();
+    shape[0] /= size;
+    const Tensor phases = reshape(result, join(Ints{size}, shape));
+    shape[resolve_axis(axis, x.rank())] *= size;
+    result = reshape(move_axis(phases, 0, axis + 1), shape);
+  }
+  return result;
 }
 
 }  // namespace opdiff::ops

@@ -21,12 +21,16 @@ Tensor slice(const Tensor& x, int64_t axis, int64_t start, int64_t end, int64_t 
 Tensors split(const Tensor& x, int64_t axis, IntSpan sizes);
 Tensor tile(const Tensor& x, IntSpan repeats);
 
-enum class PadMode : uint8_t { constant, reflect, edge, wrap };
+enum class PadMode : uint8_t { constant, reflect, edge, wrap, symmetric };
 // A negative amount crops. `value` is for the constant mode.
 Tensor pad(const Tensor& x, IntSpan before, IntSpan after, PadMode mode, const Tensor& value);
 
 // A channel's index is [row, column, channel] if `blocks_outermost`, else [channel, row, column].
 Tensor depth_to_space(const Tensor& x, int64_t block, bool blocks_outermost);
 Tensor space_to_depth(const Tensor& x, int64_t block, bool blocks_outermost);
+
+// Between the axes after the first and the batch, in which the place within a block is outermost.
+Tensor space_to_batch(const Tensor& x, IntSpan block);
+Tensor batch_to_space(const Tensor& x, IntSpan block);
 
 }  // namespace opdiff::ops

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/error.h"
 #include "ops/arithmetic.h"
+#include "ops/convolution.h"
 
 namespace opdiff::ops {
 namespace {
@@ -56,6 +58,28 @@ Tensor average_pool(const Tensor& images, const WindowSpec& spec, bool count_pad
   }
   const Tensor terms = pool(Reduce::sum, full(images.backend(), DType::i64, counted, 1), window);
   return sums / cast(terms, sums.dtype());
+}
+
+Tensor max_pool_gradient(const Tensor& images, const Tensor& gradient, const WindowSpec& spec) {
+  const Tensor winners = max_pool_indices(images, spec, false);
+  const Tensor zeros = broadcast_to(scalar_like(gradient, 0), {images.size(), 1});
+  return reshape(scatter_rows(zeros, winners.download().values<int64_t>(), gradient, Reduce::sum),
+                 images.shape());
+}
+
+Tensor average_pool_gradient(const Shape& images, const Tensor& gradient, const WindowSpec& spec) {
+  if (images.size() < 3) throw OpError("{} is no shape of images", to_string(images));
+  const auto ones = [&](IntSpan sizes) {
+    return broadcast_to(scalar_like(gradient, 1), join(Ints{1, 1}, sizes));
+  };
+  const IntSpan plane = IntSpan(images).subspan(2);
+  const Tensor shares = gradient / sum_pool(ones(plane), spec);
+  // Each plane is an image of its own, under a filter of ones.
+  const Ints planes{images[0] * images[1], 1};
+  const Tensor spread = convolution_input_gradient(
+      join(planes, plane), ones(spec.kernel),
+      reshape(shares, join(planes, IntSpan(shares.shape()).subspan(2))), {spec});
+  return reshape(spread, images);
 }
 
 }  // namespace opdiff::ops

@@ -70,12 +70,16 @@ Window place_window(const WindowSpec& spec, const Tensor& images) {
   return window;
 }
 
+int64_t tile_columns(const Tensor& images, const Window& window) {
+  const int64_t rows = element_count(join(Ints{images.size(1)}, window.kernel));
+  return std::max(tile_elements / std::max<int64_t>(rows, 1), least_columns);
+}
+
 Tensor map_windows(const Tensor& images, const Window& window, double fill,
                    const std::function<Tensor(const Tensor&)>& function) {
   const int64_t batch = images.size(0);
   const int64_t positions = element_count(window.output);
-  const int64_t rows = element_count(join(Ints{images.size(1)}, window.kernel));
-  const int64_t columns = std::max(tile_elements / std::max<int64_t>(rows, 1), least_columns);
+  const int64_t columns = tile_columns(images, window);
   const Tensor empty = function(unfold(images, window, 0, 0, fill));
   const int64_t channels = empty.size(0);
   const Tensor result(images.backend(), empty.dtype(), join(Ints{batch, channels}, window.output));

@@ -28,6 +28,9 @@ Window place_window(const WindowSpec& spec, const Tensor& images);
 // The distance from a window's first element to just past its last.
 int64_t extent(const Window& window, size_t axis);
 
+// How many columns to unfold at a time.
+int64_t tile_columns(const Tensor& images, const Window& window);
+
 // Unfolds the images a tile at a time. `function` maps [channels, window elements, columns] to
 // the result's [channels, columns].
 Tensor map_windows(const Tensor& images, const Window& window, double fill,

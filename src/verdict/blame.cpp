@@ -8,7 +8,7 @@ namespace {
 std::string shapes_of(const Tensors& tensors) {
   std::vector<std::string> shapes;
   for (const Tensor& x : tensors) {
-    if (x) shapes.push_back(to_string(x.shape()));
+    if (x) shapes.push_back(x.list() ? "list" : to_string(x.shape()));
   }
   return listed(shapes, 5);
 }

@@ -146,13 +146,16 @@ std::optional<TensorReport> tensor_at(const Experiment& experiment, const Survey
   const auto drift = [&](ValueId id) { return id == no_value ? -1 : survey.tensors[id].drift; };
   const auto worst = std::ranges::max_element(outputs, {}, drift);
   const TensorReport& report = survey.tensors[*worst];
+  if (!report.reference && !report.target) return std::nullopt;
   if (before.iterations().empty()) return report;
 
   Machine reference(*experiment.program);
   while (reference.position() < before.position()) reference.advance(experiment.reference);
   if (reference.position() != before.position()) return std::nullopt;
   const size_t index = worst - outputs.begin();
-  const Array ours = reference.evaluate(experiment.reference).outputs[index].download();
+  const Step exact = reference.evaluate(experiment.reference);
+  if (exact.skipped || !exact.outputs[index] || !step.outputs[index]) return std::nullopt;
+  const Array ours = exact.outputs[index].download();
   const Comparison now = compare(*experiment.threads, ours, step.outputs[index].download());
   return TensorReport{report.name, ours.shape, now.reference, now.target, now.drift};
 }

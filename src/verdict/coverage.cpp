@@ -7,15 +7,6 @@
 namespace opdiff {
 namespace {
 
-// The entry with this key, added if there is none.
-template <class Entry>
-Entry& entry_for(std::vector<Entry>& entries, std::string Entry::* member, const std::string& key) {
-  const auto found = std::ranges::find(entries, key, member);
-  if (found != entries.end()) return *found;
-  entries.emplace_back().*member = key;
-  return entries.back();
-}
-
 OpReport report_op(const Experiment& experiment, const Survey& survey, NodeId id) {
   OpReport op{experiment.op_name(id), experiment.target.precision(id).label};
   op.bound_ratio = survey.kernels[id].bound_ratio;
@@ -56,12 +47,15 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
   note_suspicions(experiment, survey, result);
   const Program& program = *experiment.program;
   const auto leave_out = [&](const Node& node, const std::string& reason) {
-    entry_for(result.not_judged, &NotJudged::reason, reason).ops.push_back(node.name);
+    auto group = std::ranges::find(result.not_judged, reason, &NotJudged::reason);
+    if (group == result.not_judged.end()) group = result.not_judged.insert(group, {{}, reason});
+    group->ops.push_back(node.name);
   };
   std::vector<bool> needed(experiment.graph().nodes.size());
   for (const NodeId id : program.nodes()) {
     const Node& node = experiment.node(id);
     needed[id] = true;
+    if (node.implied && !program.abandoned().contains(id)) continue;
     if (survey.fates[id] == Fate::ran) {
       result.ops.push_back(report_op(experiment, survey, id));
       if (survey.kernels[id].bound_too_wide)
@@ -69,15 +63,12 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
       continue;
     }
     leave_out(node, why_not_judged(experiment, survey, id));
-    if (node.unsupported.empty()) continue;
-    Unsupported& kind = entry_for(result.unsupported, &Unsupported::type, node.type);
-    kind.ops.push_back(node.name);
-    if (std::ranges::count(kind.reasons, node.unsupported) == 0) {
-      kind.reasons.push_back(node.unsupported);
-    }
+    if (!node.unsupported.empty())
+      add_unsupported(result.unsupported, experiment.op_name(id), node.unsupported);
   }
   for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id]) leave_out(experiment.graph().nodes[id], "not needed for the outputs");
+    const Node& node = experiment.graph().nodes[id];
+    if (!needed[id] && !node.implied) leave_out(node, "not needed for the outputs");
   }
 
   const auto lacking = std::ranges::count_if(program.nodes(), [&](NodeId id) {
@@ -90,11 +81,13 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
         fmt::format("{} ({}): {}", experiment.node(id).name, experiment.node(id).type, reason);
   }
   for (const ValueId id : program.outputs()) {
-    if (result.obstacle.empty() && !survey.reference.value(id, *experiment.reference.backend)) {
-      const Value& output = experiment.graph().values[id];
-      result.obstacle =
-          fmt::format("opdiff cannot hold output \"{}\": {}", output.name, output.foreign_type);
-    }
+    const Tensor value = survey.reference.value(id, *experiment.reference.backend);
+    if (value || !result.obstacle.empty()) continue;
+    const Value& output = experiment.graph().values[id];
+    result.obstacle =
+        value.is_dead()
+            ? fmt::format("output \"{}\" lies in a branch that was not taken", output.name)
+            : fmt::format("opdiff cannot hold output \"{}\": {}", output.name, output.foreign_type);
   }
 }
 

@@ -195,7 +195,8 @@ Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& 
       // The diagnosis stands without a cure.
       continue;
     }
-    const std::vector<OutputReport> outputs = judge_outputs(changed, survey, machine);
+    const std::vector<OutputReport> outputs =
+        judge_outputs(changed, survey, survey.reference, machine);
     if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
       cure.flags = trial.flags;
       cure.drift = worst_drift(outputs);

@@ -1,12 +1,14 @@
 #include "verdict/diagnose.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <map>
 
 #include "verdict/clamps.h"
 #include "verdict/coverage.h"
 #include "verdict/cure.h"
 #include "verdict/judge.h"
+#include "verdict/loss_scale.h"
 #include "verdict/nan_origin.h"
 #include "verdict/near_ties.h"
 #include "verdict/search.h"
@@ -40,12 +42,21 @@ std::vector<Finding> merge_events(const std::vector<Event>& events) {
   return findings;
 }
 
+double tolerance_of_worst(const Experiment& experiment, const std::vector<OutputReport>& outputs) {
+  const auto worst = std::ranges::max_element(outputs, {}, [](const OutputReport& output) {
+    return std::pair(output.tensor.drift / std::max(output.tolerance, DBL_MIN), -output.tolerance);
+  });
+  return worst == outputs.end() ? experiment.tolerance : worst->tolerance;
+}
+
 Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
-  const double drift = survey.failure.empty() ? worst_drift(result.outputs) : infinite_drift;
+  const double tolerance = tolerance_of_worst(experiment, result.outputs);
+  const double drift =
+      survey.failure.empty() ? relative_drift(result.outputs, tolerance) : infinite_drift;
   std::optional<Blame> drifting = survey.wrong_result;
-  if (drift > experiment.tolerance) {
-    Replayer replayer(experiment, survey, drift);
-    const int64_t step = find_culprit_step(experiment, survey, replayer);
+  if (drift > tolerance) {
+    Replayer replayer(experiment, survey, drift, tolerance);
+    const int64_t step = find_culprit_step(survey, replayer);
     if (!drifting || step < survey.wrong_step)
       drifting = explain_step(experiment, survey, replayer, step);
   }
@@ -62,19 +73,20 @@ Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
 size_t place_of(const Program& program, const Survey& survey, NodeId id) {
   const auto found = std::ranges::find(program.nodes(), id);
   if (found == program.nodes().end()) return 0;
-  return std::count_if(program.nodes().begin(), found + 1,
-                       [&](NodeId earlier) { return survey.fates[earlier] == Fate::ran; });
+  return std::count_if(program.nodes().begin(), found + 1, [&](NodeId earlier) {
+    return survey.fates[earlier] == Fate::ran && !program.graph().nodes[earlier].implied;
+  });
 }
 
-NamedArrays outputs_of(const Experiment& experiment, const Machine& reference) {
+std::map<ValueId, Array> outputs_of(const Experiment& experiment, const Machine& reference) {
   Backend& backend = *experiment.reference.backend;
-  NamedArrays outputs;
+  std::map<ValueId, Array> outputs;
   for (const ValueId id : experiment.program->outputs()) {
     const Value& value = experiment.graph().values[id];
     const Tensor tensor = reference.value(id, backend);
     if (!tensor) continue;
     const DType type = is_float(value.dtype) ? DType::f64 : value.dtype;
-    outputs.push_back({value.name, convert_array(tensor.download(), type)});
+    outputs[id] = convert_array(tensor.download(), type);
   }
   return outputs;
 }
@@ -92,7 +104,8 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
                         settings.tolerance.value_or(default_tolerance(narrowest)),
                         settings.progress,
                         backends.bounds,
-                        settings.repeats};
+                        settings.repeats,
+                        settings.tolerance ? 1 : default_gradient_allowance};
   Survey survey = survey_around_obstacles(program, experiment);
   experiment.target.most_iterations = runaway_limit(survey.longest_loop);
 
@@ -102,7 +115,9 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
   result.target.accumulator =
       narrowest == Format::fp16 ? settings.policy.accumulator : Format::fp32;
   report_coverage(experiment, survey, result);
-  result.outputs = judge_outputs(experiment, survey, survey.target);
+  result.outputs = judge_outputs(experiment, survey, survey.reference, survey.target);
+  if (program.has_gradients())
+    result.loss_scale = study_loss_scale(experiment, survey, result.outputs);
   result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
   if (survey.wrong_result || !survey.failure.empty() ||
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
@@ -110,7 +125,9 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
     result.verdict = Verdict::diverged;
     result.culprit = blame.culprit;
     result.culprit->place = place_of(program, survey, blame.node);
-    result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
+    if (result.loss_scale) result.cure = cure_by_loss_scale(*result.loss_scale);
+    if (!result.cure)
+      result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
     if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
       result.notes.push_back(fmt::format("Later, {}.", survey.failure));
     }

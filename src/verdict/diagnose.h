@@ -2,14 +2,13 @@
 
 #include <optional>
 
-#include "core/named_array.h"
 #include "verdict/experiment.h"
 
 namespace opdiff {
 
 struct Diagnosis {
   Result result;
-  NamedArrays reference_outputs;  // in the backend's memory, which must outlive them
+  std::map<ValueId, Array> reference_outputs;  // in the backend's memory, which must outlive them
 };
 
 struct Settings {

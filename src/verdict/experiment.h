@@ -22,6 +22,7 @@ struct Experiment {
   Progress progress;
   BoundingBackend* bounds = nullptr;  // for a target whose kernels are in doubt
   int64_t repeats = 1;
+  double gradient_allowance = 1;  // how many times the tolerance a gradient gets
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }

@@ -14,12 +14,14 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
   const auto on_host = [](const Tensor& x) { return widened(x.backend(), x).download(); };
   OutputReport report{{experiment.graph().values[id].name, reference.shape()},
                       experiment.tolerance};
+  report.is_gradient = experiment.program->is_gradient(id);
+  if (report.is_gradient) report.tolerance *= experiment.gradient_allowance;
   if (!candidate) {
     report.tensor.reference = summarise(*experiment.threads, on_host(reference));
     return report;
   }
-  const Comparison comparison =
-      compare(*experiment.threads, on_host(reference), on_host(candidate), Masks::exempt);
+  const Comparison comparison = compare(*experiment.threads, on_host(reference), on_host(candidate),
+                                        report.is_gradient ? Masks::count : Masks::exempt);
   report.tensor.reference = comparison.reference;
   report.tensor.target = comparison.target;
   report.tensor.drift = comparison.drift;
@@ -37,21 +39,21 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
 }  // namespace
 
 std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
-                                        const Machine& candidate) {
+                                        const Machine& expected, const Machine& candidate) {
   Backend& backend = *experiment.reference.backend;
   const ValueIds& outputs = experiment.program->outputs();
   std::map<ValueId, Tensor> mended;
-  if (candidate.done()) mended = without_near_ties(experiment, survey.reference, candidate);
+  if (candidate.done()) mended = without_near_ties(experiment, expected, candidate);
   std::vector<OutputReport> reports;
   for (const ValueId id : outputs) {
-    const Tensor reference = survey.reference.value(id, backend);
+    const Tensor reference = expected.value(id, backend);
     if (!reference) continue;
     const bool tied = mended.contains(id);
     OutputReport& report = reports.emplace_back(judge(
         experiment, survey, id, reference, tied ? mended.at(id) : candidate.value(id, backend)));
     if (tied) report.exemption = "indices that flip between nearly equal values";
   }
-  for (const auto& [id, reference] : survey.reference.stranded()) {
+  for (const auto& [id, reference] : expected.stranded()) {
     const auto found = candidate.stranded().find(id);
     const bool missing = found == candidate.stranded().end();
     // A candidate that took another branch never computed it, and is not wrong for that.
@@ -65,6 +67,15 @@ std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Surv
 double worst_drift(const std::vector<OutputReport>& outputs) {
   double worst = 0;
   for (const OutputReport& output : outputs) worst = std::max(worst, output.tensor.drift);
+  return worst;
+}
+
+double relative_drift(const std::vector<OutputReport>& outputs, double tolerance) {
+  double worst = 0;
+  for (const OutputReport& output : outputs) {
+    const double weight = output.tolerance == tolerance ? 1 : tolerance / output.tolerance;
+    worst = std::max(worst, output.tensor.drift * weight);
+  }
   return worst;
 }
 

@@ -6,12 +6,15 @@
 
 namespace opdiff {
 
-// The outputs of a run, against those of the survey's reference. A candidate that did not finish
+// The outputs of a run, against those of the reference. A candidate that did not finish
 // has an infinite drift. Outputs that the reference could not compute are left out, and the last
 // tensors before the ops that could not run stand in for them.
 std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
-                                        const Machine& candidate);
+                                        const Machine& reference, const Machine& candidate);
 
 double worst_drift(const std::vector<OutputReport>& outputs);
+
+// The drift of the output that is worst against its own tolerance, as if that were `tolerance`.
+double relative_drift(const std::vector<OutputReport>& outputs, double tolerance);
 
 }  // namespace opdiff

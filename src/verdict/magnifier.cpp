@@ -97,6 +97,7 @@ class Tracker {
       if (id == no_value || experiment_->program->given(id) != nullptr) continue;
       // What a loop carries has no step of its own that could have measured it.
       const NodeId producer = experiment_->graph().values[id].producer;
+      if (!exact.inputs[index] || !perturbed.inputs[index]) continue;
       const Trace trace = producer == no_node
                               ? Trace{drift(exact.inputs[index], perturbed.inputs[index])}
                               : errors_[id];
@@ -128,7 +129,9 @@ std::optional<Magnifier> find_magnifier(const Experiment& experiment, const Mach
       const Step ours = exact.evaluate(experiment.reference);
       const Step theirs = first ? *first : perturbed.evaluate(experiment.reference);
       first.reset();
-      if (!ours.skipped && !tracker.observe(exact.next(), ours, theirs, own_error)) break;
+      if (!ours.skipped && !theirs.skipped &&
+          !tracker.observe(exact.next(), ours, theirs, own_error))
+        break;
       own_error = 0;
       exact.commit(ours);
       perturbed.commit(theirs);

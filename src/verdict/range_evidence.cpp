@@ -128,7 +128,8 @@ void add_inner_evidence(const Experiment& experiment, NodeId id, const Step& ste
   const double normal = traits(format).smallest_normal();
   for (size_t index = 0; index < exact.size(); ++index) {
     const Tensor& output = step.outputs[index];
-    if (!exact[index] || !is_float(output.dtype()) || output.shape() != exact[index].shape())
+    if (!exact[index] || !output || !is_float(output.dtype()) ||
+        output.shape() != exact[index].shape())
       continue;
     const Array wanted = exact[index].download();
     const Array got = output.download();

@@ -11,9 +11,11 @@ constexpr std::string_view stage = "Searching";
 
 }  // namespace
 
-Replayer::Replayer(const Experiment& experiment, const Survey& survey, double final_drift)
+Replayer::Replayer(const Experiment& experiment, const Survey& survey, double final_drift,
+                   double tolerance)
     : experiment_(&experiment),
       survey_(&survey),
+      tolerance_(tolerance),
       drifts_{{0, 0}, {survey.target_steps, final_drift}} {}
 
 double Replayer::drift_at(int64_t step) {
@@ -32,7 +34,8 @@ double Replayer::drift_from(Machine machine) const {
   Side side = experiment_->reference;
   side.most_iterations = experiment_->target.most_iterations;
   if (!experiment_->finish(machine, side, stage)) return infinite_drift;
-  return worst_drift(judge_outputs(*experiment_, *survey_, machine));
+  return relative_drift(judge_outputs(*experiment_, *survey_, survey_->reference, machine),
+                        tolerance_);
 }
 
 Machine Replayer::target_at(int64_t step) {

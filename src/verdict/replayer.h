@@ -11,7 +11,11 @@ namespace opdiff {
 // reference's.
 class Replayer {
  public:
-  Replayer(const Experiment& experiment, const Survey& survey, double final_drift);
+  // D is measured against `tolerance`: a gradient that is allowed more counts for less.
+  Replayer(const Experiment& experiment, const Survey& survey, double final_drift,
+           double tolerance);
+
+  double tolerance() const { return tolerance_; }
 
   double drift_at(int64_t step);
   // The outputs' drift when the reference finishes this machine's run.
@@ -30,6 +34,7 @@ class Replayer {
 
   const Experiment* experiment_;
   const Survey* survey_;
+  double tolerance_;
   std::map<int64_t, double> drifts_;
   std::deque<Snapshot> snapshots_;
 };

@@ -2,6 +2,7 @@
 
 // All that a run found. Reports read this and nothing else.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <limits>
@@ -111,6 +112,7 @@ struct OutputReport {
   double tolerance;
   bool stand_in = false;  // the last tensor before ops that could not run
   std::string exemption;  // what its drift leaves out
+  bool is_gradient = false;
 
   // NaN in a stand-in may yet be dropped by an op that could not run.
   bool is_invalid() const { return !stand_in && tensor.reference && tensor.reference->nan > 0; }
@@ -128,12 +130,42 @@ struct Unsupported {
   std::vector<std::string> reasons;
 };
 
+inline void add_unsupported(std::vector<Unsupported>& kinds, const OpName& op,
+                            const std::string& reason) {
+  auto kind = std::ranges::find(kinds, op.type, &Unsupported::type);
+  if (kind == kinds.end()) kind = kinds.insert(kind, {op.type});
+  kind->ops.push_back(op.name);
+  if (std::ranges::count(kind->reasons, reason) == 0) kind->reasons.push_back(reason);
+}
+
+// Powers of two, between which a run agrees.
+struct ScaleWindow {
+  double min;
+  double max;
+  double advised;
+  double drift;  // at the advised one
+};
+
+struct VanishingGradient {
+  std::string name;
+  double share;  // of the elements that are not zero on the reference
+};
+
+struct LossScale {
+  double applied = 1;  // by the flag
+  double own = 1;      // by the graph itself
+  bool searched = false;
+  std::optional<ScaleWindow> window;
+  std::vector<VanishingGradient> vanishing;
+};
+
 struct TargetReport {
   std::string kind;
   std::optional<DeviceInfo> device;
   std::string gpu_model;            // whose tensor cores the emulation follows
   std::string why_no_gpu;           // if one was looked for
   std::optional<Format> precision;  // none: the types that the file declares
+  std::string policy = "all";
   Format narrowest = Format::fp32;
   Format accumulator = Format::fp32;
   int64_t repeats = 1;
@@ -146,6 +178,7 @@ struct Result {
   std::string obstacle;  // why the run is incomplete
   std::optional<Culprit> culprit;
   std::optional<Cure> cure;
+  std::optional<LossScale> loss_scale;
   std::vector<Finding> findings;
   std::vector<OutputReport> outputs;
   std::vector<OpReport> ops;

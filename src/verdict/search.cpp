@@ -86,15 +86,15 @@ class EffectFinder {
 
 }  // namespace
 
-int64_t find_culprit_step(const Experiment& experiment, Survey& survey, Replayer& replayer) {
+int64_t find_culprit_step(Survey& survey, Replayer& replayer) {
   const double final_drift = replayer.drift_at(survey.target_steps);
-  const double threshold = std::max(experiment.tolerance, std::min(saturated, final_drift / 2));
+  const double threshold = std::max(replayer.tolerance(), std::min(saturated, final_drift / 2));
   const int64_t crossing = find_crossing(survey, replayer, threshold);
 
   std::vector<Event>& events = survey.events;
   const auto at = std::ranges::lower_bound(events, crossing, {}, &Event::step);
   const auto after = std::ranges::upper_bound(events, crossing, {}, &Event::step);
-  EffectFinder finder(replayer, experiment.tolerance);
+  EffectFinder finder(replayer, replayer.tolerance());
   finder.assess({events.begin(), at});
   finder.assess({at, after});
   finder.limit_replays();

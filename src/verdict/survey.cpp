@@ -1,6 +1,7 @@
 #include "verdict/survey.h"
 
 #include <algorithm>
+#include <set>
 
 #include "core/text.h"
 #include "verdict/cancelled.h"
@@ -49,7 +50,7 @@ class Surveyor {
       std::optional<Step> theirs;
       if (std::is_lteq(order)) ours = evaluate_reference();
       if (std::is_gteq(order)) theirs = evaluate_target();
-      record(id, ours, theirs);
+      record(id, alive(ours), alive(theirs));
       if (ours) reference.commit(*ours);
       if (theirs) target.commit(*theirs);
     }
@@ -102,14 +103,19 @@ class Surveyor {
     }
   }
 
-  void record(NodeId id, const std::optional<Step>& ours, const std::optional<Step>& theirs) {
+  static const Step* alive(const std::optional<Step>& step) {
+    return step && !step->dead ? &*step : nullptr;
+  }
+
+  void record(NodeId id, const Step* ours, const Step* theirs) {
     if (!ours && !theirs) return;
     const bool skipped = (ours && ours->skipped) || (theirs && theirs->skipped);
     if (survey_.fates[id] != Fate::skipped) survey_.fates[id] = skipped ? Fate::skipped : Fate::ran;
     if (skipped) return;
     const Node& node = experiment_->node(id);
-    const auto output = [](const std::optional<Step>& step, size_t index) {
-      return step && index < step->outputs.size() ? step->outputs[index] : Tensor();
+    const auto output = [&](const Step* step, size_t index) {
+      const bool shown = step && index < step->outputs.size() && !step->outputs[index].list();
+      return shown && !node.implied ? step->outputs[index] : Tensor();
     };
     Symptoms symptoms;
     for (size_t index = 0; index < node.outputs.size(); ++index) {
@@ -193,8 +199,16 @@ class Surveyor {
 
   void find_disagreements(NodeId id, const Step& ours, const Step& theirs,
                           const Symptoms& symptoms) {
-    const Control control = experiment_->node(id).control;
-    if (ours.choice != theirs.choice && control == Control::branch) {
+    const Node& node = experiment_->node(id);
+    const Control control = node.control;
+    // The branch that is implied in a While only follows the loop's own test.
+    if (node.implied && control == Control::branch) return;
+    if (control == Control::none &&
+        !std::ranges::equal(ours.outputs, theirs.outputs, {}, &Tensor::is_dead, &Tensor::is_dead)) {
+      // One branch has a Switch for each value that enters it.
+      if (split_predicates_.insert(node.inputs.back()).second)
+        add_event(id, Cause::rounding, "the target takes the other branch");
+    } else if (ours.choice != theirs.choice && control == Control::branch) {
       add_event(id, Cause::rounding, "the target takes the other branch");
     } else if (ours.choice != theirs.choice) {
       add_event(id, Cause::rounding,
@@ -218,6 +232,7 @@ class Surveyor {
   Survey survey_;
   std::vector<Comparison> latest_;  // of each value, in the iteration now running
   std::vector<bool> paired_;
+  std::set<ValueId> split_predicates_;
   std::string violation_;  // of the step just evaluated
 };
 

@@ -10,4 +10,7 @@ constexpr double default_tolerance(Format narrowest) {
   return narrowest < Format::fp32 ? 2e-2 : 1e-3;
 }
 
+// A ReLU or a max-pool that flips moves a gradient by about 2%.
+constexpr double default_gradient_allowance = 5;
+
 }  // namespace opdiff

@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy on a folder's sources as one unit: tidy.py BUILD [FOLDER ...]
+
+Most of its time goes into library headers, which it would otherwise read once for each file. So
+the names that are private to a file must be unique in their folder.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+# These define or use a main function, or macros that set up a library.
+ALONE = {"main.cpp"}
+
+
+def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
+    """For each folder, its compiler flags and its sources."""
+    found: dict[Path, tuple[list[str], list[Path]]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        words = shlex.split(entry["command"])
+        if source.is_relative_to(build) or Path(words[0]).name == "nvcc":
+            continue
+        unit = (source if source.name in ALONE else source.parent).relative_to(ROOT)
+        found.setdefault(unit, (words[1 : words.index("-o")], []))[1].append(source)
+    return found
+
+
+def check(build: Path, unit: Path, flags: list[str], sources: list[Path]) -> bool:
+    # The analyzer looks into included sources only under this name.
+    combined = build / "tidy" / unit / "UnifiedSource.cpp"
+    combined.parent.mkdir(parents=True, exist_ok=True)
+    combined.write_text(
+        "".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in sources)
+    )
+    command = ["clang-tidy-19", "--quiet", str(combined), "--", *flags, "-fno-caret-diagnostics"]
+    done = subprocess.run(command, cwd=build, check=False, capture_output=True, text=True)
+    print(done.stdout + (done.stderr if done.returncode else ""), end="", flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    for folder in (".", "test"):
+        (build / "tidy" / folder).mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / folder / ".clang-tidy", build / "tidy" / folder)
+    chosen = [item for item in units(build).items() if str(item[0]) in (sys.argv[2:] or str(item[0]))]
+    if not chosen:
+        sys.exit("no such folder of sources")
+    chosen.sort(key=lambda item: -len(item[1][1]))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda item: check(build, item[0], *item[1]), chosen))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,27 @@
+#include "cli/inspect.h"
+
+#include "cli/load.h"
+#include "cli/model.h"
+#include "cli/policy.h"
+#include "cli/report_sink.h"
+#include "host/machine.h"
+#include "inspect/inspect.h"
+
+namespace opdiff::cli {
+
+ExitCode inspect_command(const InspectOptions& options, const Console& console) {
+  protect_sources(options.json, sources_of(options.graph));
+  const ReportSink sink(console, options.json);
+  const Policy policy = policy_of(options.plan);
+  const Model model = load_model(options.graph.model, options.graph.checkpoint);
+  const Loaded loaded = cut_program(model.graph, options.graph, host::machine_memory());
+  Inspection inspection = inspect(loaded.program, policy, options.why);
+  inspection.model = options.graph.model;
+  inspection.notes = model.graph.notes;
+  for (const std::string& note : policy_notes(policy, model.graph))
+    inspection.notes.push_back(note);
+  sink.write(inspection);
+  return success;
+}
+
+}  // namespace opdiff::cli

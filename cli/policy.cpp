@@ -1,0 +1,45 @@
+#include "cli/policy.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/text.h"
+#include "exec/paint.h"
+
+namespace opdiff::cli {
+namespace {
+
+std::optional<Format> format_named(std::string_view name) {
+  for (const Format format : {Format::bf16, Format::fp16, Format::tf32, Format::fp32}) {
+    if (name_of(format) == name) return format;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Policy policy_of(const PlanOptions& options) {
+  Policy policy{format_named(options.precision),
+                format_named(options.accumulate).value_or(Format::fp32), options.keep_fp32};
+  for (const Scheme scheme : {Scheme::tf_amp, Scheme::torch_amp}) {
+    if (name_of(scheme) == options.policy) policy.scheme = scheme;
+  }
+  // Whoever asks for mixed precision and names no precision means the usual one.
+  if (policy.scheme != Scheme::all && options.precision.empty()) policy.precision = Format::fp16;
+  if (policy.scheme == Scheme::tf_amp) policy.lists = AmpLists(std::getenv);
+  return policy;
+}
+
+std::vector<std::string> policy_notes(const Policy& policy, const Graph& graph) {
+  if (policy.scheme == Scheme::all) return {};
+  if (!policy.precision) {
+    return {fmt::format("Policy {} does nothing under --precision graph.", name_of(policy.scheme))};
+  }
+  if (policy.scheme == Scheme::tf_amp && std::ranges::any_of(graph.nodes, is_amp_cast)) {
+    return {"TensorFlow's pass has already rewritten this graph, so it runs as it stands."};
+  }
+  if (policy.lists.changes().empty()) return {};
+  return {fmt::format("The lists are changed by {}.", listed(policy.lists.changes()))};
+}
+
+}  // namespace opdiff::cli

@@ -1,0 +1,26 @@
+#include "exec/initial_values.h"
+
+#include "exec/machine.h"
+
+namespace opdiff {
+
+std::optional<Array> initial_value(const Program& program, ValueId variable, Backend& backend) {
+  constexpr int64_t most_iterations = 1000;
+  const Value& value = program.graph().values[variable];
+  if (value.initializer == no_value) return std::nullopt;
+  Program initializer(program.graph(), {value.initializer}, program.feeds());
+  initializer.seed_random_ops(program.random_seed());
+  Machine machine(initializer);
+  try {
+    while (!machine.done()) machine.advance({&backend, nullptr, most_iterations});
+  } catch (const OpError&) {
+    return std::nullopt;
+  } catch (const UnsupportedError&) {
+    return std::nullopt;
+  }
+  const Tensor result = machine.value(value.initializer, backend);
+  if (!result) return std::nullopt;
+  return convert_array(result.download(), value.dtype);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,42 @@
+#pragma once
+
+// The lists by which automatic mixed precision sorts ops.
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "graph/graph.h"
+
+namespace opdiff {
+
+// TensorFlow's name for the op that does what this node does.
+std::string_view tensorflow_type(const Graph& graph, const Node& node);
+
+enum class AmpList : uint8_t { allow, infer, deny, clear, none };
+
+class AmpLists {
+ public:
+  // Gives a variable's value, or null.
+  using Environment = std::function<const char*(const char*)>;
+
+  // Those of TensorFlow 2.19.
+  AmpLists();
+  // With the changes that TensorFlow's variables ask for. Throws InputError.
+  explicit AmpLists(const Environment& environment);
+
+  // A variable may name an ONNX op by its own type too.
+  AmpList of(const Graph& graph, const Node& node) const;
+  // The variables that were set, each as NAME=VALUE.
+  const std::vector<std::string>& changes() const { return changes_; }
+
+ private:
+  std::map<std::string, AmpList, std::less<>> lists_;
+  std::vector<std::string> changes_;
+};
+
+// What PyTorch's autocast does with an op on CUDA.
+enum class Autocast : uint8_t { low, fp32, widest, first_input };
+Autocast autocast_of(const Graph& graph, const Node& node);
+
+}  // namespace opdiff

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exec/op_lists.h"
+#include "exec/program.h"
+
+namespace opdiff {
+
+// A policy's choice for one op. One that is not low keeps the types that the file declares.
+struct Paint {
+  bool low = false;
+  std::string reason;
+  uint32_t wide_inputs = 0;  // a bit for each input that a low op still reads in FP32
+};
+
+// Each has an entry for every node of the graph.
+std::vector<Paint> paint_as_tensorflow(const Program& program, const AmpLists& lists);
+// The ops that are `kept` in FP32 widen those that read them.
+std::vector<Paint> paint_as_autocast(const Program& program, const std::vector<bool>& kept);
+
+// A Cast that TensorFlow's pass has inserted.
+bool is_amp_cast(const Node& node);
+
+}  // namespace opdiff
