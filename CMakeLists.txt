@@ -22,6 +22,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(Threads REQUIRED)
+pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
 
@@ -75,14 +76,16 @@ opdiff_layer(cuda gpu/cuda USES backend PRIVATE ${CMAKE_DL_LIBS})
 
 opdiff_layer(ops src/ops USES backend)
 opdiff_layer(graph src/graph USES backend)
-opdiff_layer(io src/io USES core PRIVATE PkgConfig::libzip)
+opdiff_layer(io src/io USES core
+             PRIVATE PkgConfig::hdf5 PkgConfig::libzip nlohmann_json::nlohmann_json)
 opdiff_layer(onnx src/onnx USES graph ops io PRIVATE opdiff_onnx_schema)
 opdiff_layer(tf src/tf USES graph ops io PRIVATE opdiff_tf_schema)
 opdiff_layer(exec src/exec USES graph)
 opdiff_layer(verdict src/verdict USES exec)
 opdiff_layer(inspect src/inspect USES exec)
+opdiff_layer(trace src/trace USES verdict io)
 opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
-opdiff_layer(cli cli USES onnx tf verdict inspect reports reference emulated cuda
+opdiff_layer(cli cli USES onnx tf verdict inspect trace reports reference emulated cuda
              PRIVATE CLI11::CLI11)
 target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
 

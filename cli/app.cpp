@@ -10,7 +10,6 @@
 #include "cli/run.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "gpu/emulated/tensor_core.h"
 
 namespace opdiff::cli {
 namespace {
@@ -22,6 +21,8 @@ constexpr const char* run_footer = R"(Examples:
       Judge a converted model in the types that it declares.
   opdiff run graph.pb --checkpoint model.ckpt --inputs batch.npz --policy tf-amp
       Would this training step survive automatic mixed precision?
+  opdiff run model.onnx --inputs inputs.npz --recorded dump.npz --trace bug.h5
+      Judge your own runtime's kernels, and pack the case into one file.
   opdiff run model.onnx --precision bf16 --dim batch=2 --dim sequence=512
       Use generated inputs.
   opdiff run model.onnx --inputs inputs.npz --precision fp16 --keep-fp32 '*norm*' --json -
@@ -43,8 +44,8 @@ struct Group {
         ->allow_extra_args(false);
   }
 
-  void one_of(const char* name, std::string& value, const char* help,
-              const std::vector<std::string>& words) const {
+  void one_of(const char* name, std::string& value, const char* help) const {
+    const std::vector<std::string> words = choices_of(name);
     add(name, value, fmt::format("{}", fmt::join(words, "|")), help)
         ->transform(CLI::IsMember(words, CLI::ignore_case))
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
@@ -62,14 +63,16 @@ void add_hardware_options(CLI::App& command, HardwareOptions& options) {
 // Gives the group, for a command's further flags.
 Group add_graph_options(CLI::App& command, GraphOptions& options) {
   command
-      .add_option("MODEL", options.model, "ONNX, or a TensorFlow GraphDef, MetaGraph or SavedModel")
+      .add_option("MODEL", options.model,
+                  "ONNX; a TensorFlow GraphDef, MetaGraph or SavedModel; or a trace")
       ->required()
       ->option_text(" ");
   const Group group{&command, "Data"};
   group.add("--checkpoint", options.checkpoint, "PREFIX",
             "The values of a TensorFlow graph's variables");
-  group.add("--inputs", options.inputs, "[NAME=]FILE",
-            "A set of named tensors, or one; NAME may be an inner tensor. Repeatable");
+  group.add(
+      "--inputs", options.inputs, "[NAME=]PATH",
+      "Named tensors, or one; NAME may be an inner tensor. Repeat it for more inputs or samples");
   group.add("--outputs", options.outputs, "NAME",
             "Use this tensor instead of the graph's outputs. Repeatable");
   return group;
@@ -77,11 +80,9 @@ Group add_graph_options(CLI::App& command, GraphOptions& options) {
 
 Group add_plan_options(CLI::App& command, PlanOptions& options) {
   const Group group{&command, "Target"};
-  group.one_of("--precision", options.precision, "Default graph: the types that the file declares",
-               {"graph", "fp32", "tf32", "fp16", "bf16"});
+  group.one_of("--precision", options.precision, "Default graph: the types that the file declares");
   group.one_of("--policy", options.policy,
-               "Which ops get that precision (default all; the others imply fp16)",
-               {"all", "tf-amp", "torch-amp"});
+               "Which ops get that precision (default all; the others imply fp16)");
   group.add("--keep-fp32", options.keep_fp32, "GLOB|type:OP",
             "Keep ops in FP32, by name, module or type. Repeatable");
   return group;
@@ -105,13 +106,12 @@ void add_run_options(CLI::App& run, RunOptions& options) {
 
   group = add_plan_options(run, options.plan);
   group.one_of("--accumulate", options.plan.accumulate,
-               "The accumulator of FP16 products and sums (default fp32)", {"fp32", "fp16"});
+               "The accumulator of FP16 products and sums (default fp32)");
   group.one_of("--target", options.target,
-               "Default auto: CUDA where there is a GPU, else its emulation",
-               {"auto", "cuda", "emulated"});
-  std::vector<std::string> cores(tensor_cores.size());
-  std::ranges::transform(tensor_cores, cores.begin(), &TensorCore::name);
-  group.one_of("--gpu-model", options.gpu_model, "Emulate this GPU's tensor cores", cores);
+               "Default auto: CUDA where there is a GPU, else its emulation");
+  group.add("--recorded", options.recorded, "[NAME=]PATH",
+            "Judge the tensors that your own runtime dumped. Repeatable");
+  group.one_of("--gpu-model", options.gpu_model, "Emulate this GPU's tensor cores");
   group.add("--repeat", options.repeat, "N", "Run each op N times, to find results that vary");
   group.add("--max-iterations", options.max_iterations, "N", "For one loop (default 100000)");
   group.add("--tolerance", options.tolerance, "X",
@@ -120,6 +120,11 @@ void add_run_options(CLI::App& run, RunOptions& options) {
   group.heading = "Reports";
   add_json_option(run, options.json);
   group.add("--save-outputs", options.save_outputs, "FILE.npz", "Write the reference's outputs");
+
+  group.add("--trace", options.trace, "FILE.h5",
+            "Write the graph, the inputs, all statistics and some tensors");
+  group.add("--trace-tensors", options.trace_tensors, "culprit|all|none|GLOB",
+            "The tensors in the trace (default culprit). Repeatable");
 
   add_hardware_options(run, options.hardware);
 }
@@ -138,11 +143,14 @@ CLI::App& add_inspect_command(CLI::App& app, InspectOptions& options) {
 }
 
 CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
-  CLI::App& command =
-      *app.add_subcommand("diff", "Compare two graphs by structure, whatever their names");
+  CLI::App& command = *app.add_subcommand(
+      "diff", "Compare two graphs by structure, or two traces or recordings by value");
   command.footer("Exit codes: 0 the same, 1 different, 2 bad usage or input.");
   command.add_option("A", options.first, "The older one")->required()->option_text(" ");
   command.add_option("B", options.second, "The newer one")->required()->option_text(" ");
+  const Group group{&command, "Values"};
+  group.add("--tolerance", options.tolerance, "X", "Allowed drift (default: none at all)");
+  group.add("--model", options.model, "MODEL", "The graph, for the order of recorded tensors");
   add_json_option(command, options.json);
   return command;
 }

@@ -11,7 +11,8 @@ namespace {
 // This run's arguments with the cure's flags, less those that it replaces or that write files.
 std::vector<std::string> command_with(const std::vector<std::string>& arguments,
                                       const std::vector<std::string>& flags) {
-  std::set<std::string> dropped{"--json", "--save-outputs", flags.front()};
+  std::set<std::string> dropped{"--json", "--save-outputs", "--trace", "--trace-tensors",
+                                flags.front()};
   dropped.erase("--keep-fp32");
   std::vector<std::string> command;
   for (size_t index = 0; index < arguments.size(); ++index) {
@@ -47,7 +48,7 @@ void add_context(const RunOptions& options, const Policy& policy, const Loaded& 
   }
   const bool halved =
       policy.scheme == Scheme::all && policy.precision.value_or(Format::fp32) < Format::tf32;
-  if (halved && result.culprit && is_of_precision(result.culprit->cause)) {
+  if (halved && !loaded.recording && result.culprit && is_of_precision(result.culprit->cause)) {
     notes.emplace_back(
         graph.framework == Framework::tensorflow
             ? "Policy all converts every op, as a converter would. That is harsher than "

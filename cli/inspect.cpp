@@ -14,7 +14,9 @@ ExitCode inspect_command(const InspectOptions& options, const Console& console) 
   const ReportSink sink(console, options.json);
   const Policy policy = policy_of(options.plan);
   const Model model = load_model(options.graph.model, options.graph.checkpoint);
-  const Loaded loaded = cut_program(model.graph, options.graph, host::machine_memory());
+  const Sample sample =
+      find_samples(model.graph, options.graph.inputs, {}, host::machine_memory())[0];
+  const Loaded loaded = cut_program(model.graph, options.graph, sample);
   Inspection inspection = inspect(loaded.program, policy, options.why);
   inspection.model = options.graph.model;
   inspection.notes = model.graph.notes;

@@ -3,33 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "cli/flag_values.h"
 #include "core/text.h"
 #include "exec/feeds.h"
-#include "io/tensor_file.h"
 
 namespace opdiff::cli {
 namespace {
-
-// Both a name and a path may hold "=", so the split is the first that leaves a file that exists.
-TensorFile read_input(const std::string& argument, int64_t most_bytes) {
-  const auto exists = [](const std::string& path) {
-    std::error_code ignored;
-    return std::filesystem::exists(path, ignored);
-  };
-  size_t cut = exists(argument) ? std::string::npos : argument.find('=');
-  for (size_t at = cut; at != std::string::npos; at = argument.find('=', at + 1)) {
-    if (!exists(argument.substr(at + 1))) continue;
-    cut = at;
-    break;
-  }
-  TensorFile file{argument};
-  if (cut != std::string::npos) file = {argument.substr(cut + 1), argument.substr(0, cut)};
-  file.tensors = io::read_tensors(file.path, most_bytes);
-  return file;
-}
 
 std::vector<std::pair<std::string, ValueId>> outputs_of(const Graph& graph,
                                                         const GraphOptions& options) {
@@ -79,8 +59,15 @@ void set_up_gradients(const RunOptions& options, Program& program) {
   }
 }
 
+void load_recording(const Sample& sample, Loaded& loaded) {
+  BoundRecording bound = bind_recording(loaded.program, read_all(sample.recorded));
+  loaded.recording = std::move(bound.tensors);
+  loaded.notes.insert(loaded.notes.end(), bound.notes.begin(), bound.notes.end());
+}
+
 Generation generation_of(const Graph& graph, const RunOptions& options, int64_t most_bytes) {
-  Generation generation{.seed = static_cast<uint64_t>(parse_count("--seed", options.seed, 0)),
+  Generation generation{.seed = static_cast<uint64_t>(
+                            parse_count("--seed", options.seed.empty() ? "0" : options.seed, 0)),
                         .most_bytes = most_bytes};
   for (const std::string& text : options.shapes) {
     const auto [name, shape] = parse_shape(text);
@@ -99,48 +86,58 @@ Generation generation_of(const Graph& graph, const RunOptions& options, int64_t 
 
 }  // namespace
 
-std::vector<std::string> sources_of(const GraphOptions& options) {
+std::vector<std::string> sources_of(const GraphOptions& options,
+                                    const std::vector<std::string>& recorded) {
   std::vector<std::string> sources{options.model};
-  for (const std::string& input : options.inputs) {
-    sources.insert(sources.end(), {input, input.substr(input.find('=') + 1)});
+  for (const auto* arguments : {&options.inputs, &recorded}) {
+    for (const std::string& argument : *arguments)
+      sources.insert(sources.end(), {argument, argument.substr(argument.find('=') + 1)});
   }
   return sources;
 }
 
-Loaded cut_program(const Graph& graph, const GraphOptions& options, int64_t most_bytes) {
-  std::vector<TensorFile> files;
-  for (const std::string& argument : options.inputs)
-    files.push_back(read_input(argument, most_bytes));
+Loaded cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample) {
   const auto names = outputs_of(graph, options);
   ValueIds outputs;
   for (const auto& [name, id] : names) {
     if (std::ranges::count(outputs, id) == 0) outputs.push_back(id);
   }
-  BoundFeeds bound = bind_feeds(graph, outputs, files);
+  BoundFeeds bound = bind_feeds(graph, outputs, read_all(sample.inputs), sample.recorded.empty());
   return {{graph, outputs, std::move(bound.feeds)},
           names,
           std::move(bound.unmatched),
           std::move(bound.notes)};
 }
 
-Loaded load_program(const Graph& graph, const RunOptions& options, Backend& backend,
-                    int64_t most_bytes) {
+Loaded load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
+                    Backend& backend, int64_t most_bytes) {
   Generation generation = generation_of(graph, options, most_bytes);
   generation.backend = &backend;
-  Loaded loaded = cut_program(graph, options.graph, most_bytes);
+  Loaded loaded = cut_program(graph, options.graph, sample);
   Program& program = loaded.program;
   if (program.outputs().empty())
     throw InputError("{} has no outputs; name one with --outputs", options.graph.model);
   check_nodes(options.graph.model, loaded);
   set_up_gradients(options, program);
+  if (!sample.recorded.empty()) load_recording(sample, loaded);
   if (!loaded.unmatched.empty()) {
     for (const ValueId open : program.open_inputs()) {
       if (graph.values[open].is_variable) continue;
       throw InputError("input \"{}\" has no data, and no input is called {}. The model takes {}",
                        graph.values[open].name, listed(loaded.unmatched), describe_inputs(graph));
     }
-    loaded.notes.push_back(
-        fmt::format("Ignored, as no input has the name: {}.", listed(loaded.unmatched, 4)));
+    // One file may hold both the inputs and the recording.
+    if (sample.recorded.empty() || sample.recorded[0].label != sample.inputs[0].label) {
+      loaded.notes.push_back(
+          fmt::format("Ignored, as no input has the name: {}.", listed(loaded.unmatched, 4)));
+    }
+  }
+  if (const ValueIds open = program.open_inputs(); loaded.recording && !open.empty()) {
+    const Value& value = graph.values[open[0]];
+    throw InputError(
+        "\"{}\" has no data, and a recording can only be judged on what it was made with; give "
+        "that with {}",
+        value.name, value.is_variable ? "--checkpoint" : "--inputs");
   }
   loaded.generated = generate_inputs(program, generation);
   return loaded;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "cli/options.h"
+#include "cli/samples.h"
 #include "exec/generated_inputs.h"
+#include "exec/recording.h"
 
 namespace opdiff::cli {
 
@@ -12,18 +14,20 @@ struct Loaded {
   std::vector<std::string> unmatched;
   std::vector<std::string> notes;
   Generated generated;
+  std::optional<Recording> recording;
 };
 
 // The files that these options name.
-std::vector<std::string> sources_of(const GraphOptions& options);
+std::vector<std::string> sources_of(const GraphOptions& options,
+                                    const std::vector<std::string>& recorded = {});
 
 // Picks the outputs and reads the inputs.
-Loaded cut_program(const Graph& graph, const GraphOptions& options, int64_t most_bytes);
+Loaded cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample);
 
 // The same, and then makes it fit to run: it refuses a malformed node, and generates what has no
-// data. `backend` runs the variables' initializers.
-Loaded load_program(const Graph& graph, const RunOptions& options, Backend& backend,
-                    int64_t most_bytes);
+// data or else reads the recording. `backend` runs the variables' initializers.
+Loaded load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
+                    Backend& backend, int64_t most_bytes);
 
 // What to tell of the generated inputs; empty if there are none.
 std::string describe(const Generated& generated);

@@ -7,6 +7,9 @@ namespace opdiff::cli {
 
 // The command line as it was typed. An empty value was not given.
 
+// The words that a flag takes; none if it takes others too.
+std::vector<std::string> choices_of(const std::string& flag);
+
 struct HardwareOptions {
   std::string device;
   std::string threads;
@@ -26,6 +29,7 @@ struct PlanOptions {
   std::string policy;
   std::vector<std::string> keep_fp32;
   std::string accumulate;
+  std::vector<std::string> environment;  // NAME=VALUE, from a capture
 };
 
 struct DoctorOptions {
@@ -43,6 +47,8 @@ struct InspectOptions {
 struct DiffOptions {
   std::string first;
   std::string second;
+  std::string tolerance;
+  std::string model;
   std::string json;
 };
 
@@ -53,19 +59,22 @@ struct RunOptions {
   std::vector<std::string> shapes;
   std::vector<std::string> dimensions;
   std::vector<std::string> ranges;
-  std::string seed = "0";
+  std::string seed;
   std::string loss_scale;
   std::vector<std::string> gradient_seeds;
 
   PlanOptions plan;
-  std::string target = "auto";
+  std::string target;
+  std::vector<std::string> recorded;
   std::string gpu_model;
-  std::string repeat = "1";
+  std::string repeat;
   std::string max_iterations;
   std::string tolerance;
 
   std::string json;
   std::string save_outputs;
+  std::string trace;
+  std::vector<std::string> trace_tensors;
 
   HardwareOptions hardware;
 };

@@ -21,12 +21,20 @@ std::optional<Format> format_named(std::string_view name) {
 Policy policy_of(const PlanOptions& options) {
   Policy policy{format_named(options.precision),
                 format_named(options.accumulate).value_or(Format::fp32), options.keep_fp32};
-  for (const Scheme scheme : {Scheme::tf_amp, Scheme::torch_amp}) {
+  for (const Scheme scheme : {Scheme::tf_amp, Scheme::tf_amp_2_22, Scheme::torch_amp}) {
     if (name_of(scheme) == options.policy) policy.scheme = scheme;
   }
   // Whoever asks for mixed precision and names no precision means the usual one.
   if (policy.scheme != Scheme::all && options.precision.empty()) policy.precision = Format::fp16;
-  if (policy.scheme == Scheme::tf_amp) policy.lists = AmpLists(std::getenv);
+  if (!is_tensorflows(policy.scheme)) return policy;
+  policy.lists = AmpLists([&](const char* name) -> const char* {
+    const std::string start = std::string(name) + '=';
+    if (const char* value = std::getenv(name)) return value;
+    for (const std::string& setting : options.environment) {
+      if (setting.starts_with(start)) return setting.c_str() + start.size();
+    }
+    return nullptr;
+  });
   return policy;
 }
 
@@ -35,7 +43,7 @@ std::vector<std::string> policy_notes(const Policy& policy, const Graph& graph) 
   if (!policy.precision) {
     return {fmt::format("Policy {} does nothing under --precision graph.", name_of(policy.scheme))};
   }
-  if (policy.scheme == Scheme::tf_amp && std::ranges::any_of(graph.nodes, is_amp_cast)) {
+  if (is_tensorflows(policy.scheme) && std::ranges::any_of(graph.nodes, is_amp_cast)) {
     return {"TensorFlow's pass has already rewritten this graph, so it runs as it stands."};
   }
   if (policy.lists.changes().empty()) return {};

@@ -13,6 +13,7 @@
 #include "reports/inspection_text.h"
 #include "reports/json.h"
 #include "reports/text.h"
+#include "reports/value_difference_text.h"
 
 namespace opdiff::cli {
 

@@ -1,61 +1,28 @@
 #include "cli/run.h"
 
-#include <algorithm>
-
+#include "cli/capture.h"
 #include "cli/context.h"
 #include "cli/flag_values.h"
-#include "cli/hardware.h"
-#include "cli/model.h"
 #include "cli/policy.h"
 #include "cli/progress_bar.h"
 #include "cli/report_sink.h"
+#include "cli/target.h"
+#include "cli/tracing.h"
+#include "core/text.h"
 #include "io/npz.h"
-#include "verdict/diagnose.h"
+#include "verdict/samples.h"
 
 namespace opdiff::cli {
 namespace {
 
 Settings settings_of(const RunOptions& options) {
   Settings settings{policy_of(options.plan)};
-  settings.repeats = parse_count("--repeat", options.repeat, 1);
+  if (!options.repeat.empty()) settings.repeats = parse_count("--repeat", options.repeat, 1);
   if (!options.tolerance.empty()) settings.tolerance = parse_tolerance(options.tolerance);
   if (!options.max_iterations.empty()) {
     settings.most_iterations = parse_count("--max-iterations", options.max_iterations, 1);
   }
   return settings;
-}
-
-// Fills in `target` as it goes, so that a failure is reported against the right one.
-Backends choose_backends(const RunOptions& options, Hardware& hardware, TargetReport& target) {
-  const TensorCore* core = find_tensor_core(options.gpu_model);
-  const bool emulate = options.target == "emulated" || core != nullptr;
-  if (emulate && (options.target == "cuda" || hardware.device)) {
-    throw InputError("{} asks for a GPU, and {} for its emulation",
-                     hardware.device ? "--device" : "--target cuda",
-                     core != nullptr ? "--gpu-model" : "--target emulated");
-  }
-  const bool needs_cores = target.precision && *target.precision < Format::fp32;
-  if (core != nullptr && needs_cores && !core->takes(*target.precision)) {
-    throw InputError("--gpu-model {} has no tensor cores for --precision {}", core->name,
-                     name_of(*target.precision));
-  }
-  if (!emulate) {
-    target.kind = "cuda";
-    try {
-      hardware.open_gpu(options.target == "cuda");
-    } catch (const DeviceError& error) {
-      throw DeviceError("{}. --target emulated runs on the CPU", error.what());
-    }
-  }
-  if (hardware.gpu) {
-    target.device = hardware.gpu->info();
-    return {&hardware.reference, hardware.gpu.get(), &hardware.threads, &hardware.bounds};
-  }
-  hardware.emulated.follow(core);
-  target.kind = "emulated";
-  target.gpu_model = options.gpu_model;
-  target.why_no_gpu = hardware.why_no_gpu;
-  return {&hardware.reference, &hardware.emulated, &hardware.threads};
 }
 
 NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const Loaded& loaded) {
@@ -66,60 +33,134 @@ NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const Loaded
   return named;
 }
 
-Result examine(const RunOptions& options, Settings settings, const Console& console,
-               TargetReport& target) {
-  Hardware hardware(options.hardware);
-  std::optional<io::OutputFile> saved;
-  if (!options.save_outputs.empty()) saved.emplace(options.save_outputs);
-  const Model model = load_model(options.graph.model, options.graph.checkpoint);
-  const Loaded loaded = load_program(model.graph, options, hardware.reference, hardware.most_bytes);
-  const Backends backends = choose_backends(options, hardware, target);
-  ProgressBar bar(console.error);
-  settings.progress = std::bind_front(&ProgressBar::show, &bar);
-  try {
-    Diagnosis diagnosis = diagnose(loaded.program, backends, settings);
-    if (saved) saved->write(io::format_npz(named_as_asked(diagnosis.reference_outputs, loaded)));
-    add_context(options, settings.policy, loaded, diagnosis.result);
-    target.narrowest = diagnosis.result.target.narrowest;
-    target.accumulator = diagnosis.result.target.accumulator;
-    return std::move(diagnosis.result);
-  } catch (const OpError& error) {
-    const std::string generated = describe(loaded.generated);
-    throw InputError("{}: {}{}", options.graph.model, error.what(),
-                     generated.empty() ? "" : ". " + generated);
+// A runtime that dumps 16-bit tensors where the graph has FP32 has told its precision.
+std::optional<Format> precision_shown(const Graph& graph, const Recording& recording) {
+  for (const auto& [id, array] : recording) {
+    if (graph.holds_floats(id) && size_of(array.dtype) == 2 && is_float(array.dtype) &&
+        size_of(graph.values[id].dtype) > 2)
+      return format_of(array.dtype);
   }
+  return std::nullopt;
 }
 
-// A run that cannot start or go on still gets its reports.
-Result examine_or_give_up(const RunOptions& options, const Console& console) {
-  const Settings settings = settings_of(options);
-  TargetReport target{.kind = options.target == "cuda" ? "cuda" : "emulated",
-                      .precision = settings.policy.precision,
-                      .policy = std::string(name_of(settings.policy.scheme)),
-                      .repeats = settings.repeats};
-  Result result;
-  try {
-    result = examine(options, settings, console, target);
-  } catch (const InputError&) {
-    throw;
-  } catch (const Error& obstacle) {
-    result.obstacle = obstacle.what();
-  } catch (const std::bad_alloc&) {
-    result.obstacle = "the machine ran out of memory";
+class Run {
+ public:
+  Run(RunOptions options, const Console& console)
+      : options_(std::move(options)), settings_(settings_of(options_)), console_(console) {
+    target_ = {.kind = options_.target == "cuda" ? "cuda" : "emulated",
+               .precision = settings_.policy.precision,
+               .policy = std::string(name_of(settings_.policy.scheme)),
+               .repeats = settings_.repeats};
+    if (!options_.recorded.empty()) target_.kind = "recorded";
+    if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
+    if (!options_.trace.empty()) trace_.emplace(options_.trace);
   }
-  result.model = options.graph.model;
-  result.target = target;
-  return result;
-}
+
+  // A run that cannot start or go on still gets its reports.
+  Result examine_or_give_up() {
+    Result result;
+    try {
+      result = examine();
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& obstacle) {
+      result.obstacle = obstacle.what();
+    } catch (const std::bad_alloc&) {
+      result.obstacle = "the machine ran out of memory";
+    }
+    result.model = options_.graph.model;
+    result.target = target_;
+    return result;
+  }
+
+  void finish_trace(const Result& result) {
+    if (!trace_ || !model_) return;
+    trace_->write_capture(capture_of(*model_, options_, settings_.policy));
+    trace_->finish(reports::json_report(result));
+  }
+
+ private:
+  Result examine() {
+    Hardware hardware(options_.hardware);
+    const Graph& graph =
+        model_.emplace(load_model(options_.graph.model, options_.graph.checkpoint)).graph;
+    std::optional<Backends> backends;
+    SampleSeries series;
+    NamedArrays outputs;
+    for (const Sample& sample :
+         find_samples(graph, options_.graph.inputs, options_.recorded, hardware.most_bytes)) {
+      try {
+        Loaded loaded =
+            load_program(graph, options_, sample, hardware.reference, hardware.most_bytes);
+        if (!backends) backends = choose_backends(options_, hardware, target_);
+        if (loaded.recording) follow_recorded_precision(loaded);
+        settings_.seeks_cure = !series.has_diverged();
+        Diagnosis diagnosis = examine_sample(sample, loaded, *backends);
+        if (series.add(sample.name, std::move(diagnosis.result)) && saved_)
+          outputs = named_as_asked(diagnosis.reference_outputs, loaded);
+      } catch (const LimitError& limit) {
+        series.add(sample.name, {.obstacle = limit.what()});
+      }
+    }
+    if (saved_) saved_->write(io::format_npz(outputs));
+    return std::move(series).result();
+  }
+
+  void follow_recorded_precision(Loaded& loaded) {
+    const std::optional<Format> shown = precision_shown(model_->graph, loaded.recording.value());
+    if (!shown || (!options_.plan.precision.empty() && !infers_precision_)) return;
+    infers_precision_ = true;
+    target_.precision = settings_.policy.precision = shown;
+    options_.plan.precision = name_of(*shown);
+    loaded.notes.push_back(
+        fmt::format("The recording has {} tensors where the graph has wider ones, so it is judged "
+                    "as with --precision {}.",
+                    uppercase(name_of(*shown)), name_of(*shown)));
+  }
+
+  Diagnosis examine_sample(const Sample& sample, const Loaded& loaded, const Backends& backends) {
+    ProgressBar bar(console_.error);
+    Settings settings = settings_;
+    settings.progress = std::bind_front(&ProgressBar::show, &bar);
+    if (trace_) trace_sample(*trace_, options_.trace_tensors, sample.name, loaded, settings);
+    try {
+      Diagnosis diagnosis = diagnose(
+          loaded.program, loaded.recording ? &*loaded.recording : nullptr, backends, settings);
+      add_context(options_, settings.policy, loaded, diagnosis.result);
+      if (trace_) trace_->end_sample(diagnosis.result);
+      target_.narrowest = diagnosis.result.target.narrowest;
+      target_.accumulator = diagnosis.result.target.accumulator;
+      return diagnosis;
+    } catch (const OpError& error) {
+      const std::string generated = describe(loaded.generated);
+      throw InputError("{}{}: {}{}", options_.graph.model,
+                       sample.inputs.empty() ? "" : " on " + sample.inputs[0].label, error.what(),
+                       generated.empty() ? "" : ". " + generated);
+    }
+  }
+
+  RunOptions options_;
+  Settings settings_;
+  Console console_;
+  TargetReport target_;
+  bool infers_precision_ = false;
+  std::optional<Model> model_;
+  std::optional<io::OutputFile> saved_;
+  std::optional<trace::Writer> trace_;
+};
 
 }  // namespace
 
 ExitCode run_command(const RunOptions& options, const Console& console) {
-  for (const std::string& report : {options.json, options.save_outputs})
-    protect_sources(report, sources_of(options.graph));
+  for (const std::string& report : {options.json, options.save_outputs, options.trace})
+    protect_sources(report, sources_of(options.graph, options.recorded));
+  if (options.trace.empty() && !options.trace_tensors.empty())
+    throw InputError("--trace-tensors needs --trace FILE");
   const ReportSink sink(console, options.json);
-  const Result result = examine_or_give_up(options, console);
+  Run run(with_stored_flags(options), console);
+  const Result result = run.examine_or_give_up();
   sink.write(result);
+  run.finish_trace(result);
   return std::array{success, diverged, incomplete}.at(static_cast<size_t>(result.verdict));
 }
 

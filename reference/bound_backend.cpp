@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include <algorithm>
 #include "backend/primitives.h"
 #include "core/error.h"
 
@@ -18,7 +19,12 @@ std::shared_ptr<std::byte> BoundBackend::upload(std::shared_ptr<const std::byte>
   return values_.upload(std::move(host), bytes);
 }
 
-std::shared_ptr<const std::byte> BoundBackend::download(std::shared_ptr<std::byte> data, int64_t) {
+std::shared_ptr<const std::byte> BoundBackend::download(std::shared_ptr<std::byte> data,
+                                                        int64_t bytes) {
+  if (const auto* buffer = buffer_of(data.get()); buffer != nullptr && buffer->second.twin) {
+    const std::span radii(buffer->second.twin.get() + (data.get() - buffer->first), bytes);
+    if (std::ranges::any_of(radii, [](std::byte x) { return x != std::byte{0}; })) note_guess();
+  }
   return data;
 }
 

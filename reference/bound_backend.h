@@ -17,6 +17,7 @@ class BoundBackend final : public BoundingBackend {
 
   void set_working_format(Format format) override { working_ = format; }
   Array radii(const Tensor& x) override;
+  Tensor dumped(const Array& array, Format format) override;
 
   std::shared_ptr<std::byte> allocate(int64_t bytes) override;
   std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host, int64_t bytes) override;

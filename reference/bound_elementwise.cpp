@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backend/primitives.h"
 #include "core/convert.h"
 #include "host/blocks.h"
 #include "reference/bound_backend.h"
@@ -101,19 +102,44 @@ void BoundBackend::cast(View x, View out) {
   });
 }
 
-// An exact value has one right rounding. Any other keeps its value, and its radius grows.
+Tensor BoundBackend::dumped(const Array& array, Format format) {
+  const Tensor given(*this, array);
+  const Tensor x = widened(*this, given);
+  const std::span values(x.view().as<double>(), x.size());
+  const bool rounded = format < Format::tf32;
+  if (x.size() == 0 || (!rounded && std::ranges::none_of(values, scalar::is_nan<double>))) return x;
+  const Tensor own = array.dtype == DType::f64 ? clone(x) : x;
+  const double unit = rounded ? traits(format).unit_roundoff() : 0;
+  const double normal = traits(format).smallest_normal();
+  // In FP16, +inf may have been any value beyond the range. -inf is a mask, and stays exact.
+  const double of_infinity = format == Format::fp16 ? radius::unbounded : 0;
+  apply_rule<double>(*threads_, {own.view()}, new_radius(own.view()),
+                     [&](const Block& block, int64_t at) {
+                       const double size = std::abs(block.in<double>(0)[at]);
+                       if (std::isnan(size)) return radius::unbounded;
+                       if (std::isinf(size)) return block.in<double>(0)[at] > 0 ? of_infinity : 0;
+                       return unit * std::max(size, normal);
+                     });
+  return own.known_to_fit(std::min(format, x.format()));
+}
+
+// An exact value has one right rounding, unless that is optional. Any other keeps its value, and
+// its radius grows.
 RangeLoss BoundBackend::round(Rounding rounding, View x, View out) {
-  if (is_exact(x)) return values_.round(rounding, x, out);
+  if (is_exact(x) && !rounding_is_optional()) return values_.round(rounding, x, out);
   const Rounder<double> round(rounding);
   const Grid grid(rounding.format);
+  const auto is_settled = [&, optional = rounding_is_optional()](Ball y) {
+    return y.radius == 0 && (!optional || round(y.value) == y.value);
+  };
   apply_rule<double>(*threads_, {x, radius(x)}, out, [&](const Block& block, int64_t at) {
     const Ball y = ball(block, 0, at);
-    return y.radius == 0 ? round(y.value) : y.value;
+    return is_settled(y) ? round(y.value) : y.value;
   });
   apply_rule<double>(
       *threads_, {x, radius(x)}, new_radius(out), [&](const Block& block, int64_t at) {
         const Ball y = ball(block, 0, at);
-        return y.radius == 0 ? 0
+        return is_settled(y) ? 0
                              : grid.rounded({y.value, y.radius * (1 + 2 * grid.unit_roundoff())});
       });
   return {};

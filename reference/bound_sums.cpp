@@ -40,6 +40,7 @@ radius::Grid BoundBackend::accumulator() const {
 
 void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int64_t terms,
                               View out) {
+  note_sum(terms);
   const radius::Grid grid = accumulator();
   const Tensor carried = inherited ? inherited : full(values_, DType::f64, sizes.shape(), 0);
   host::for_each_block(
@@ -77,7 +78,16 @@ void BoundBackend::bound_fold(Folding folding, Reduce op, View x, View out) {
   const bool exact = is_exact(x);
   if (exact && (!is_float(x.dtype) || op >= Reduce::minimum)) return;
   if (op == Reduce::minimum || op == Reduce::maximum) {
-    return (values_.*folding)(Reduce::maximum, radius(x), new_radius(out));
+    if (!is_float(x.dtype)) return (values_.*folding)(Reduce::maximum, radius(x), new_radius(out));
+    // A value that cannot be the extreme, as a mask's constant, lends it none of its radius.
+    const Binary outward = op == Reduce::maximum ? Binary::add : Binary::subtract;
+    const Tensor furthest = folded(op, opdiff::binary(outward, borrowed(x), borrowed(radius(x))));
+    return host::for_each_block(
+        *threads_, {furthest.view(), out}, new_radius(out), [](const Block& block) {
+          for (int64_t at = 0; at < block.size; ++at)
+            block.out<double>()[at] =
+                radius::distance(block.in<double>(0)[at], block.in<double>(1)[at]);
+        });
   }
   if (op == Reduce::sum && is_float(x.dtype)) {
     const Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));

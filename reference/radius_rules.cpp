@@ -11,11 +11,6 @@ constexpr double library_units = 9;
 // Sound runtimes compute the saturating functions to an absolute error, not a relative one.
 constexpr double absolute_units = 8;
 
-double distance(double a, double b) {
-  if (a == b) return 0;
-  return std::isnan(a - b) ? unbounded : std::abs(a - b);
-}
-
 // The functions are monotonic but for the periodic ones, and for even ones, whose far end is worst.
 double spread(Unary op, Ball x, double y) {
   if (x.radius == 0 || x.radius == unbounded || op == Unary::sin || op == Unary::cos)
@@ -82,8 +77,13 @@ double of_binary(const Grid& grid, Binary op, Ball a, Ball b, double y) {
           {y, both == 0 ? 0 : (a.radius + times(y, b.radius)) / (std::abs(b.value) - b.radius)});
     case Binary::remainder: return both == 0 ? 0 : unbounded;
     case Binary::power: return grid.rounded({y, of_power(grid, a, b, y)}, library_units);
-    default: return std::isfinite(y) ? std::max(a.radius, b.radius) : 0;
+    default: break;
   }
+  if (!std::isfinite(y)) return 0;
+  // The minimum or the maximum, which the other operand can take over only if it comes near.
+  const double reach_of_a = a.radius - std::abs(a.value - y);
+  const double reach_of_b = b.radius - std::abs(b.value - y);
+  return std::max(reach_of_a, reach_of_b);
 }
 
 }  // namespace opdiff::radius

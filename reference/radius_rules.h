@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "backend/bounding.h"
 #include "backend/scalar.h"
 #include "core/format.h"
 
@@ -31,7 +32,10 @@ class Grid {
   // NaN that comes from exact operands is itself exact.
   double rounded(Ball y, double units = 2) const {
     if (!std::isfinite(y.value)) return y.radius == 0 ? 0 : unbounded;
-    return within_range(y.value, y.radius + units * u_ * std::abs(y.value) + tiny_);
+    const double radius = y.radius + units * u_ * std::abs(y.value) + tiny_;
+    // A mask's constant does the same as -inf, and must not take the bounds of its whole row.
+    const bool masks = is_near_lowest(y.value, largest_) && radius < 0.01 * largest_;
+    return masks ? radius : within_range(y.value, radius);
   }
 
   // For a sum of `terms` terms, in any order, whose sizes add up to `size`. Tensor cores truncate,
@@ -53,6 +57,11 @@ class Grid {
 // `y` is the result on the operands' values.
 double of_unary(const Grid& grid, Unary op, Ball x, double y);
 double of_binary(const Grid& grid, Binary op, Ball a, Ball b, double y);
+
+inline double distance(double a, double b) {
+  if (a == b) return 0;
+  return std::isnan(a - b) ? unbounded : std::abs(a - b);
+}
 
 // Whether a comparison could go either way.
 inline bool overlap(Ball a, Ball b) {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
 #include "core/text.h"
 #include "reports/phrases.h"
 
@@ -59,6 +60,7 @@ Json encode(const OutputReport& output);
 Json encode(const NotJudged& group);
 Json encode(const Unsupported& kind);
 Json encode(const LossScale& scale);
+Json encode(const SampleReport& sample);
 
 template <class T>
 Json encode(const std::optional<T>& value) {
@@ -85,7 +87,7 @@ Json identify(const char* key, const OpName& op) {
 Json encode(const TensorReport& tensor) {
   return {{"name", tensor.name},
           {"shape", tensor.shape},
-          {"drift", real(tensor.drift)},
+          {"drift", tensor.is_hole && !tensor.target ? Json() : real(tensor.drift)},
           {"reference", encode(tensor.reference)},
           {"target", encode(tensor.target)}};
 }
@@ -95,6 +97,7 @@ Json encode(const OpReport& op) {
   json["precision"] = encode(op.precision);
   if (op.bound_ratio) json["error_over_bound"] = real(*op.bound_ratio);
   if (!op.variation.empty()) json["varies"] = op.variation;
+  if (!op.warning.empty()) json["warning"] = op.warning;
   json["outputs"] = encode(op.outputs);
   return json;
 }
@@ -105,6 +108,7 @@ Json encode(const Finding& finding) {
   json["effect"] = name_of(finding.effect);
   json["iterations"] = finding.iterations;
   json["summary"] = finding.summary;
+  json["sample"] = finding.sample;
   return json;
 }
 
@@ -113,6 +117,8 @@ Json encode(const Culprit& culprit) {
   json["cause"] = name_of(culprit.cause);
   json["iterations"] = culprit.iterations;
   json["summary"] = culprit.summary;
+  if (!culprit.span.empty()) json["span"] = culprit.span;
+  if (culprit.input_drift) json["input_drift"] = *culprit.input_drift;
   json["magnifier"] = culprit.magnifier ? identify("op", *culprit.magnifier) : Json();
   json["dominates"] = culprit.dominates;
   json["drift_before"] = real(culprit.drift_before);
@@ -131,6 +137,7 @@ Json encode(const OutputReport& output) {
   Json json = encode(output.tensor);
   json["tolerance"] = real(output.tolerance);
   if (output.is_gradient) json["gradient"] = true;
+  if (output.tensor.is_hole) json["recorded"] = false;
   json["stand_in"] = output.stand_in;
   json["exemption"] = text_or_null(output.exemption);
   return json;
@@ -153,6 +160,13 @@ Json encode(const LossScale& scale) {
     json["vanishing"].push_back({{"name", gradient.name}, {"share", gradient.share}});
   }
   return json;
+}
+
+Json encode(const SampleReport& sample) {
+  return {{"name", sample.name},
+          {"verdict", name_of(sample.verdict)},
+          {"drift", real(sample.drift)},
+          {"culprit", sample.culprit ? identify("op", *sample.culprit) : Json()}};
 }
 
 // An array of what `function` gives for each item, less the nulls.
@@ -181,8 +195,11 @@ std::string json_report(const Result& result) {
         {"accumulate", name_of(target.accumulator)},
         {"gpu", encode(target.device)},
         {"gpu_model", text_or_null(target.gpu_model)},
+        {"recording", text_or_null(target.recording)},
         {"repeat", target.repeats}}},
       {"obstacle", text_or_null(result.obstacle)},
+      {"sample", result.sample},
+      {"samples", encode(result.samples)},
       {"culprit", encode(result.culprit)},
       {"cure", encode(result.cure)},
       {"loss_scale", encode(result.loss_scale)},
@@ -276,6 +293,38 @@ std::string json_report(const GraphDifference& difference) {
       {"changed", each(difference.changed, [](const ChangedOp& op) { return Json(op.op.name); })},
       {"changes", each(difference.changed, change)},
       {"renamed", each(difference.renamed, renaming)},
+  });
+}
+
+std::string json_report(const ValueDifference& difference) {
+  const auto change = [](const ChangedTensor& tensor) -> Json {
+    return {{"name", tensor.name},
+            {"op", text_or_null(tensor.op)},
+            {"sample", tensor.sample},
+            {"summary", tensor.summary},
+            {"drift", tensor.drift ? real(*tensor.drift) : Json()},
+            {"first", encode(tensor.first)},
+            {"second", encode(tensor.second)}};
+  };
+  std::set<std::string> listed;
+  const auto name_once = [&](const ChangedTensor& tensor) {
+    const std::string& name = tensor.op.empty() ? tensor.name : tensor.op;
+    return listed.insert(name).second ? Json(name) : Json();
+  };
+  return dump({
+      {"schema", schema_version},
+      {"verdict", difference.changed.empty() ? "same" : "different"},
+      {"compared", "values"},
+      {"first", difference.first},
+      {"second", difference.second},
+      {"tolerance", real(difference.tolerance)},
+      {"samples", difference.samples},
+      {"tensors", difference.compared},
+      {"added", difference.only_second},
+      {"removed", difference.only_first},
+      {"changed", each(difference.changed, name_once)},
+      {"changes", each(difference.changed, change)},
+      {"notes", difference.notes},
   });
 }
 

@@ -53,6 +53,20 @@ std::string scale_text(double scale) {
 
 }  // namespace
 
+Page::Row statistics_heading() { return {"", "min", "max", "mean", "zero", "inf", "nan"}; }
+
+Page::Row statistics_row(const std::string& side, const std::optional<Statistics>& x) {
+  if (!x) return {side, "not computed"};
+  const auto figure = [&](double value) { return x->finite > 0 ? number(value) : "-"; };
+  return {side,
+          figure(x->min),
+          figure(x->max),
+          figure(x->mean),
+          std::to_string(x->zero),
+          std::to_string(x->inf),
+          std::to_string(x->nan)};
+}
+
 std::string precision_flag(const TargetReport& target) {
   return std::string(target.precision ? name_of(*target.precision) : "graph");
 }
@@ -108,6 +122,17 @@ std::string consequences(const Result& result) {
                      sound.size() == 1 ? "is" : "are");
 }
 
+std::string samples_sentence(const Result& result) {
+  const auto count = std::ssize(result.samples);
+  const SampleReport& shown = result.samples.at(result.sample);
+  const auto alike = std::ranges::count(result.samples, shown.verdict, &SampleReport::verdict);
+  if (shown.verdict == Verdict::agree)
+    return fmt::format("All {} agree, and {} drifts the most.", count, shown.name);
+  return fmt::format("{}, number {} from 0. {} of {} samples {}.", shown.name, result.sample, alike,
+                     count,
+                     shown.verdict == Verdict::diverged ? "diverged" : "could not run to the end");
+}
+
 std::string loss_scale_sentences(const LossScale& scale) {
   std::string text = "No loss scale is applied.";
   if (scale.own > 1) text = fmt::format("The graph scales its loss by {}.", scale_text(scale.own));
@@ -146,6 +171,16 @@ std::string target_sentence(const Result& result) {
   const std::string share = fmt::format(
       "Ops in {}: {} of {}.", format,
       std::ranges::count(result.ops, target.narrowest, &OpReport::precision), result.ops.size());
+  const OpReport& worst = *std::ranges::max_element(result.ops, {}, &OpReport::bound_ratio);
+  const std::string largest = fmt::format("The largest error is {} times its bound, in {}.",
+                                          number(worst.bound_ratio.value_or(0)), worst.op.name);
+  if (target.kind == "recorded") {
+    const auto recorded = std::ranges::count_if(
+        result.ops, [](const OpReport& op) { return op.bound_ratio.has_value(); });
+    return fmt::format("{}, held to {}. It has the results of {} of {}.{}", target.recording,
+                       arithmetic, recorded, counted(std::ssize(result.ops), "op"),
+                       worst.bound_ratio > 0 ? ' ' + largest : "");
+  }
   if (!target.device) {
     return fmt::format("CPU emulation of {}{}; {}. {}", arithmetic,
                        target.gpu_model.empty()
@@ -153,10 +188,8 @@ std::string target_sentence(const Result& result) {
                            : fmt::format(" on the {}'s tensor cores", uppercase(target.gpu_model)),
                        target.why_no_gpu.empty() ? "no GPU was used" : target.why_no_gpu, share);
   }
-  const OpReport& worst = *std::ranges::max_element(result.ops, {}, &OpReport::bound_ratio);
-  return fmt::format("{} on {}. {} The largest error is {} times its bound, in {}.", arithmetic,
-                     device_sentence(*target.device), share, number(worst.bound_ratio.value_or(0)),
-                     worst.op.name);
+  return fmt::format("{} on {}. {} {}", arithmetic, device_sentence(*target.device), share,
+                     largest);
 }
 
 }  // namespace opdiff::reports

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "reports/page.h"
 #include "verdict/result.h"
 
 namespace opdiff::reports {
@@ -28,5 +29,11 @@ std::string loss_scale_sentences(const LossScale& scale);
 
 std::string device_sentence(const DeviceInfo& gpu);
 std::string target_sentence(const Result& result);
+
+Page::Row statistics_heading();
+Page::Row statistics_row(const std::string& side, const std::optional<Statistics>& x);
+
+// Which samples diverge; empty if there is only one.
+std::string samples_sentence(const Result& result);
 
 }  // namespace opdiff::reports

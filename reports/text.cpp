@@ -17,26 +17,14 @@ constexpr size_t most_outputs = 8;
 
 std::string label(std::string_view word) { return fmt::format("  {:<12}", word); }
 
-Page::Row statistics_row(const std::string& side, const std::optional<Statistics>& x) {
-  if (!x) return {side, "not computed"};
-  const auto figure = [&](double value) { return x->finite > 0 ? number(value) : "-"; };
-  return {side,
-          figure(x->min),
-          figure(x->max),
-          figure(x->mean),
-          std::to_string(x->zero),
-          std::to_string(x->inf),
-          std::to_string(x->nan)};
-}
-
-void write_cure(Page& page, const Cure& cure) {
+void write_cure(Page& page, const Cure& cure, bool of_several) {
   page.paragraph(label("Cure"), cure.advice);
   if (cure.command.empty()) return;
   std::string command = "opdiff";
   for (const std::string& word : cure.command) command += ' ' + shell_word(word);
   page.line(label("Next"), command);
-  page.line(label(""),
-            fmt::format("That was tried, and agrees: the drift is {}.", number(cure.drift)));
+  page.line(label(""), fmt::format("That was tried{}, and agrees: the drift is {}.",
+                                   of_several ? " on this sample" : "", number(cure.drift)));
 }
 
 void write_culprit(Page& page, const Result& result, const Culprit& culprit) {
@@ -45,15 +33,28 @@ void write_culprit(Page& page, const Result& result, const Culprit& culprit) {
                  culprit.signature + (culprit.signature.empty() ? "" : ": ") + culprit.summary);
   if (culprit.tensor) {
     page.gap();
-    page.table({{"", "min", "max", "mean", "zero", "inf", "nan"},
-                statistics_row("reference", culprit.tensor->reference),
-                statistics_row("target", culprit.tensor->target)});
+    page.table({statistics_heading(), statistics_row("reference", culprit.tensor->reference),
+                statistics_row(result.target.kind == "recorded" ? "recorded" : "target",
+                               culprit.tensor->target)});
   }
   page.gap();
+  if (result.samples.size() > 1) page.paragraph(label("Sample"), samples_sentence(result));
+  if (culprit.input_drift) {
+    page.paragraph(label("Its inputs"), *culprit.input_drift == 0
+                                            ? "are sound: they equal the reference's."
+                                            : fmt::format("are sound: their drift is {}.",
+                                                          number(*culprit.input_drift)));
+  }
+  if (!culprit.span.empty()) {
+    std::vector<std::string> span(culprit.span.rbegin(), culprit.span.rend());
+    page.paragraph(label("Span"), fmt::format("The fault may lie in any of {}, since the recording "
+                                              "lacks the tensors between them. From the last: {}.",
+                                              counted(std::ssize(span), "op"), listed(span, 5)));
+  }
   page.paragraph(label("It reaches"), consequences(result));
   if (result.loss_scale)
     page.paragraph(label("Loss scale"), loss_scale_sentences(*result.loss_scale));
-  if (result.cure) write_cure(page, *result.cure);
+  if (result.cure) write_cure(page, *result.cure, result.samples.size() > 1);
 }
 
 void write_outputs(Page& page, std::vector<OutputReport> outputs) {
@@ -67,6 +68,7 @@ void write_outputs(Page& page, std::vector<OutputReport> outputs) {
        std::span(outputs).first(std::min(outputs.size(), most_outputs))) {
     std::vector<std::string> remarks;
     if (output.stand_in) remarks.emplace_back("as far as the run got");
+    if (output.tensor.is_hole) remarks.emplace_back("computed from the last recorded tensors");
     if (!output.exemption.empty()) remarks.push_back("not counting " + output.exemption);
     rows.push_back({output.tensor.name, to_string(output.tensor.shape), number(output.tensor.drift),
                     listed(remarks)});
@@ -92,12 +94,27 @@ void write_findings(Page& page, const Result& result) {
        std::span(findings).first(std::min(findings.size(), most_findings))) {
     page.line(label(name_of(finding.effect)), fault(finding.cause, finding.op, finding.iterations),
               finding.effect == Effect::harmful ? Tone::bad : Tone::plain);
-    page.paragraph(label(""), finding.summary);
+    page.paragraph(label(""), result.samples.size() > 1
+                                  ? fmt::format("in {}, {}", result.samples[finding.sample].name,
+                                                finding.summary)
+                                  : finding.summary);
   }
   if (findings.size() > most_findings) {
     page.line("  ",
               fmt::format("and {} more, which --json lists", findings.size() - most_findings));
   }
+}
+
+void write_warnings(Page& page, const Result& result) {
+  constexpr size_t most = 3;
+  size_t count = 0;
+  for (const OpReport& op : result.ops) {
+    if (op.warning.empty() || ++count > most) continue;
+    if (count == 1) page.gap();
+    if (count == 1) page.line("Warnings", "", Tone::warning);
+    page.paragraph("  ", fmt::format("{} ({}): {}", op.op.name, op.op.type, op.warning));
+  }
+  if (count > most) page.line("  ", fmt::format("and {} more, which --json marks", count - most));
 }
 
 void write_repeats(Page& page, const Result& result) {
@@ -140,12 +157,17 @@ std::string text_report(const Result& result, bool colour) {
     write_culprit(page, result, *result.culprit);
   } else {
     write_outputs(page, result.outputs);
+    if (result.samples.size() > 1) {
+      page.gap();
+      page.paragraph(label("Samples"), samples_sentence(result));
+    }
     if (result.loss_scale) {
       page.gap();
       page.paragraph(label("Loss scale"), loss_scale_sentences(*result.loss_scale));
     }
   }
   write_findings(page, result);
+  write_warnings(page, result);
   write_repeats(page, result);
   write_coverage(page, result);
   if (!result.ops.empty() || !result.notes.empty()) page.gap();

@@ -1,6 +1,6 @@
 // That the bound is not too wide. That it is wide enough shows in every test that runs on CUDA.
 
-#include "verdict/bound.h"
+#include "verdict/fit.h"
 
 #include <doctest/doctest.h>
 

@@ -82,7 +82,7 @@ TEST_CASE("a file that is no model is refused, with its cause") {
   expect(refusal("version https://git-lfs.github.com/spec/v1\n"), 2, "Git LFS pointer");
   expect(refusal(model.bytes(6)), 2, "it uses opset 6");
   expect(refusal(model.bytes(99)), 0, "The model uses opset 99");
-  expect(run_file(scratch.path("")), 2, "it is a folder");
+  expect(run_file(scratch.path("")), 2, "it is a directory, and holds no saved_model.pb");
   const std::string whole = model.bytes();
   for (size_t size = 1; size < whole.size(); ++size)
     expect(refusal(whole.substr(0, size)), 2, "m.onnx");

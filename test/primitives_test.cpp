@@ -8,7 +8,7 @@
 #include "ops/arithmetic.h"
 #include "test/support/model.h"
 #include "test/support/targets.h"
-#include "verdict/bound.h"
+#include "verdict/fit.h"
 
 namespace opdiff::test {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/text.h"
 #include "test/support/command.h"
 #include "test/support/targets.h"
-#include "verdict/bound.h"
+#include "verdict/fit.h"
 
 namespace opdiff::test {
 namespace {

@@ -80,9 +80,9 @@ def minilm(folder: Path) -> None:
     save(folder / "inputs.npz", tokenize("sentence-transformers/all-MiniLM-L6-v2"))
 
 
-def resnet50(folder: Path) -> None:
+def resnet50(folder: Path, batch: int = 8) -> None:
     model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
-    export(model, {"pixel_values": photographs(8)}, "logits", folder)
+    export(model, {"pixel_values": photographs(batch)}, "logits", folder)
 
 
 def distilgpt2(folder: Path) -> None:
@@ -101,6 +101,7 @@ def flan_t5(folder: Path) -> None:
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm,
     "resnet50": resnet50,
+    "resnet50-single": lambda folder: resnet50(folder, 1),
     "distilgpt2": distilgpt2,
     "flan-t5": flan_t5,
 }

@@ -10,6 +10,7 @@ namespace opdiff {
 struct NamedArray {
   std::string name;  // empty if the file gives none
   Array array;
+  bool is_path = false;  // in HDF5 or in a folder, where "/x" and "x" are one place
 };
 
 using NamedArrays = std::vector<NamedArray>;

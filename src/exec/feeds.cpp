@@ -24,17 +24,19 @@ int64_t changed_values(const Array& given, const Array& converted) {
 
 class FeedBinder {
  public:
-  FeedBinder(const Graph& graph, const ValueIds& outputs) : graph_(&graph), outputs_(&outputs) {}
+  FeedBinder(const Graph& graph, const ValueIds& outputs, bool may_cut)
+      : graph_(&graph), outputs_(&outputs), may_cut_(may_cut) {}
 
   void bind_named(const TensorFile& file) {
     if (!file.target.empty())
-      return bind(find_value(*graph_, file.target, "--inputs"), file, pick(file));
-    for (const auto& [name, array] : file.tensors) {
+      return bind(find_value(*graph_, file.target, "--inputs"), file, pick_target(file));
+    for (const NamedArray& tensor : file.tensors) {
+      const auto& [name, array, is_path] = tensor;
       if (name.empty()) continue;
-      const std::optional<ValueId> id = graph_->find_loosely(name);
+      const std::optional<ValueId> id = find_named(*graph_, tensor);
       if (id && std::ranges::count(graph_->main.inputs, *id) > 0) {
         bind(*id, file, array);
-      } else if (id && may_cut_at(*id)) {
+      } else if (id && (file.is_capture || may_cut_at(*id))) {
         bind(*id, file, array);
         result_.notes.push_back(
             fmt::format("The graph is cut at \"{}\", which {} holds.", name, file.path));
@@ -45,14 +47,12 @@ class FeedBinder {
   }
 
   void bind_by_position(const TensorFile& file) {
-    for (const auto& [name, array] : file.tensors) {
+    for (const auto& [name, array, is_path] : file.tensors) {
       if (!name.empty() || !file.target.empty()) continue;
-      const auto open = std::ranges::find_if(graph_->main.inputs, [&](ValueId id) {
-        const Value& input = graph_->values[id];
-        return !input.constant && !input.unlisted && input.foreign_type.empty() &&
-               !result_.feeds.contains(id);
-      });
-      if (open == graph_->main.inputs.end()) {
+      const ValueIds inputs = positional_inputs(*graph_);
+      const auto open =
+          std::ranges::find_if(inputs, [&](ValueId id) { return !result_.feeds.contains(id); });
+      if (open == inputs.end()) {
         throw InputError(
             "{} holds more unnamed tensors than the model has inputs left; it takes {}", file.path,
             describe_inputs(*graph_));
@@ -66,16 +66,9 @@ class FeedBinder {
  private:
   // A feed_dict can name any tensor. But a file of inputs often holds the expected outputs too.
   bool may_cut_at(ValueId id) const {
-    return graph_->framework == Framework::tensorflow && std::ranges::count(*outputs_, id) == 0 &&
+    return may_cut_ && graph_->framework == Framework::tensorflow &&
+           std::ranges::count(*outputs_, id) == 0 &&
            std::ranges::count(graph_->main.outputs, id) == 0;
-  }
-
-  static const Array& pick(const TensorFile& file) {
-    if (file.tensors.size() == 1) return file.tensors.front().array;
-    const auto found = std::ranges::find(file.tensors, file.target, &NamedArray::name);
-    if (found != file.tensors.end()) return found->array;
-    throw InputError("{} holds {} tensors, and none is called \"{}\"", file.path,
-                     file.tensors.size(), file.target);
   }
 
   void bind(ValueId id, const TensorFile& file, const Array& array) {
@@ -93,6 +86,7 @@ class FeedBinder {
 
   const Graph* graph_;
   const ValueIds* outputs_;
+  bool may_cut_;
   BoundFeeds result_;
 };
 
@@ -115,6 +109,34 @@ ValueId find_value(const Graph& graph, std::string_view name, std::string_view f
                    describe_inputs(graph), listed(outputs));
 }
 
+std::optional<ValueId> find_named(const Graph& graph, const NamedArray& tensor) {
+  if (tensor.name.empty()) return std::nullopt;
+  const std::optional<ValueId> plain = graph.find_loosely(tensor.name);
+  const std::optional<ValueId> rooted =
+      tensor.is_path ? graph.find_loosely('/' + tensor.name) : std::nullopt;
+  if (plain && rooted) return std::nullopt;
+  return plain ? plain : rooted;
+}
+
+const Array& pick_target(const TensorFile& file) {
+  if (file.tensors.size() == 1) return file.tensors.front().array;
+  const auto found = std::ranges::find_if(file.tensors, [&](const NamedArray& tensor) {
+    return tensor.name == file.target || (tensor.is_path && '/' + tensor.name == file.target);
+  });
+  if (found != file.tensors.end()) return found->array;
+  throw InputError("{} holds {} tensors, and none is called \"{}\"", file.path, file.tensors.size(),
+                   file.target);
+}
+
+ValueIds positional_inputs(const Graph& graph) {
+  ValueIds inputs;
+  std::ranges::copy_if(graph.main.inputs, std::back_inserter(inputs), [&](ValueId id) {
+    const Value& input = graph.values[id];
+    return !input.constant && !input.unlisted && input.foreign_type.empty();
+  });
+  return inputs;
+}
+
 std::string describe_inputs(const Graph& graph) {
   std::vector<std::string> inputs;
   for (const ValueId id : graph.main.inputs) {
@@ -134,8 +156,8 @@ void require_shape(const Value& value, const Shape& shape, std::string_view what
 }
 
 BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
-                      std::span<const TensorFile> files) {
-  FeedBinder binder(graph, outputs);
+                      std::span<const TensorFile> files, bool may_cut) {
+  FeedBinder binder(graph, outputs, may_cut);
   for (const TensorFile& file : files) binder.bind_named(file);
   for (const TensorFile& file : files) binder.bind_by_position(file);
   return std::move(binder).result();

@@ -142,12 +142,38 @@ Step Machine::evaluate(const Side& side) const {
   step.skipped = step.dead || is_blocked(step.inputs);
   if (step.skipped) return step;
   switch (phase()) {
-    case Phase::compute:
-      return evaluate_op(program_->graph(), node(), side.precision(next()), backend, step.inputs);
+    case Phase::compute: step = compute(side, std::move(step.inputs)); break;
     case Phase::steer: decide(side, step); break;
     case Phase::leave: step.outputs = region_results(backend, step.inputs); break;
   }
+  if (side.recording != nullptr) take_recorded(side, step);
   return step;
+}
+
+Step Machine::compute(const Side& side, Tensors inputs) const {
+  const Recording* recording = side.recording;
+  const auto is_known = [&](ValueId id) { return id == no_value || recording->contains(id); };
+  if (recording != nullptr && std::ranges::all_of(node().outputs, is_known))
+    return {std::move(inputs), Tensors(node().outputs.size())};
+  return evaluate_op(program_->graph(), node(),
+                     recording != nullptr ? Precision() : side.precision(next()), *side.backend,
+                     inputs);
+}
+
+void Machine::take_recorded(const Side& side, Step& step) const {
+  const ValueIds& outputs = node().outputs;
+  for (size_t index = 0; index < std::min(outputs.size(), step.outputs.size()); ++index) {
+    const auto found = side.recording->find(outputs[index]);
+    Tensor& output = step.outputs[index];
+    if (found == side.recording->end() || output.is_dead() || output.list()) continue;
+    const Tensor x(*side.backend, found->second);
+    output = x.dtype() == DType::f32 ? aligned(x) : widened(*side.backend, x);
+  }
+}
+
+void Machine::replace(ValueId id, Tensor tensor) {
+  if (const auto found = values_.find(id); found != values_.end())
+    found->second = std::move(tensor);
 }
 
 // For a Loop, the step's inputs become those of the next iteration.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "exec/evaluate.h"
+#include "exec/recording.h"
 
 namespace opdiff {
 
@@ -13,6 +14,8 @@ struct Side {
   Backend* backend;
   const Plan* plan = nullptr;
   int64_t most_iterations;
+  // Its tensors stand for the results of their ops. What it lacks is computed in FP64.
+  const Recording* recording = nullptr;
 
   Precision precision(NodeId id) const { return plan != nullptr ? (*plan)[id] : Precision(); }
 };
@@ -50,6 +53,8 @@ class Machine {
 
   Step evaluate(const Side& side) const;
   void commit(const Step& step);
+  // Does nothing if the value has been released.
+  void replace(ValueId id, Tensor tensor);
   void advance(const Side& side) { commit(evaluate(side)); }
 
  private:
@@ -72,6 +77,8 @@ class Machine {
   ValueIds input_ids() const;
   bool is_dead(const Tensors& inputs) const;
   bool is_blocked(const Tensors& inputs) const;
+  Step compute(const Side& side, Tensors inputs) const;
+  void take_recorded(const Side& side, Step& step) const;
   void decide(const Side& side, Step& step) const;
   Tensors region_results(Backend& backend, const Tensors& inputs) const;
   void steer(const Step& step);

@@ -16,7 +16,9 @@ struct Paint {
 };
 
 // Each has an entry for every node of the graph.
-std::vector<Paint> paint_as_tensorflow(const Program& program, const AmpLists& lists);
+// TensorFlow 2.22 also converts the infer ops that only follow a converted op.
+std::vector<Paint> paint_as_tensorflow(const Program& program, const AmpLists& lists,
+                                       bool followers);
 // The ops that are `kept` in FP32 widen those that read them.
 std::vector<Paint> paint_as_autocast(const Program& program, const std::vector<bool>& kept);
 

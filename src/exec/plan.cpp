@@ -48,13 +48,12 @@ std::vector<bool> parameter_ops(const Program& program) {
 
 Precision precision_of(const Node& node, Format declared, std::optional<Format> low,
                        Format accumulator) {
-  const bool multiplies = node.role == Role::product || node.role == Role::recurrent;
   Precision precision{low.value_or(declared), low};
   // TF32 exists only inside a tensor core.
   if (low == Format::tf32) precision.storage = Format::fp32;
-  if (low == Format::tf32 && !multiplies) precision.label = Format::fp32;
-  if (multiplies) precision.arithmetic.operands = *precision.label;
-  if ((multiplies || node.role == Role::sum) && precision.label == Format::fp16) {
+  if (low == Format::tf32 && !multiplies(node.role)) precision.label = Format::fp32;
+  if (multiplies(node.role)) precision.arithmetic.operands = *precision.label;
+  if ((multiplies(node.role) || node.role == Role::sum) && precision.label == Format::fp16) {
     precision.arithmetic.accumulator = accumulator;
   }
   return precision;
@@ -64,7 +63,8 @@ std::vector<Paint> paints_of(const Program& program, const Policy& policy,
                              const std::vector<bool>& kept) {
   const size_t count = program.graph().nodes.size();
   if (!policy.precision) return {count, {false, "the file declares its type"}};
-  if (policy.scheme == Scheme::tf_amp) return paint_as_tensorflow(program, policy.lists);
+  if (is_tensorflows(policy.scheme))
+    return paint_as_tensorflow(program, policy.lists, policy.scheme == Scheme::tf_amp_2_22);
   if (policy.scheme == Scheme::torch_amp) return paint_as_autocast(program, kept);
   return {count, {true, "policy all converts every op"}};
 }
@@ -108,7 +108,7 @@ Plan make_plan(const Program& program, const Policy& policy, std::vector<std::st
       paint.reason = "it has no floats";
     } else if (kept[id]) {
       paint.reason = "--keep-fp32 matches it";
-    } else if (parameters[id] && paint.low && policy.scheme != Scheme::tf_amp) {
+    } else if (parameters[id] && paint.low && !is_tensorflows(policy.scheme)) {
       paint.reason = "it only computes a parameter that is never narrowed";
     } else {
       plan[id] = precision_of(node, *declared, paint.low ? policy.precision : std::nullopt,

@@ -22,10 +22,13 @@ struct Precision {
 // One entry for each node of the graph.
 using Plan = std::vector<Precision>;
 
-enum class Scheme : uint8_t { all, tf_amp, torch_amp };
+enum class Scheme : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
+constexpr bool is_tensorflows(Scheme scheme) {
+  return scheme == Scheme::tf_amp || scheme == Scheme::tf_amp_2_22;
+}
 // The value of --policy.
 constexpr std::string_view name_of(Scheme scheme) {
-  return std::array{"all", "tf-amp", "torch-amp"}.at(static_cast<size_t>(scheme));
+  return std::array{"all", "tf-amp", "tf-amp-2.22", "torch-amp"}.at(static_cast<size_t>(scheme));
 }
 
 struct Policy {

@@ -18,6 +18,17 @@ Program::Program(const Graph& graph, ValueIds outputs, Feeds feeds)
   seed_gradients(graph.gradient_seeds);
 }
 
+Program Program::span(const ValueIds& outputs, const Feeds& known) const {
+  Feeds feeds = feeds_;
+  feeds.insert(known.begin(), known.end());
+  for (const ValueId id : outputs) feeds.erase(id);
+  Program part(*graph_, outputs, std::move(feeds));
+  part.seed_gradients(gradient_seeds_);
+  part.loss_scale_ = loss_scale_;
+  part.abandoned_ = abandoned_;
+  return part;
+}
+
 void Program::seed_gradients(const ValueIds& seeds) {
   gradient_seeds_ = seeds;
   gradients_.assign(graph_->values.size(), false);

@@ -40,11 +40,15 @@ class Program {
   // A feed or a constant; null for a value that must be computed.
   const Array* given(ValueId id) const;
 
+  // The ops that lead to these outputs from the nearest of `known`, with this program's data.
+  Program span(const ValueIds& outputs, const Feeds& known) const;
+
   uint64_t random_seed() const { return random_seed_; }
   void seed_random_ops(uint64_t seed) { random_seed_ = seed; }
 
   // By default the seeds are the graph's own. What depends on one is a gradient.
   void seed_gradients(const ValueIds& seeds);
+
   bool is_gradient_seed(ValueId id) const;
   bool is_gradient(ValueId id) const { return gradients_[id]; }
   bool has_gradients() const;

@@ -33,7 +33,7 @@ class Painter {
     for (const NodeId id : program.nodes()) connect(id);
   }
 
-  std::vector<Paint> paint() {
+  std::vector<Paint> paint(bool followers) {
     deny();
     low_.assign(vertices_.size(), false);
     for (size_t v = 0; v < vertices_.size(); ++v) low_[v] = is_free(v, AmpList::allow);
@@ -43,9 +43,10 @@ class Painter {
     };
     const Set after = spread(allowed, {downstream}, open);
     const Set between = spread(allowed, {upstream}, [&](size_t v) { return after[v]; });
-    low_ = spread(between, {upstream, downstream}, [&](size_t v) {
-      return !denied_[v] && is_free(v, AmpList::clear) && !vertices_[v].reads_variable;
-    });
+    low_ = spread(
+        followers ? with_followers(between) : between, {upstream, downstream}, [&](size_t v) {
+          return !denied_[v] && is_free(v, AmpList::clear) && !vertices_[v].reads_variable;
+        });
     std::vector<Paint> paints(graph_->nodes.size());
     for (const NodeId id : program_->nodes()) paints[id] = {low_[id], reason(id, between[id])};
     match_back_edges(paints);
@@ -137,6 +138,17 @@ class Painter {
     return set;
   }
 
+  Set with_followers(Set low) const {
+    for (const NodeId id : program_->nodes()) {
+      const std::vector<size_t>& before = vertices_[id].neighbours[upstream];
+      if (!is_free(id, AmpList::infer) || denied_[id] ||
+          std::ranges::any_of(before, [&](size_t v) { return denied_[v]; }))
+        continue;
+      low[id] = low[id] || std::ranges::any_of(before, [&](size_t v) { return low[v]; });
+    }
+    return low;
+  }
+
   // Denial flows down through infer and clear ops, as far as the last infer or deny op.
   void deny() {
     Set roots(vertices_.size());
@@ -202,9 +214,11 @@ bool is_amp_cast(const Node& node) {
   return node.type == "Cast" && node.name.find("-AutoMixedPrecision") != std::string::npos;
 }
 
-std::vector<Paint> paint_as_tensorflow(const Program& program, const AmpLists& lists) {
+std::vector<Paint> paint_as_tensorflow(const Program& program, const AmpLists& lists,
+                                       bool followers) {
   const Graph& graph = program.graph();
-  if (std::ranges::none_of(graph.nodes, is_amp_cast)) return Painter(program, lists).paint();
+  if (std::ranges::none_of(graph.nodes, is_amp_cast))
+    return Painter(program, lists).paint(followers);
   return {graph.nodes.size(),
           {false, "TensorFlow has rewritten this graph, and it runs as it stands"}};
 }

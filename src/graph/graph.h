@@ -57,6 +57,8 @@ enum class Role : uint8_t {
   recurrent,  // has such products inside
 };
 
+constexpr bool multiplies(Role role) { return role == Role::product || role == Role::recurrent; }
+
 enum class Control : uint8_t {
   none,
   branch,  // inputs: condition. Regions: then, else.
@@ -108,6 +110,7 @@ struct Node {
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 
   bool is_broken() const { return !flaw.empty() && !unsupported.empty(); }
+  bool is_random() const { return first_scratch_output == 0; }
   bool is_exact(size_t input) const;
 };
 

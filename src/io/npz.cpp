@@ -80,7 +80,7 @@ std::string format_npz(const NamedArrays& arrays) {
   };
   check(archive != nullptr);
   std::deque<std::string> contents;
-  for (const auto& [name, array] : arrays) {
+  for (const auto& [name, array, is_path] : arrays) {
     const std::string& content = contents.emplace_back(format_npy(array));
     zip_source_t* source = zip_source_buffer(archive.get(), content.data(), content.size(), 0);
     const zip_int64_t index = zip_file_add(archive.get(), (name + ".npy").c_str(), source,

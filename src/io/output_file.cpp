@@ -43,11 +43,22 @@ void OutputFile::write(std::string_view content) const {
     if (!write_whole(path_, "wb", content)) refuse(path_, errno);
     return;
   }
-  const fs::path aside = path_.parent_path() / fmt::format(".opdiff-{}.part", getpid());
-  if (write_whole(aside, "wbx", content) && std::rename(aside.c_str(), path_.c_str()) == 0) return;
-  const int error = errno;
-  std::remove(aside.c_str());
-  refuse(path_, error);
+  const Draft draft(*this);
+  if (!write_whole(draft.path(), "wbx", content)) refuse(path_, errno);
+  draft.publish();
+}
+
+Draft::Draft(const OutputFile& file) : destination_(file.path_) {
+  if (file.in_place_)
+    throw InputError("cannot write {}: it is no ordinary file", file.path_.string());
+  static int drafts = 0;
+  aside_ = destination_.parent_path() / fmt::format(".opdiff-{}-{}.part", getpid(), ++drafts);
+}
+
+Draft::~Draft() { std::remove(aside_.c_str()); }
+
+void Draft::publish() const {
+  if (std::rename(aside_.c_str(), destination_.c_str()) != 0) refuse(destination_, errno);
 }
 
 }  // namespace opdiff::io

@@ -14,8 +14,27 @@ class OutputFile {
   void write(std::string_view content) const;
 
  private:
+  friend class Draft;
+
   std::filesystem::path path_;
   bool in_place_;  // a device or a pipe, which a rename would replace
+};
+
+// The place aside, for a writer that needs a path. What is there is removed unless it is published.
+class Draft {
+ public:
+  // Throws InputError for a device or a pipe.
+  explicit Draft(const OutputFile& file);
+  ~Draft();
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+
+  const std::filesystem::path& path() const { return aside_; }
+  void publish() const;
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path aside_;
 };
 
 }  // namespace opdiff::io

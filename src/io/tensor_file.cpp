@@ -1,8 +1,10 @@
 #include "io/tensor_file.h"
 
 #include "core/error.h"
+#include "io/hdf5.h"
 #include "io/npy.h"
 #include "io/npz.h"
+#include "io/safetensors.h"
 
 namespace opdiff::io {
 namespace {
@@ -15,17 +17,26 @@ bool are_positional(const NamedArrays& arrays) {
   return true;
 }
 
+NamedArrays read_plain_hdf5(const std::string& path, int64_t most_bytes) {
+  const Hdf5Reader file(path, most_bytes);
+  NamedArrays arrays;
+  for (const std::string& name : file.datasets("")) {
+    if (file.holds_numbers(name)) arrays.push_back({name, file.array(name), true});
+  }
+  return arrays;
+}
+
 }  // namespace
 
-NamedArrays read_tensors(const std::filesystem::path& path, int64_t most_bytes) {
-  const Bytes bytes = map_file(path);
-  if (is_npy(bytes)) return {{"", parse_npy(bytes, path.string())}};
-  if (!is_zip(bytes)) {
-    throw InputError("{} is {}; expected NumPy's .npy or .npz", path.string(),
-                     bytes.size == 0 ? "empty" : "in an unknown format");
-  }
-  NamedArrays arrays = parse_npz(bytes, path.string(), most_bytes);
-  if (arrays.empty()) throw InputError("{} holds no tensors", path.string());
+bool holds_one_set(const Bytes& bytes) {
+  return is_npy(bytes) || is_zip(bytes) || is_hdf5(bytes) || is_safetensors(bytes);
+}
+
+NamedArrays read_tensors(const std::string& path, const Bytes& bytes, int64_t most_bytes) {
+  if (is_npy(bytes)) return {{"", parse_npy(bytes, path)}};
+  if (is_hdf5(bytes)) return read_plain_hdf5(path, most_bytes);
+  if (!is_zip(bytes)) return parse_safetensors(bytes, path);
+  NamedArrays arrays = parse_npz(bytes, path, most_bytes);
   if (are_positional(arrays)) {
     for (NamedArray& array : arrays) array.name.clear();
   }

@@ -1,12 +1,16 @@
 #pragma once
 
-#include <filesystem>
+#include <string>
 
 #include "core/named_array.h"
+#include "io/mapped_file.h"
 
 namespace opdiff::io {
 
-// Tells the format by the file's content. Refuses to unpack more than `most_bytes`.
-NamedArrays read_tensors(const std::filesystem::path& path, int64_t most_bytes);
+// Whether it begins like .npy, .npz, HDF5 or safetensors.
+bool holds_one_set(const Bytes& bytes);
+
+// Reads such a file, whose content is `bytes`. Refuses to unpack more than `most_bytes`.
+NamedArrays read_tensors(const std::string& path, const Bytes& bytes, int64_t most_bytes);
 
 }  // namespace opdiff::io

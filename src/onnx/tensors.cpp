@@ -109,4 +109,18 @@ io::Bytes TensorReader::external_file(const std::string& location) {
   return files_->open(path);
 }
 
+bool is_tensor(const io::Bytes& bytes) { return bytes.text().find_first_of("\x08\x0a\x10") == 0; }
+
+NamedArray read_tensor(const std::string& path, const io::Bytes& bytes) {
+  try {
+    TensorProto tensor;
+    if (!tensor.ParseFromString(outline_of_tensor(bytes.text())) || !tensor.has_data_type())
+      throw InputError("it is damaged, or of another format");
+    io::ModelFiles files;
+    return {tensor.name(), TensorReader(files, path, bytes).read(tensor)};
+  } catch (const Error& error) {
+    throw InputError("cannot read {} as a TensorProto: {}", path, error.what());
+  }
+}
+
 }  // namespace opdiff::onnx

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/array.h"
+#include "core/named_array.h"
 #include "io/model_files.h"
 
 namespace opdiff::onnx {
@@ -27,5 +28,11 @@ class TensorReader {
   std::filesystem::path model_;
   io::Bytes bytes_;
 };
+
+// Whether a file begins like one TensorProto: with its sizes or its type.
+bool is_tensor(const io::Bytes& bytes);
+
+// Throws InputError.
+NamedArray read_tensor(const std::string& path, const io::Bytes& bytes);
 
 }  // namespace opdiff::onnx

@@ -61,6 +61,10 @@ std::string outline(Message kind, std::string_view text, std::string_view file, 
 
 std::string outline_of(std::string_view model) { return outline(Message::model, model, model, 0); }
 
+std::string outline_of_tensor(std::string_view tensor) {
+  return outline(Message::tensor, tensor, tensor, 0);
+}
+
 Extent extent_of(std::string_view raw_data) {
   Extent extent{};
   std::memcpy(&extent, raw_data.data(), std::min(raw_data.size(), sizeof extent));

@@ -16,6 +16,7 @@ struct Extent {
 
 // Throws InputError if the bytes are no protobuf message.
 std::string outline_of(std::string_view model);
+std::string outline_of_tensor(std::string_view tensor);
 
 // Reads a raw_data field of the outline.
 Extent extent_of(std::string_view raw_data);

@@ -30,7 +30,12 @@ Tensor per_channel(const Tensor& values, const Tensor& images) {
 Tensor batch_norm(const Tensor& x, const BatchStatistics& statistics, const Tensor& scale,
                   const Tensor& bias, double epsilon) {
   const Tensor factor = scale / sqrt(statistics.variance + epsilon);
-  return affine(x - per_channel(statistics.mean, x), per_channel(factor, x), per_channel(bias, x));
+  return folded_norm(x, per_channel(statistics.mean, x), per_channel(factor, x),
+                     per_channel(bias, x));
+}
+
+Tensor folded_norm(const Tensor& x, const Tensor& mean, const Tensor& factor, const Tensor& bias) {
+  return x * factor + (bias - mean * factor);
 }
 
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias,

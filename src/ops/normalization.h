@@ -26,6 +26,9 @@ struct BatchStatistics {
 Tensor batch_norm(const Tensor& x, const BatchStatistics& statistics, const Tensor& scale,
                   const Tensor& bias, double epsilon);
 
+// (x - mean) * factor + bias, rounded as runtimes do it, which fold the mean into the bias.
+Tensor folded_norm(const Tensor& x, const Tensor& mean, const Tensor& factor, const Tensor& bias);
+
 // The scale and the bias have a value for each channel, or for each group.
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias,
                   double epsilon);

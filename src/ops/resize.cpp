@@ -76,15 +76,21 @@ Tensor resize_axis(const Tensor& x, int64_t axis, int64_t size, double scale,
   }
 
   const int reach = how.interpolation == Interpolation::linear ? 1 : 2;
+  // Runtimes take a weight from a coordinate, and so round it as coarsely as that.
+  const Tensor offsets(x.backend(), generate_array(x.dtype(), line, [&](int64_t at) {
+                         return 2 * std::ceil(std::abs(positions[at]) + 1);
+                       }));
   Tensor total;
   Tensor total_weight;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
     const auto index_of = [&](double position) { return std::floor(position) + tap; };
-    const Tensor weights(x.backend(), generate_array(x.dtype(), line, [&](int64_t at) {
-                           const double index = index_of(positions[at]);
-                           const bool dropped = how.exclude_outside && (index < 0 || index >= from);
-                           return dropped ? 0 : weight_at(index - positions[at], how);
-                         }));
+    const Tensor exact_weights(x.backend(), generate_array(x.dtype(), line, [&](int64_t at) {
+                                 const double index = index_of(positions[at]);
+                                 const bool dropped =
+                                     how.exclude_outside && (index < 0 || index >= from);
+                                 return dropped ? 0 : weight_at(index - positions[at], how);
+                               }));
+    const Tensor weights = (exact_weights + offsets) - offsets;
     const Tensor term = samples(index_of) * weights;
     total = total ? total + term : term;
     total_weight = total_weight ? total_weight + weights : weights;

@@ -71,6 +71,14 @@ bool is_result(const Graph& graph, ValueId id) {
          (index == 0 || index < node.first_scratch_output);
 }
 
+// TensorFlow builds more than it uses: a loop's final count, say, or the gradient of a label.
+bool is_leftover(const Graph& graph, ValueId id, bool trains) {
+  const Value& value = graph.values[id];
+  const std::string& type = graph.nodes[value.producer].type;
+  return type == "ZerosLike" || type == "Shape" || (type == "Exit" && !is_float(value.dtype)) ||
+         (trains && value.name.find("_grad/") != std::string::npos);
+}
+
 ValueIds applied_gradients(const Reading& reading) {
   ValueIds gradients;
   for (size_t index = 0; index < reading.body.size(); ++index) {
@@ -142,7 +150,11 @@ void find_outputs(Reading& reading, const MetaGraphDef& model) {
   }
   ValueIds& outputs = reading.graph.main.outputs;
   outputs = applied_gradients(reading);
-  for (const ValueId id : unconsumed_values(reading)) outputs.push_back(id);
+  const bool trains = !outputs.empty();
+  const ValueIds unconsumed = unconsumed_values(reading);
+  std::ranges::copy_if(unconsumed, std::back_inserter(outputs),
+                       [&](ValueId id) { return !is_leftover(reading.graph, id, trains); });
+  if (outputs.empty()) outputs = unconsumed;
 }
 
 void find_gradient_seeds(Reading& reading) {

@@ -68,7 +68,8 @@ Lowering bind_batch_norm(Binding& node) {
     const Channels channels(op.format, x);
     const auto spread = [&](size_t input) { return channels.spread(in[input]); };
     if (!op.training) {
-      const Tensor y = affine(x - spread(3), spread(1) / sqrt(spread(4) + op.epsilon), spread(2));
+      const Tensor y =
+          folded_norm(x, spread(3), spread(1) / sqrt(spread(4) + op.epsilon), spread(2));
       return Tensors{y, in[3], in[4], in[3], in[4], nothing_like(x)};
     }
     const Standardised batch = standardise(x, channels.others(), op.epsilon);
@@ -116,7 +117,7 @@ Lowering bind_global_norm(Binding& node) {
   return [epsilon = node.real("variance_epsilon"),
           scaled = node.flag("scale_after_normalization")](const Operands& in) {
     const Tensor factor = reciprocal(sqrt(in[2] + epsilon));
-    return affine(in[0] - in[1], scaled ? factor * in[4] : factor, in[3]);
+    return folded_norm(in[0], in[1], scaled ? factor * in[4] : factor, in[3]);
   };
 }
 

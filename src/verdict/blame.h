@@ -8,7 +8,8 @@ struct Blame {
   Culprit culprit;
   NodeId node = no_node;  // none if an input is at fault
   NodeId magnifier = no_node;
-  Ints position;  // of the machine; empty for an input
+  Ints position;    // of the machine; empty for an input
+  Tensors results;  // the very ones that were outside the bound
 };
 
 // Names the machine's next step, and leaves its cause to be found.

@@ -1,40 +1,47 @@
 #pragma once
 
-// Judges one op of the target on the inputs that it really got, with no tolerance to tune.
+// Judges results of the target on the inputs that it really got, with no tolerance to tune.
 
+#include <functional>
 #include <string>
 
 #include "verdict/experiment.h"
+#include "verdict/fit.h"
 
 namespace opdiff {
 
-// How one tensor lies against its bound.
-struct Fit {
-  double ratio = 0;  // the worst error over its bound; above 1 is outside
-  int64_t size = 0;
-  int64_t unbounded = 0;  // results whose radius exceeds the largest result
-  int64_t outside = 0;
-  int64_t nan = 0;    // of those outside
-  int64_t first = 0;  // the first of those outside
-  int64_t worst = 0;
-  double got = 0;  // at the worst
-  double expected = 0;
-  double radius = 0;
-  double relative_error = 0;  // in the 2-norm, over the finite elements
-  Shape shape;
-};
+constexpr std::string_view too_wide_a_bound =
+    "too wide a bound, so only the outputs' drift covers it";
 
-// `expected` is a tensor of `bounds`.
-Fit fit_to_bound(BoundingBackend& bounds, const Tensor& expected, const Tensor& got);
+// One op, or a span of them, whose results are in question.
+struct Suspect {
+  const Node* last;
+  Precision stated;
+  bool multiplies;
+  bool sums;
+  Tensors got;       // one for each output of the last op; absent if it is not known
+  Tensors expected;  // by the bounding backend
+  int64_t terms;     // of its longest sum; 0 for a span
+  // Computes them again. `lowered` is for the ops that multiply or sum.
+  std::function<Tensors(Backend&, const std::function<Precision(Precision)>& lowered)> again;
+};
 
 struct BoundCheck {
   double ratio = 0;
+  double width = 0;       // of the bound, as a drift
   bool too_wide = false;  // the bound would let most of its results be anything
-  std::string violation;  // where and how it is outside; empty if it is inside
-  std::string suspicion;  // inside, but it looks like TF32
+  Cause cause = Cause::wrong_result;
+  bool unrelated = false;  // most results are far off, and no pattern says why
+  std::string violation;   // where and how it is outside; empty if it is inside
+  std::string warning;     // inside, but unlike a sound kernel's result
 };
+
+BoundCheck check_bound(const Experiment& experiment, const Suspect& suspect);
 
 // For the machine's next step, which is an op that the target has evaluated.
 BoundCheck check_bound(const Experiment& experiment, const Machine& machine, const Step& step);
+
+// Sets the format that the kernels of this op compute in.
+void prepare_bounds(const Experiment& experiment, NodeId id);
 
 }  // namespace opdiff

@@ -11,6 +11,7 @@ OpReport report_op(const Experiment& experiment, const Survey& survey, NodeId id
   OpReport op{experiment.op_name(id), experiment.target.precision(id).label};
   op.bound_ratio = survey.kernels[id].bound_ratio;
   op.variation = survey.kernels[id].variation;
+  op.warning = survey.kernels[id].warning;
   for (const ValueId output : experiment.node(id).outputs) {
     if (output == no_value) continue;
     const TensorReport& tensor = survey.tensors[output];
@@ -26,25 +27,55 @@ std::string why_not_judged(const Experiment& experiment, const Survey& survey, N
   return experiment.node(id).unsupported.empty() ? "after an op that could not run" : "unsupported";
 }
 
-void note_suspicions(const Experiment& experiment, const Survey& survey, Result& result) {
-  std::vector<std::string> ops;
-  std::string evidence;
-  for (const NodeId id : experiment.program->nodes()) {
-    if (survey.kernels[id].suspicion.empty()) continue;
-    if (ops.empty()) evidence = survey.kernels[id].suspicion;
-    ops.push_back(experiment.node(id).name);
+// With a recording, the run goes on past an op that cannot run if it holds that op's results.
+bool stops_run(const Experiment& experiment, NodeId id) {
+  if (experiment.audit == nullptr) return true;
+  const auto is_given = [&](ValueId output) {
+    return experiment.program->given(output) != nullptr;
+  };
+  const auto is_adopted = [&](ValueId output) { return output != no_value && is_given(output); };
+  const Node& node = experiment.node(id);
+  return !node.is_random() && std::ranges::none_of(node.outputs, is_adopted);
+}
+
+std::string missing_output(const Experiment& experiment, ValueId id, const Tensor& value) {
+  const Value& output = experiment.graph().values[id];
+  if (value.is_dead())
+    return fmt::format("output \"{}\" lies in a branch that was not taken", output.name);
+  if (output.foreign_type.empty())
+    return fmt::format("output \"{}\" is not recorded, and cannot be computed", output.name);
+  return fmt::format("opdiff cannot hold output \"{}\": {}", output.name, output.foreign_type);
+}
+
+std::string find_obstacle(const Experiment& experiment, const Survey& survey) {
+  const Program& program = *experiment.program;
+  for (const auto& [id, reason] : program.abandoned()) {
+    if (!stops_run(experiment, id)) continue;
+    return fmt::format("{} ({}): {}", experiment.node(id).name, experiment.node(id).type, reason);
   }
-  if (ops.empty()) return;
-  result.notes.push_back(
-      fmt::format("TF32 seems to be in use, unasked, in {}. The first is inside its bound, but {}. "
-                  "`opdiff doctor` tests for that.",
-                  listed(ops, 3), evidence));
+  const auto lacking = std::ranges::count_if(program.nodes(), [&](NodeId id) {
+    return survey.fates[id] == Fate::skipped && !experiment.node(id).unsupported.empty() &&
+           stops_run(experiment, id);
+  });
+  if (lacking > 0) return fmt::format("opdiff cannot run {}", counted(lacking, "op"));
+  for (const ValueId id : program.outputs()) {
+    const Tensor value = survey.reference.value(id, *experiment.reference.backend);
+    if (!value) return missing_output(experiment, id, value);
+  }
+  const auto was_compared = [&](NodeId id) {
+    return survey.fates[id] == Fate::ran &&
+           std::ranges::any_of(experiment.node(id).outputs, [&](ValueId output) {
+             return output != no_value && survey.tensors[output].target;
+           });
+  };
+  const bool idle =
+      experiment.audit != nullptr && std::ranges::none_of(program.nodes(), was_compared);
+  return idle ? "opdiff can compute none of the recorded tensors" : "";
 }
 
 }  // namespace
 
 void report_coverage(const Experiment& experiment, const Survey& survey, Result& result) {
-  note_suspicions(experiment, survey, result);
   const Program& program = *experiment.program;
   const auto leave_out = [&](const Node& node, const std::string& reason) {
     auto group = std::ranges::find(result.not_judged, reason, &NotJudged::reason);
@@ -58,8 +89,7 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
     if (node.implied && !program.abandoned().contains(id)) continue;
     if (survey.fates[id] == Fate::ran) {
       result.ops.push_back(report_op(experiment, survey, id));
-      if (survey.kernels[id].bound_too_wide)
-        leave_out(node, "too wide a bound, so only the outputs' drift covers it");
+      if (!survey.kernels[id].not_judged.empty()) leave_out(node, survey.kernels[id].not_judged);
       continue;
     }
     leave_out(node, why_not_judged(experiment, survey, id));
@@ -71,24 +101,7 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
     if (!needed[id] && !node.implied) leave_out(node, "not needed for the outputs");
   }
 
-  const auto lacking = std::ranges::count_if(program.nodes(), [&](NodeId id) {
-    return survey.fates[id] == Fate::skipped && !experiment.node(id).unsupported.empty();
-  });
-  if (lacking > 0) result.obstacle = fmt::format("opdiff cannot run {}", counted(lacking, "op"));
-  if (!program.abandoned().empty()) {
-    const auto& [id, reason] = *program.abandoned().begin();
-    result.obstacle =
-        fmt::format("{} ({}): {}", experiment.node(id).name, experiment.node(id).type, reason);
-  }
-  for (const ValueId id : program.outputs()) {
-    const Tensor value = survey.reference.value(id, *experiment.reference.backend);
-    if (value || !result.obstacle.empty()) continue;
-    const Value& output = experiment.graph().values[id];
-    result.obstacle =
-        value.is_dead()
-            ? fmt::format("output \"{}\" lies in a branch that was not taken", output.name)
-            : fmt::format("opdiff cannot hold output \"{}\": {}", output.name, output.foreign_type);
-  }
+  result.obstacle = find_obstacle(experiment, survey);
 }
 
 }  // namespace opdiff

@@ -34,6 +34,10 @@ std::string advice_for(Cause cause, Format format) {
     case Cause::wrong_result:
       return "The kernel is at fault, not the precision. `opdiff doctor` tests the GPU for known "
              "faults; try another cuBLAS or driver.";
+    case Cause::layout:
+      return "Look for a transpose that is missing, or one too many, at this op; or dump the "
+             "tensor "
+             "in the graph's order.";
     default: return "No precision cures this: correct the model or its input.";
   }
 }
@@ -175,6 +179,12 @@ std::vector<Trial> trials_for(const Experiment& experiment, const Survey& survey
 
 Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& blame,
                const Policy& policy, std::optional<double> tolerance) {
+  if (experiment.audit != nullptr && blame.culprit.cause == Cause::wrong_result) {
+    return {
+        "The runtime does not compute what the graph says, in the precision stated. If it was "
+        "meant to use a lower one, say so with --precision. Else try another version or "
+        "kernel; --trace FILE packs this case for a bug report."};
+  }
   if (!is_of_precision(blame.culprit.cause)) return {advice_for(blame.culprit.cause, Format::fp64)};
   const Format format = experiment.target.precision(blame.node).label.value_or(Format::fp32);
   Cure cure{advice_for(blame.culprit.cause, format)};
@@ -182,6 +192,8 @@ Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& 
     cure.advice =
         "Use a finer format for much of the model, or set --tolerance if this drift will do.";
   }
+  // A recording cannot be run again.
+  if (experiment.audit != nullptr) return cure;
   for (const Trial& trial : trials_for(experiment, survey, blame, policy, format)) {
     const Plan plan = make_plan(*experiment.program, trial.policy);
     Experiment changed = experiment;

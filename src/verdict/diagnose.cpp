@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <map>
 
+#include "verdict/audit.h"
 #include "verdict/clamps.h"
 #include "verdict/coverage.h"
 #include "verdict/cure.h"
@@ -11,6 +12,8 @@
 #include "verdict/loss_scale.h"
 #include "verdict/nan_origin.h"
 #include "verdict/near_ties.h"
+#include "verdict/recorded_blame.h"
+#include "verdict/scene.h"
 #include "verdict/search.h"
 #include "verdict/tolerance.h"
 
@@ -93,7 +96,9 @@ std::map<ValueId, Array> outputs_of(const Experiment& experiment, const Machine&
 
 }  // namespace
 
-Diagnosis diagnose(Program program, const Backends& backends, const Settings& settings) {
+Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
+                   const Settings& settings) {
+  if (recording != nullptr) adopt_what_cannot_run(program, *recording);
   pin_rankings(program);
   const Plan plan = make_plan(program, settings.policy);
   const Format narrowest = narrowest_format(program, plan);
@@ -105,7 +110,16 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
                         settings.progress,
                         backends.bounds,
                         settings.repeats,
-                        settings.tolerance ? 1 : default_gradient_allowance};
+                        settings.tolerance ? 1 : default_gradient_allowance,
+                        backends.emulation,
+                        nullptr,
+                        settings.observer};
+  std::optional<Audit> audit;
+  if (recording != nullptr) {
+    audit = audit_recording(experiment, *recording);
+    experiment.audit = &*audit;
+    experiment.target.recording = &audit->usable;
+  }
   Survey survey = survey_around_obstacles(program, experiment);
   experiment.target.most_iterations = runaway_limit(survey.longest_loop);
 
@@ -121,12 +135,15 @@ Diagnosis diagnose(Program program, const Backends& backends, const Settings& se
   result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
   if (survey.wrong_result || !survey.failure.empty() ||
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
-    const Blame blame = find_blame(experiment, survey, result);
+    Blame blame = find_blame(experiment, survey, result);
+    if (recording != nullptr) refine_recorded_blame(experiment, survey, *recording, blame, result);
+    if (settings.culprit_observer)
+      revisit_culprit(experiment, recording, blame, settings.culprit_observer);
     result.verdict = Verdict::diverged;
     result.culprit = blame.culprit;
     result.culprit->place = place_of(program, survey, blame.node);
     if (result.loss_scale) result.cure = cure_by_loss_scale(*result.loss_scale);
-    if (!result.cure)
+    if (!result.cure && settings.seeks_cure)
       result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
     if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
       result.notes.push_back(fmt::format("Later, {}.", survey.failure));

@@ -17,6 +17,9 @@ struct Settings {
   int64_t most_iterations = 100'000;
   int64_t repeats = 1;  // of each op on the target
   Progress progress;
+  bool seeks_cure = true;
+  Observer observer;  // sees every result, and some again if the first pass has to start anew
+  Observer culprit_observer;  // sees the inputs and results of the culprit, or of its span
 };
 
 struct Backends {
@@ -24,10 +27,13 @@ struct Backends {
   Backend* target;
   ThreadPool* threads;
   BoundingBackend* bounds = nullptr;  // if set, each op of the target must be inside its bound
+  Backend* emulation = nullptr;       // goes with `bounds`
 };
 
 // Runs both sides and judges the target. Throws OpError if an op fails on the reference, and
 // InputError if the policy does not fit the graph.
-Diagnosis diagnose(Program program, const Backends& backends, const Settings& settings);
+// A recording, if there is one, is the target, and needs `bounds`.
+Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
+                   const Settings& settings);
 
 }  // namespace opdiff

@@ -12,6 +12,17 @@ namespace opdiff {
 
 using Progress = std::function<void(std::string_view stage, int64_t done, int64_t total)>;
 
+// One result of a step. A side that did not compute it has none.
+struct Observation {
+  ValueId id;
+  Ints iterations;
+  std::optional<Array> reference;
+  std::optional<Array> target;
+};
+using Observer = std::function<void(const Observation&)>;
+
+struct Audit;
+
 // What every stage of a diagnosis works with.
 struct Experiment {
   const Program* program;
@@ -23,6 +34,9 @@ struct Experiment {
   BoundingBackend* bounds = nullptr;  // for a target whose kernels are in doubt
   int64_t repeats = 1;
   double gradient_allowance = 1;  // how many times the tolerance a gradient gets
+  Backend* emulation = nullptr;
+  const Audit* audit = nullptr;  // if the target is a recording
+  Observer observer;             // of the first pass
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }

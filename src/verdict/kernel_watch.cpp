@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "verdict/bound.h"
+#include "verdict/audit.h"
 
 namespace opdiff {
 namespace {
@@ -35,27 +35,41 @@ std::string difference(const Tensors& first, const Tensors& again) {
   return {};
 }
 
+Violation look_up(const Audit& audit, NodeId id, KernelRecord& record) {
+  record.not_judged = audit.not_judged[id];
+  if (!audit.checks.contains(id)) return {};
+  const BoundCheck& check = audit.checks.at(id);
+  record.bound_ratio = check.ratio;
+  record.warning = audit.convicts(id) || check.violation.empty() ? check.warning : check.violation;
+  return {check.cause, audit.convicts(id) ? check.violation : ""};
+}
+
 }  // namespace
 
-std::string watch_kernel(const Experiment& experiment, const Machine& machine, Step& step,
-                         KernelRecord& record) {
+Violation watch_kernel(const Experiment& experiment, const Machine& machine, Step& step,
+                       KernelRecord& record) {
+  if (experiment.audit != nullptr) {
+    const bool ends = machine.phase() != Machine::Phase::steer;
+    return ends ? look_up(*experiment.audit, machine.next(), record) : Violation();
+  }
+  if (machine.phase() != Machine::Phase::compute) return {};
   const auto violation_of = [&](const Step& run) {
-    if (experiment.bounds == nullptr) return std::string();
+    if (experiment.bounds == nullptr) return Violation();
     const BoundCheck check = check_bound(experiment, machine, run);
     record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
-    record.bound_too_wide |= check.too_wide;
-    if (record.suspicion.empty()) record.suspicion = check.suspicion;
-    return check.violation;
+    if (check.too_wide) record.not_judged = too_wide_a_bound;
+    if (record.warning.empty()) record.warning = check.warning;
+    return Violation{check.cause, check.violation};
   };
-  std::string violation = violation_of(step);
+  Violation violation = violation_of(step);
   for (int64_t run = 2; run <= experiment.repeats; ++run) {
     Step again = machine.evaluate(experiment.target);
     const std::string changed = difference(step.outputs, again.outputs);
     if (changed.empty()) continue;
     if (record.variation.empty()) record.variation = fmt::format("in run {}, {}", run, changed);
-    if (!violation.empty()) break;
+    if (!violation.summary.empty()) break;
     violation = violation_of(again);
-    if (!violation.empty()) step = std::move(again);
+    if (!violation.summary.empty()) step = std::move(again);
   }
   return violation;
 }

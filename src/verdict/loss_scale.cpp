@@ -142,7 +142,7 @@ LossScale study_loss_scale(const Experiment& experiment, const Survey& survey,
     const auto had = static_cast<double>(tensor.reference->size() - tensor.reference->zero);
     if (had > 0 && lost > notable_share * had) scale.vanishing.push_back({tensor.name, lost / had});
   }
-  if (!survey.failure.empty() || survey.wrong_result) return scale;
+  if (!survey.failure.empty() || survey.wrong_result || experiment.audit != nullptr) return scale;
   try {
     scale.window = find_window(experiment, survey);
     scale.searched = true;

@@ -20,7 +20,15 @@ namespace opdiff {
 constexpr double infinite_drift = std::numeric_limits<double>::infinity();
 
 enum class Verdict : uint8_t { agree, diverged, incomplete };
-enum class Cause : uint8_t { overflow, underflow, cancellation, rounding, wrong_result, invalid };
+enum class Cause : uint8_t {
+  overflow,
+  underflow,
+  cancellation,
+  rounding,
+  wrong_result,
+  layout,
+  invalid
+};
 // Whether more digits or more range could cure it.
 constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
 // From the least to the most telling.
@@ -30,8 +38,8 @@ constexpr std::string_view name_of(Verdict verdict) {
   return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
 }
 constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow", "underflow",    "cancellation",
-                             "rounding", "wrong-result", "invalid"};
+  constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
+                             "wrong-result", "layout",    "invalid"};
   return names.at(static_cast<size_t>(cause));
 }
 constexpr std::string_view name_of(Effect effect) {
@@ -60,6 +68,7 @@ struct TensorReport {
   std::optional<Statistics> reference;
   std::optional<Statistics> target;
   double drift = infinite_drift;
+  bool is_hole = false;  // a recording lacks it
 };
 
 struct OpName {
@@ -72,8 +81,10 @@ struct OpReport {
   OpName op;
   std::optional<Format> precision;
   std::vector<TensorReport> outputs;
-  std::optional<double> bound_ratio;  // on a GPU: its worst error over its rounding-error bound
-  std::string variation;              // how its results differed between repeats, if they did
+  std::optional<double>
+      bound_ratio;        // its worst error over its rounding-error bound, if it has one
+  std::string variation;  // how its results differed between repeats, if they did
+  std::string warning;    // inside its bound, but unlike a sound kernel
 };
 
 struct Finding {
@@ -82,6 +93,7 @@ struct Finding {
   Effect effect = Effect::harmless;
   Ints iterations;
   std::string summary;
+  size_t sample = 0;
 };
 
 struct Culprit {
@@ -93,6 +105,9 @@ struct Culprit {
   size_t place = 0;       // in Result::ops, from 1; 0 for an input
   std::optional<TensorReport> tensor;
   std::optional<OpName> magnifier;
+  std::optional<double>
+      input_drift;                // of an op outside its bound, if its inputs are known to be sound
+  std::vector<std::string> span;  // in a recording with holes: the ops that it cannot tell apart
   bool dominates = true;
   // The outputs' drift when the target runs up to this op, and when it runs this op too.
   double drift_before = 0;
@@ -162,6 +177,7 @@ struct LossScale {
 struct TargetReport {
   std::string kind;
   std::optional<DeviceInfo> device;
+  std::string recording;            // its path
   std::string gpu_model;            // whose tensor cores the emulation follows
   std::string why_no_gpu;           // if one was looked for
   std::optional<Format> precision;  // none: the types that the file declares
@@ -169,6 +185,13 @@ struct TargetReport {
   Format narrowest = Format::fp32;
   Format accumulator = Format::fp32;
   int64_t repeats = 1;
+};
+
+struct SampleReport {
+  std::string name;
+  Verdict verdict;
+  double drift;  // of its worst output
+  std::optional<OpName> culprit;
 };
 
 struct Result {
@@ -185,6 +208,8 @@ struct Result {
   std::vector<NotJudged> not_judged;
   std::vector<Unsupported> unsupported;
   std::vector<std::string> notes;
+  std::vector<SampleReport> samples;
+  size_t sample = 0;  // the one whose culprit and outputs these are
 };
 
 }  // namespace opdiff

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "verdict/audit.h"
 #include "verdict/cancelled.h"
 #include "verdict/range_evidence.h"
 #include "verdict/statistics.h"
@@ -29,7 +30,8 @@ class Surveyor {
       : experiment_(&experiment),
         survey_{Machine(*experiment.program), Machine(*experiment.program)},
         latest_(experiment.graph().values.size()),
-        paired_(latest_.size()) {
+        paired_(latest_.size()),
+        spoilt_(latest_.size()) {
     survey_.fates.resize(experiment.graph().nodes.size());
     survey_.kernels.resize(experiment.graph().nodes.size());
     survey_.tensors.resize(latest_.size());
@@ -61,10 +63,10 @@ class Surveyor {
   Step evaluate(const Machine& machine, const Side& side) {
     try {
       Step step = machine.evaluate(side);
-      const bool watched =
-          side.plan != nullptr && !step.skipped && machine.phase() == Machine::Phase::compute;
-      violation_ =
-          watched ? watch_kernel(*experiment_, machine, step, survey_.kernels[machine.next()]) : "";
+      const bool watched = side.plan != nullptr && !step.skipped;
+      violation_ = watched
+                       ? watch_kernel(*experiment_, machine, step, survey_.kernels[machine.next()])
+                       : Violation();
       return step;
     } catch (const DeviceError& error) {
       const Node& node = experiment_->node(machine.next());
@@ -120,16 +122,53 @@ class Surveyor {
     Symptoms symptoms;
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       if (node.outputs[index] == no_value) continue;
+      observe(node.outputs[index], output(ours, index), output(theirs, index));
       record_tensor(node.outputs[index], output(ours, index), output(theirs, index), symptoms);
     }
     if (ours && node.control == Control::none) {
       mark_cancelled(*experiment_, id, *ours, latest_, survey_.cancelled);
     }
-    if (theirs && node.control == Control::none) {
-      // What a wrong kernel gives says nothing of the format's range.
-      violation_.empty() ? find_range_events(id, *theirs, symptoms) : record_violation(id, *theirs);
+    if (theirs) find_events(id, ours, *theirs, symptoms);
+  }
+
+  // What a wrong kernel gives, and all that follows from it, says nothing of the format.
+  void find_events(NodeId id, const Step* ours, const Step& theirs, const Symptoms& symptoms) {
+    const Node& node = experiment_->node(id);
+    const bool wrong = !violation_.summary.empty();
+    if (wrong) record_violation(id, theirs);
+    const auto is_spoilt = [&](ValueId input) { return spoilt_[input]; };
+    if (wrong || (survey_.wrong_result &&
+                  std::ranges::any_of(reads_of(experiment_->graph(), node), is_spoilt))) {
+      for (const ValueId output : node.outputs) {
+        if (output != no_value) spoilt_[output] = true;
+      }
+      return;
     }
-    if (ours && theirs) find_disagreements(id, *ours, *theirs, symptoms);
+    if (node.control == Control::none) find_range_events(id, theirs, symptoms);
+    if (ours) find_disagreements(id, *ours, theirs, symptoms);
+  }
+
+  // Empty if a recording lacks one of them.
+  std::optional<double> drift_of_inputs(NodeId id) const {
+    double worst = 0;
+    for (const ValueId input : reads_of(experiment_->graph(), experiment_->node(id))) {
+      if (experiment_->program->given(input) != nullptr) continue;
+      if (is_hole(input) || !paired_[input]) return std::nullopt;
+      worst = std::max(worst, latest_[input].drift);
+    }
+    return worst;
+  }
+
+  bool is_hole(ValueId id) const {
+    return experiment_->audit != nullptr && !experiment_->audit->usable.contains(id);
+  }
+
+  void observe(ValueId id, const Tensor& ours, const Tensor& theirs) const {
+    if (!experiment_->observer || (!ours && !theirs)) return;
+    Observation seen{id, (ours ? survey_.reference : survey_.target).iterations()};
+    if (ours) seen.reference = ours.download();
+    if (theirs && !is_hole(id)) seen.target = theirs.download();
+    experiment_->observer(seen);
   }
 
   void record_tensor(ValueId id, const Tensor& ours, const Tensor& theirs, Symptoms& symptoms) {
@@ -142,7 +181,8 @@ class Surveyor {
     report.name = experiment_->graph().values[id].name;
     if (ours || !report.reference) report.shape = reference.shape;
     if (ours) accumulate(report.reference, now.reference);
-    if (theirs) accumulate(report.target, now.target);
+    report.is_hole = is_hole(id);
+    if (theirs && !report.is_hole) accumulate(report.target, now.target);
     const Statistics expected = ours ? now.reference : Statistics();
     symptoms.more_inf |= now.target.inf > expected.inf;
     symptoms.more_nan |= now.target.nan > expected.nan;
@@ -161,15 +201,18 @@ class Surveyor {
   }
 
   void record_violation(NodeId id, const Step& step) {
-    add_event(id, Cause::wrong_result, violation_);
+    add_event(id, violation_.cause, violation_.summary);
     if (survey_.wrong_result) return;
     survey_.wrong_step = survey_.target_steps - 1;
     Culprit& culprit =
         survey_.wrong_result.emplace(blame_at(*experiment_, survey_.target, step)).culprit;
-    culprit.cause = Cause::wrong_result;
-    culprit.summary = violation_;
+    culprit.cause = violation_.cause;
+    culprit.summary = violation_.summary;
+    const std::optional<double> drift = drift_of_inputs(id);
+    if (drift && *drift <= experiment_->tolerance) culprit.input_drift = drift;
+    if (experiment_->audit == nullptr) survey_.wrong_result->results = step.outputs;
     const ValueId output = experiment_->node(id).outputs[0];
-    if (output == no_value) return;
+    if (output == no_value || is_hole(output)) return;
     const Comparison& now = latest_[output];
     culprit.tensor = {experiment_->graph().values[output].name, step.outputs[0].shape(),
                       now.reference, now.target, now.drift};
@@ -232,8 +275,9 @@ class Surveyor {
   Survey survey_;
   std::vector<Comparison> latest_;  // of each value, in the iteration now running
   std::vector<bool> paired_;
+  std::vector<bool> spoilt_;  // by a wrong kernel, there or before
   std::set<ValueId> split_predicates_;
-  std::string violation_;  // of the step just evaluated
+  Violation violation_;  // of the step just evaluated
 };
 
 }  // namespace

@@ -1,0 +1,224 @@
+#include "cli/tensor_sets.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+#include "core/text.h"
+#include "io/npy.h"
+#include "io/polygraphy.h"
+#include "io/tensor_file.h"
+#include "onnx/tensors.h"
+#include "trace/reader.h"
+
+namespace opdiff::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Paths = std::vector<fs::path>;
+
+// A folder of ONNX's test cases holds folders of sets.
+constexpr int deepest_sets = 2;
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+// Both a name and a path may hold "=", so the split is the first that leaves a file that exists.
+std::pair<std::string, std::string> name_and_path(const std::string& argument) {
+  size_t cut = is_present(argument) ? std::string::npos : argument.find('=');
+  for (size_t at = cut; at != std::string::npos; at = argument.find('=', at + 1)) {
+    if (!is_present(argument.substr(at + 1))) continue;
+    cut = at;
+    break;
+  }
+  if (cut == std::string::npos) return {"", argument};
+  return {argument.substr(0, cut), argument.substr(cut + 1)};
+}
+
+// Less the hidden ones, and with 2 before 10.
+Paths entries_in(const fs::path& folder) {
+  Paths paths;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (!entry.path().filename().string().starts_with('.')) paths.push_back(entry.path());
+  }
+  if (error) throw InputError("cannot read {}: {}", folder.string(), error.message());
+  std::ranges::sort(paths, [](const fs::path& a, const fs::path& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  });
+  return paths;
+}
+
+class SetOpener {
+ public:
+  SetOpener(std::string target, const SetRequest& request)
+      : target_(std::move(target)), request_(request) {}
+
+  TensorSets open(const std::string& path, int depth) const {
+    return is_folder(path) ? open_folder(path, depth) : open_file(path);
+  }
+
+ private:
+  TensorSet set_of(const std::string& label, std::function<NamedArrays()> read) const {
+    return {label, [label, target = target_, read = std::move(read)] {
+              TensorFile file{label, target, read()};
+              if (file.tensors.empty()) throw InputError("{} holds no tensors", label);
+              return file;
+            }};
+  }
+
+  TensorSets open_file(const std::string& path) const {
+    if (const auto reader = trace::Reader::open(path, request_.most_bytes))
+      return open_trace(path, reader);
+    const io::Bytes bytes = io::map_file(path);
+    if (io::holds_one_set(bytes)) {
+      return {set_of(path, [=, request = request_] {
+        NamedArrays tensors = io::read_tensors(path, bytes, request.most_bytes);
+        if (request.results && request.graph != nullptr && io::is_npy(bytes))
+          tensors[0].name = fs::path(path).stem();
+        return tensors;
+      })};
+    }
+    if (io::is_json(bytes)) return open_polygraphy(path, bytes);
+    if (bytes.text().starts_with('\x80')) {
+      throw InputError(
+          "{} is a pickle, which opdiff never loads. Save it with numpy.savez, or with Polygraphy "
+          "0.27 or later",
+          path);
+    }
+    if (!onnx::is_tensor(bytes)) {
+      throw InputError(
+          "{} is {}; expected NumPy's .npy or .npz, HDF5, safetensors, a TensorProto or "
+          "Polygraphy's JSON",
+          path, bytes.size == 0 ? "empty" : "in an unknown format");
+    }
+    return {set_of(path, [=] { return NamedArrays{onnx::read_tensor(path, bytes)}; })};
+  }
+
+  TensorSets open_trace(const std::string& path,
+                        const std::shared_ptr<const trace::Reader>& reader) const {
+    TensorSets sets;
+    const size_t count = reader->samples();
+    for (size_t sample = 0; sample < count; ++sample) {
+      const std::string label = count == 1 ? path : fmt::format("{}[{}]", path, sample);
+      const char* group = request_.results ? "target" : "inputs";
+      sets.push_back({label, [=, target = target_] {
+                        return TensorFile{label, target, reader->tensors(sample, group), true};
+                      }});
+    }
+    if (sets.empty()) throw InputError("{} holds no samples", path);
+    return sets;
+  }
+
+  // In a file of results, NAME picks the runner.
+  TensorSets open_polygraphy(const std::string& path, const io::Bytes& bytes) const {
+    std::vector<io::PolygraphyRunner> runners =
+        io::parse_polygraphy(bytes, path, request_.most_bytes);
+    const bool of_results = !runners.empty() && !runners[0].name.empty();
+    if (of_results && request_.results) keep_one_runner(path, runners);
+    if (runners.empty() || runners[0].samples.empty())
+      throw InputError("{} holds no tensors", path);
+    const SetOpener opener(of_results && request_.results ? "" : target_, request_);
+    TensorSets sets;
+    for (const NamedArrays& sample : runners[0].samples) {
+      const bool several = runners[0].samples.size() > 1;
+      sets.push_back(opener.set_of(several ? fmt::format("{}[{}]", path, sets.size()) : path,
+                                   [sample] { return sample; }));
+    }
+    return sets;
+  }
+
+  void keep_one_runner(const std::string& path, std::vector<io::PolygraphyRunner>& runners) const {
+    std::vector<std::string> names;
+    for (const io::PolygraphyRunner& runner : runners) names.push_back(runner.name);
+    std::erase_if(runners, [&](const auto& runner) { return !runner.name.starts_with(target_); });
+    if (runners.size() == 1) return;
+    throw InputError("{} holds the results of {}; pick one by the start of its name, as in {}",
+                     path, listed(names),
+                     shell_word(names[0].substr(0, names[0].find('-')) + '=' + path));
+  }
+
+  bool is_one_tensor(const fs::path& path) const {
+    const std::string ending = lowercase(path.extension().string());
+    const bool wanted = path.filename().string().starts_with(request_.results ? "output" : "input");
+    return ending == ".npy" || ending == ".tensorproto" || (ending == ".pb" && wanted);
+  }
+
+  void find_tensor_files(const fs::path& folder, Paths& files) const {
+    for (const fs::path& path : entries_in(folder)) {
+      std::error_code ignored;
+      if (!is_folder(path) && is_one_tensor(path)) files.push_back(path);
+      if (is_folder(path) && !fs::is_symlink(path, ignored)) find_tensor_files(path, files);
+    }
+  }
+
+  static NamedArray named_by_place(const fs::path& file, const fs::path& folder) {
+    return {file.lexically_relative(folder).replace_extension(), {}, true};
+  }
+
+  TensorSet one_set(const fs::path& folder, const Paths& files) const {
+    return set_of(folder, [=] {
+      NamedArrays tensors;
+      for (const fs::path& file : files) {
+        const io::Bytes bytes = io::map_file(file);
+        const bool is_npy = lowercase(file.extension().string()) == ".npy";
+        tensors.push_back(is_npy ? named_by_place(file, folder) : onnx::read_tensor(file, bytes));
+        if (is_npy) tensors.back().array = io::parse_npy(bytes, file);
+      }
+      return tensors;
+    });
+  }
+
+  // A folder inside it is either a scope in the names, as in dense/MatMul.npy, or a sample.
+  TensorSets open_folder(const fs::path& folder, int depth) const {
+    Paths files;
+    find_tensor_files(folder, files);
+    const auto belongs = [&](const fs::path& file) {
+      if (!file.lexically_relative(folder).has_parent_path()) return true;
+      return lowercase(file.extension().string()) == ".npy" &&
+             (request_.graph == nullptr ||
+              find_named(*request_.graph, named_by_place(file, folder)));
+    };
+    if (std::ranges::any_of(files, belongs)) return {one_set(folder, files)};
+    TensorSets sets;
+    for (const fs::path& path : depth < deepest_sets ? entries_in(folder) : Paths()) {
+      const std::vector<std::string_view> endings = words_of(".npz .h5 .hdf5 .safetensors .json");
+      if (!is_folder(path) &&
+          std::ranges::count(endings, lowercase(path.extension().string())) == 0)
+        continue;
+      for (TensorSet& set : open(path, depth + 1)) sets.push_back(std::move(set));
+    }
+    if (sets.empty() && depth == 0)
+      throw InputError("the folder {} holds no tensors", folder.string());
+    return sets;
+  }
+
+  std::string target_;
+  SetRequest request_;
+};
+
+}  // namespace
+
+TensorSets open_sets(const std::string& argument, const SetRequest& request) {
+  const auto [name, path] = name_and_path(argument);
+  return SetOpener(name, request).open(path, 0);
+}
+
+bool holds_tensors(const std::string& path) {
+  if (is_folder(path))
+    return !is_present(path + "/saved_model.pb") && !is_present(path + "/saved_model.pbtxt");
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored))
+    return !is_present(path) && path.find('=') != std::string::npos;
+  const io::Bytes bytes = io::map_file(path);
+  return io::holds_one_set(bytes) || io::is_json(bytes) || path.ends_with(".tensorproto");
+}
+
+}  // namespace opdiff::cli
