@@ -50,7 +50,8 @@ def main() -> int:
     for folder in (".", "test"):
         (build / "tidy" / folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / folder / ".clang-tidy", build / "tidy" / folder)
-    chosen = [item for item in units(build).items() if str(item[0]) in (sys.argv[2:] or str(item[0]))]
+    asked = [Path(folder) for folder in sys.argv[2:]]
+    chosen = [item for item in units(build).items() if not asked or item[0] in asked]
     if not chosen:
         sys.exit("no such folder of sources")
     chosen.sort(key=lambda item: -len(item[1][1]))

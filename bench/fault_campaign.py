@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+
 from onnx_recorder import Recorder, Tensors
 from recordings import judge
 

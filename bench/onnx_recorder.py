@@ -14,7 +14,6 @@ Tensors = dict[str, NDArray[Any]]
 class Recorder:
     def __init__(self, model: Path, inputs: Path) -> None:
         self.path = model
-        
         self.model = onnx.load(model, load_external_data=False)
         given = np.load(inputs)
         self.inputs: Tensors = {

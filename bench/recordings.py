@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from onnx_recorder import Recorder, Tensors
 
 

@@ -13,16 +13,6 @@ Words demo(const Words& more = {}) {
   return words;
 }
 
-// Every key of `old`, at any depth, is in `now` with a value of the same kind.
-void check_keeps_keys(const Json& old, const Json& now, const std::string& path) {
-  INFO(path);
-  REQUIRE((old.is_number() ? now.is_number() : old.type() == now.type()));
-  if (old.is_array() && !old.empty()) check_keeps_keys(old.at(0), now.at(0), path + "[0]");
-  if (!old.is_object()) return;
-  for (const auto& item : old.items())
-    check_keeps_keys(item.value(), now.at(item.key()), path + '.' + item.key());
-}
-
 TEST_CASE("the demo names the op, its module and its line") {
   const Outcome outcome = call(demo({"--json", "-"}));
   CHECK(outcome.error.starts_with("DIVERGED  emulated fp16: overflow in "));
@@ -41,15 +31,14 @@ TEST_CASE("the command that a report suggests agrees") {
 }
 
 TEST_CASE("today's JSON has all that a report of schema 1 had") {
-  const Json old = Json::parse(read_file(project_file("test/data/report-schema-1.json")));
-  check_keeps_keys(old, Json::parse(call(demo({"--json", "-"})).out), "");
+  check_keeps_keys("report-schema-1.json", Json::parse(call(demo({"--json", "-"})).out));
 }
 
 TEST_CASE("today's JSON has all that a checkup of schema 1 had") {
   const StandIn stand_in;
   const Variable memory("OPDIFF_STANDIN_MEGABYTES", "8");
-  const Json old = Json::parse(read_file(project_file("test/data/doctor-schema-1.json")));
-  check_keeps_keys(old, Json::parse(call({"doctor", "--max-memory", "8M", "--json", "-"}).out), "");
+  check_keeps_keys("doctor-schema-1.json",
+                   Json::parse(call({"doctor", "--max-memory", "8M", "--json", "-"}).out));
 }
 
 TEST_CASE("help has examples, and bad usage is exit 2") {

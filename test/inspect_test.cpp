@@ -5,13 +5,6 @@
 namespace opdiff::test {
 namespace {
 
-Outcome with_json(Words arguments) {
-  arguments.insert(arguments.end(), {"--json", "-"});
-  Outcome outcome = call(arguments);
-  if (!outcome.out.empty()) outcome.report = Json::parse(outcome.out);
-  return outcome;
-}
-
 Outcome diff_graphs(const std::string& first, const std::string& second) {
   const Scratch scratch;
   return with_json({"diff", scratch.write("a", first), scratch.write("b", second)});

@@ -39,12 +39,19 @@ def compare(name: str, folder: Path, opdiff: Path) -> bool:
     rng = np.random.default_rng(0)
     side = MODELS[name]
     # Images of different brightness, or the pooled features would hardly vary between them.
-    images = (rng.uniform(0, 255, (8, side, side, 3)) * rng.uniform(0.2, 1, (8, 1, 1, 3))).astype("f")
+    images = (rng.uniform(0, 255, (8, side, side, 3)) * rng.uniform(0.2, 1, (8, 1, 1, 3))).astype(
+        "f"
+    )
     model = calibrated(name, images)
     logits = np.asarray(model(images[:2], training=False))
     model.export(folder / name, verbose=False)
     np.save(folder / name / "images.npy", images[:2])
-    flags = ["--inputs", folder / name / "images.npy", "--save-outputs", folder / name / "out.npz"]
+    flags = [
+        "--inputs",
+        f"{folder}/{name}/images.npy",
+        "--save-outputs",
+        f"{folder}/{name}/out.npz",
+    ]
     done = subprocess.run([opdiff, "run", folder / name, *flags], check=False, capture_output=True)
     if done.returncode != 0:
         print(f"{name}: {(done.stdout + done.stderr).decode()}")

@@ -95,6 +95,8 @@ std::vector<PolygraphyRunner> parse_polygraphy(const Bytes& bytes, const std::st
       for (const OrderedJson& inputs : json) runners[0].samples.push_back(sample_of(inputs));
       return runners;
     }
+    // Saved to a folder, each iteration's inputs have a file of their own.
+    if (!json.contains("lst") || !json["lst"].is_array()) return {{"", {sample_of(json)}}};
     for (const OrderedJson& runner : json.at("lst")) {
       runners.push_back({runner.at(0).get<std::string>()});
       for (const OrderedJson& results : runner.at(1))

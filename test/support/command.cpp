@@ -11,6 +11,19 @@ namespace opdiff::test {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+void check_keys_below(const Json& old, const Json& now, const std::string& path) {
+  INFO(path);
+  REQUIRE((old.is_number() ? now.is_number() : old.type() == now.type()));
+  if (old.is_array() && !old.empty()) check_keys_below(old.at(0), now.at(0), path + "[0]");
+  if (!old.is_object()) return;
+  for (const auto& item : old.items())
+    check_keys_below(item.value(), now.at(item.key()), path + '.' + item.key());
+}
+
+}  // namespace
+
 Scratch::Scratch() {
   std::string name = fs::temp_directory_path() / "opdiff-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("no scratch folder");
@@ -80,6 +93,13 @@ Outcome call(const Words& arguments) {
   return {exit, out.str(), error.str()};
 }
 
+Outcome with_json(Words arguments) {
+  arguments.insert(arguments.end(), {"--json", "-"});
+  Outcome outcome = call(arguments);
+  if (!outcome.out.empty()) outcome.report = Json::parse(outcome.out);
+  return outcome;
+}
+
 Outcome run_file(const std::string& model, const Words& flags) {
   const Scratch scratch;
   const std::string json = scratch.path("report.json");
@@ -107,6 +127,10 @@ void expect(const Outcome& outcome, int exit, const std::string& phrase) {
   INFO(outcome.out, outcome.error, "\nshould say: ", phrase);
   CHECK(outcome.exit == exit);
   CHECK(outcome.says(phrase));
+}
+
+void check_keeps_keys(const std::string& released, const Json& now) {
+  check_keys_below(Json::parse(read_file(project_file("test/data/" + released))), now, released);
 }
 
 }  // namespace opdiff::test

@@ -59,6 +59,8 @@ struct Outcome {
 };
 
 Outcome call(const Words& arguments);
+// Any command, with its JSON as the report and its text as `error`.
+Outcome with_json(Words arguments);
 // `opdiff run`, which also asks for the JSON and the outputs. The default target is the emulation.
 Outcome run_file(const std::string& model, const Words& flags = {});
 Outcome run(const Model& model, const NamedArrays& inputs, Words flags = {}, int opset = 18);
@@ -70,5 +72,9 @@ inline Words fp16(Words more = {}) {
 
 // Checks the exit code and a phrase of the text, and shows the text if either is wrong.
 void expect(const Outcome& outcome, int exit, const std::string& phrase);
+
+// Every key of a released report in test/data, at any depth, is in `now` with the same kind of
+// value.
+void check_keeps_keys(const std::string& released, const Json& now);
 
 }  // namespace opdiff::test

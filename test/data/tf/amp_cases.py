@@ -1,6 +1,5 @@
 """Random graphs, and the ops in them that TensorFlow's own pass converts."""
 
-
 import random
 from pathlib import Path
 

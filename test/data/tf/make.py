@@ -8,11 +8,12 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+import tensorflow as tf
+
 import amp_cases
 import flow_cases
-import numpy as np
 import op_cases
-import tensorflow as tf
 
 v1 = tf.compat.v1
 
@@ -59,7 +60,9 @@ def write_training_step():
             saver.save(session, "training/model.ckpt", strip_default_attrs=True)
             wanted = {t.op.name: t for t in [loss, *(gradient for gradient, _ in pairs)]}
             np.savez("training/expected.npz", **session.run(wanted, feed))
-            v1.saved_model.simple_save(session, "saved_model_1", {"features": x}, {"scores": logits})
+            v1.saved_model.simple_save(
+                session, "saved_model_1", {"features": x}, {"scores": logits}
+            )
             np.savez("saved_model_1/expected.npz", scores=session.run(logits, feed))
     np.savez("training/inputs.npz", **feeds)
     np.savez("saved_model_1/inputs.npz", features=feeds["x"])

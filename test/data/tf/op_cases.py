@@ -21,26 +21,52 @@ def with_gradients(function, *operands):
 
 def elementwise():
     x, y, unit, positive = data(2, 3), data(3), data(2, 3, low=-0.9, high=0.9), data(2, 3, low=1.1)
-    for name in "Abs Asinh Atan Cos Cosh Erf Erfc Exp Expm1 Neg Sigmoid Sin Sinh Square Tan".split():
+    for name in [
+        "Abs",
+        "Asinh",
+        "Atan",
+        "Cos",
+        "Cosh",
+        "Erf",
+        "Erfc",
+        "Exp",
+        "Expm1",
+        "Neg",
+        "Sigmoid",
+        "Sin",
+        "Sinh",
+        "Square",
+        "Tan",
+    ]:
         yield name, with_gradients(lambda x, name=name: getattr(raw, name)(x=x), x)
-    for name in "Acos Asin Atanh Tanh".split():
+    for name in ["Acos", "Asin", "Atanh", "Tanh"]:
         yield name, with_gradients(lambda x, name=name: getattr(raw, name)(x=x), unit)
-    for name in "Acosh Inv Log Log1p Reciprocal Rsqrt Sqrt".split():
+    for name in ["Acosh", "Inv", "Log", "Log1p", "Reciprocal", "Rsqrt", "Sqrt"]:
         yield name, with_gradients(lambda x, name=name: getattr(raw, name)(x=x), positive)
     yield "InvGrad", raw.InvGrad(y=x, dy=unit)
-    for name in "Ceil Floor Rint Round Sign".split():
+    for name in ["Ceil", "Floor", "Rint", "Round", "Sign"]:
         yield name, getattr(raw, name)(x=tf.constant([-2.5, -0.5, 0.0, 0.5, 1.5, 2.7]))
-    for name in "Add AddV2 Div Maximum Minimum Mul RealDiv SquaredDifference Sub".split():
+    for name in [
+        "Add",
+        "AddV2",
+        "Div",
+        "Maximum",
+        "Minimum",
+        "Mul",
+        "RealDiv",
+        "SquaredDifference",
+        "Sub",
+    ]:
         yield name, with_gradients(lambda x, y, name=name: getattr(raw, name)(x=x, y=y), x, y)
     yield "Pow", with_gradients(tf.pow, positive, y)
-    for name in "DivNoNan MulNoNan Xdivy Xlogy Xlog1py".split():
+    for name in ["DivNoNan", "MulNoNan", "Xdivy", "Xlogy", "Xlog1py"]:
         yield name, getattr(raw, name)(x=[0.0, 2.0, 0.0], y=[0.0, 3.0, 4.0])
-    for name in "Div FloorDiv FloorMod Mod TruncateDiv TruncateMod".split():
+    for name in ["Div", "FloorDiv", "FloorMod", "Mod", "TruncateDiv", "TruncateMod"]:
         yield f"{name}_integers", getattr(raw, name)(x=[7, -7, 7, -7, 6], y=[2, 2, -2, -2, 3])
         yield f"{name}_floats", getattr(raw, name)(x=[7.5, -7.5, 7.5], y=[2.0, 2.0, -2.0])
-    for name in "Equal Greater GreaterEqual Less LessEqual NotEqual".split():
+    for name in ["Equal", "Greater", "GreaterEqual", "Less", "LessEqual", "NotEqual"]:
         yield name, getattr(raw, name)(x=[1.0, 2.0, 3.0, np.nan], y=2.0)
-    for name in "IsFinite IsInf IsNan".split():
+    for name in ["IsFinite", "IsInf", "IsNan"]:
         yield name, getattr(raw, name)(x=[1.0, np.inf, -np.inf, np.nan])
     yield "logic", [(x > 0) & (y > 0), (x > 0) | (y > 0), ~(x > 0)]
     yield "AddN", tf.add_n([x, unit, positive])
@@ -49,14 +75,14 @@ def elementwise():
     yield "Cast", [tf.cast(x * 3, tf.int32), tf.cast([0, 300], tf.uint8), tf.cast([0.0, 0.1], bool)]
     yield "constants", [tf.constant(3.0, shape=[2, 2]), tf.constant([1.5], tf.float16), [True]]
     yield "doubles", tf.exp(tf.constant([0.1, 20.0], tf.float64))
-    for name in "Elu LeakyRelu Relu Relu6 Selu Softplus Softsign".split():
+    for name in ["Elu", "LeakyRelu", "Relu", "Relu6", "Selu", "Softplus", "Softsign"]:
         yield name, with_gradients(lambda x, name=name: getattr(raw, name)(features=x * 4), x)
     yield "softmax", [with_gradients(f, data(2, 2, 3)) for f in (tf.nn.softmax, tf.nn.log_softmax)]
     labels = tf.nn.softmax(unit)
     yield "xent", with_gradients(lambda x: tf.nn.softmax_cross_entropy_with_logits(labels, x), x)
     sparse = tf.nn.sparse_softmax_cross_entropy_with_logits
     yield "sparse_xent", with_gradients(lambda x: sparse([2, 0], x), x)
-    for name in "Snapshot StopGradient PreventGradient".split():
+    for name in ["Snapshot", "StopGradient", "PreventGradient"]:
         yield name, getattr(raw, name)(input=x)
     yield "copies", [raw.DeepCopy(x=x), tf.identity_n([x, [1, 2]]), tf.ensure_shape(x, [2, None])]
     yield "default", v1.placeholder_with_default(x, [None, 3])
@@ -64,7 +90,7 @@ def elementwise():
 
 def reductions():
     x = data(2, 3, 4)
-    for name in "Max Mean Min Prod Sum".split():
+    for name in ["Max", "Mean", "Min", "Prod", "Sum"]:
         reduce = getattr(raw, name)
         yield name, with_gradients(lambda x, f=reduce: f(input=x, axis=[0, -1]), x)
         yield f"{name}_kept", [reduce(input=x, axis=1, keep_dims=True), reduce(input=x, axis=[])]
@@ -84,11 +110,18 @@ def layouts():
     unknown = v1.placeholder_with_default(x, None)
     yield "shapes", [tf.shape_n([unknown, image]), tf.size(unknown), tf.rank(unknown)]
     yield "BroadcastArgs", tf.broadcast_dynamic_shape([3, 1], [2, 1, 4])
-    for name, s0, s1 in [("wider", [3, 1], [2, 1, 4]), ("same", [1, 2], [1, 2]), ("scalar", [], [1])]:
+    for name, s0, s1 in [
+        ("wider", [3, 1], [2, 1, 4]),
+        ("same", [1, 2], [1, 2]),
+        ("scalar", [], [1]),
+    ]:
         yield f"axes_{name}", raw.BroadcastGradientArgs(s0=tf.constant(s0, tf.int32), s1=s1)
     yield "ListDiff", raw.ListDiff(x=[0, 1, 2, 3], y=[2, 0])
     yield "filled", [tf.fill([2, 1], 2.5), tf.zeros_like(unknown), raw.OnesLike(x=x)]
-    yield "ranges", [tf.range(7, 1, -2), tf.range(0.0, 1.0, 0.3), raw.LinSpace(start=1.0, stop=2.0, num=4)]
+    yield (
+        "ranges",
+        [tf.range(7, 1, -2), tf.range(0.0, 1.0, 0.3), raw.LinSpace(start=1.0, stop=2.0, num=4)],
+    )
     yield "reshapes", [tf.reshape(x, [-1, 6]), tf.expand_dims(x, -2), tf.squeeze(data(1, 2, 1))]
     yield "Squeeze", tf.squeeze(data(1, 2, 1), [-1])
     yield "Transpose", with_gradients(lambda x: tf.transpose(x, [2, 0, 1]), x)
@@ -149,20 +182,30 @@ def windows():
     first = tf.transpose(x, [0, 3, 1, 2])
     for name, op, *operands in [
         ("conv", lambda x, w: tf.nn.conv2d(x, w, [2, 1], "SAME", "NCHW"), data(3, 2, 4, 3)),
-        ("depthwise", lambda x, w: tf.nn.depthwise_conv2d(x, w, [1, 1, 2, 2], "SAME", "NCHW"), data(3, 3, 4, 1)),
+        (
+            "depthwise",
+            lambda x, w: tf.nn.depthwise_conv2d(x, w, [1, 1, 2, 2], "SAME", "NCHW"),
+            data(3, 3, 4, 1),
+        ),
         ("max", lambda x: tf.nn.max_pool2d(x, [3, 2], [2, 1], "SAME", "NCHW")),
         ("avg", lambda x: tf.nn.avg_pool2d(x, [3, 2], [2, 1], "SAME", "NCHW")),
     ]:
         yield f"{name}_NCHW", op(first, *operands)
     yield "dilated", tf.nn.conv2d(x, data(2, 2, 4, 2), 1, "SAME", dilations=[2, 3])
     yield "grouped", tf.nn.conv2d(x, data(2, 2, 2, 4), 1, "VALID")
-    yield "pointwise", with_gradients(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, data(1, 1, 4, 2))
+    yield (
+        "pointwise",
+        with_gradients(lambda x, w: tf.nn.conv2d(x, w, 1, "SAME"), x, data(1, 1, 4, 2)),
+    )
     yield "transposed", tf.nn.conv2d_transpose(x, data(3, 3, 2, 4), [2, 11, 10, 2], 2, "SAME")
     conv3d = lambda x, w: tf.nn.conv3d(x, w, [1, 1, 2, 1, 1], "SAME")  # noqa: E731
     yield "conv3d", with_gradients(conv3d, volume, data(2, 2, 2, 2, 2))
     for pool in (tf.nn.max_pool3d, tf.nn.avg_pool3d):
         yield pool.__name__, with_gradients(lambda x, f=pool: f(x, 2, 2, "SAME"), volume)
-    yield "MaxPoolV2", raw.MaxPoolV2(input=x, ksize=[1, 2, 3, 1], strides=[1, 2, 1, 1], padding="SAME")
+    yield (
+        "MaxPoolV2",
+        raw.MaxPoolV2(input=x, ksize=[1, 2, 3, 1], strides=[1, 2, 1, 1], padding="SAME"),
+    )
     yield "LRN", [tf.nn.lrn(x), tf.nn.lrn(x, 1, 2.0, 0.3, 0.75)]
     yield "BiasAdd", with_gradients(tf.nn.bias_add, x, data(4))
     yield "BiasAddV1", raw.BiasAddV1(value=x, bias=data(4))
@@ -203,7 +246,10 @@ def images():
     boxes = [[0.1, 0.2, 0.9, 0.7], [0.8, -0.3, 0.1, 1.2], [0.15, 0.2, 0.9, 0.75], [0, 0, 0.2, 0.2]]
     yield "crop", tf.image.crop_and_resize(x, boxes, [1, 0, 0, 1], [3, 4], extrapolation_value=9)
     common = {"boxes": boxes, "scores": [0.5, 0.7, 0.9, 0.1], "max_output_size": 3}
-    yield "nms", [raw.NonMaxSuppression(**common), raw.NonMaxSuppressionV2(**common, iou_threshold=0.9)]
+    yield (
+        "nms",
+        [raw.NonMaxSuppression(**common), raw.NonMaxSuppressionV2(**common, iou_threshold=0.9)],
+    )
     yield "nms3", raw.NonMaxSuppressionV3(**common, iou_threshold=0.5, score_threshold=0.2)
 
 
