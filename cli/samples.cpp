@@ -24,15 +24,18 @@ std::set<ValueId> values_given(const Graph& graph, const TensorFile& file, std::
 std::vector<TensorSets> series_of(const std::vector<std::string>& arguments,
                                   const SetRequest& request) {
   std::vector<TensorSets> series;
-  std::map<std::set<ValueId>, size_t> places;
+  // NAME=FILE beside a set that has NAME is likelier a slip than a second sample.
+  std::map<std::pair<bool, std::set<ValueId>>, size_t> places;
   for (const std::string& argument : arguments) {
-    const TensorSets sets = open_sets(argument, request);
-    const std::set<ValueId> given = arguments.size() == 1
-                                        ? std::set<ValueId>()
-                                        : values_given(*request.graph, sets[0].read(),
-                                                       request.results ? "--recorded" : "--inputs");
+    TensorSets sets = open_sets(argument, request);
+    if (arguments.size() == 1) return {std::move(sets)};
+    const TensorFile first = sets[0].read();
+    const std::set<ValueId> given =
+        values_given(*request.graph, first, request.results ? "--recorded" : "--inputs");
     const size_t place =
-        given.empty() ? series.size() : places.emplace(given, series.size()).first->second;
+        given.empty()
+            ? series.size()
+            : places.emplace(std::pair(first.target.empty(), given), series.size()).first->second;
     if (place == series.size()) series.emplace_back();
     series[place].insert(series[place].end(), sets.begin(), sets.end());
   }

@@ -50,6 +50,18 @@ TEST_CASE("inspect tells why an op is or is not converted") {
   expect(outcome, 0, "follows exp (Exp), which is denied");
 }
 
+TEST_CASE("inspect and diff keep the keys of their stored reports") {
+  const std::string dump = project_file("samples/amp_crash/graphdef_preop_1.pb.txt");
+  check_keeps_keys("inspect-schema-1.json",
+                   with_json({"inspect", dump, "--policy", "tf-amp"}).report);
+  const std::string layout = project_file("samples/layout/");
+  check_keeps_keys("diff-graphs-schema-1.json",
+                   with_json({"diff", layout + "nhwc.pb", layout + "nchw.pb"}).report);
+  const std::string results = project_file("test/data/dumps/polygraphy-results.json");
+  check_keeps_keys("diff-values-schema-1.json",
+                   with_json({"diff", "onnxrt=" + results, "trt=" + results}).report);
+}
+
 TEST_CASE("diff pairs ops whatever their names, and finds each kind of change") {
   const std::string base = Layer().bytes();
   CHECK(diff_graphs(base, base).exit == 0);

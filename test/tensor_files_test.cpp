@@ -22,6 +22,10 @@ Runtime second_batch_faulty() {
   return runtime;
 }
 
+const Json& failing_sample(const Outcome& outcome) {
+  return outcome.report["samples"][outcome.report["sample"].get<size_t>()]["name"];
+}
+
 TEST_CASE("dumps that each format's own library wrote give one answer") {
   for (const auto& [inputs, recording] :
        std::vector<std::pair<std::string, std::string>>{{"inputs.h5", "dump.h5"},
@@ -44,7 +48,7 @@ TEST_CASE("Polygraphy's results need one runner, and its iterations are samples"
   CHECK(judge_peer_dump(inputs, "onnxrt=" + results).blame() == "agree");
   const Outcome outcome = judge_peer_dump(inputs, "trt=" + results);
   expect(outcome, 1, "At [1,1] it gives 26 for 25");
-  CHECK(outcome.report["sample"] == results + "[1]");
+  CHECK(failing_sample(outcome) == results + "[1]");
 }
 
 TEST_CASE("a dump that is cut short is bad input, and names its file") {
@@ -81,7 +85,7 @@ TEST_CASE("the report names the sample that fails, with statistics over all") {
   const Outcome outcome = first.judge(
       first.dump, {"--inputs", first.npz("more.npz", second.inputs()), "--recorded", dump});
   CHECK(outcome.blame() == "wrong-result in act");
-  CHECK(outcome.report["sample"] == dump);
+  CHECK(failing_sample(outcome) == dump);
   CHECK(outcome.report["samples"][0]["verdict"] == "agree");
   CHECK(outcome.report["samples"][1]["verdict"] == "diverged");
   const double firsts = first.judge().op("act")["outputs"][0]["target"]["mean"];
@@ -97,7 +101,7 @@ TEST_CASE("a folder of sets runs in the order of their numbers") {
   const Model model = Model().input("x", {}).op("y", "Mul", {"x", "x"}).output("y");
   const Outcome outcome = run(model, {}, fp16({"--inputs", files.scratch.path("sets")}));
   CHECK(outcome.blame() == "overflow in y");
-  CHECK(outcome.report["sample"] == files.scratch.path("sets/2.npz"));
+  CHECK(failing_sample(outcome) == files.scratch.path("sets/2.npz"));
   CHECK(outcome.op("y")["outputs"][0]["target"]["inf"] == 2);
   CHECK(outcome.op("y")["outputs"][0]["reference"]["max"] == 160000);
 }

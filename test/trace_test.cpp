@@ -111,6 +111,7 @@ TEST_CASE("a run that fails leaves an older trace as it was, and nothing beside 
 TEST_CASE("a trace from a later opdiff is refused, and none can make opdiff write a file") {
   const Scratch scratch;
   const auto forged = [&](int64_t version) {
+    fs::remove(scratch.path("t.h5"));
     io::Hdf5Writer file(scratch.path("t.h5"), "t.h5");
     file.write("opdiff_format", integers({}, {version}));
     file.write("model/path", "m");

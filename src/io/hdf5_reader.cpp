@@ -85,7 +85,8 @@ Hdf5Handle Hdf5Reader::open(const std::string& dataset) const {
   Hdf5Handle handle(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT));
   const Hdf5Handle layout(H5Dget_create_plist(handle));
   if (H5Pget_external_count(layout) > 0 || H5Pget_layout(layout) == H5D_VIRTUAL)
-    throw InputError("\"{}\" in {} keeps its data outside that file", dataset, path_);
+    throw InputError("\"{}\" in {} keeps its data in another file, outside this one", dataset,
+                     path_);
   return Hdf5Handle(handle.release());
 }
 

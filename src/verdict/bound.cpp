@@ -92,6 +92,10 @@ class Checker {
   // which a fault in a few of them does not, though it would fit too. A ReLU hides half.
   std::string explanation() const {
     if (fit_.nan > 0 || 4 * fit_.disturbed < fit_.size) return {};
+    constexpr const char* short_sums = ". It fits a 16-bit accumulator, which was not asked for";
+    // In a short sum TF32 would fit too, but it leaves the result all of FP32's digits.
+    const bool halved = has_fp16_values();
+    if (halved && fits_short_accumulator()) return short_sums;
     for (const Format operands : {Format::tf32, Format::bf16}) {
       if (!has_fp32_products()) break;
       // An error that the format could cause must also be about its size.
@@ -102,12 +106,21 @@ class Checker {
                            uppercase(name_of(operands)));
       }
     }
-    const bool short_sums = (suspect_->multiplies || suspect_->sums) && fits_short_accumulator();
-    return short_sums ? ". It fits a 16-bit accumulator, which was not asked for" : "";
+    return !halved && fits_short_accumulator() ? short_sums : "";
+  }
+
+  bool has_fp16_values() const {
+    const Rounder<double> round({Format::fp16});
+    for (int64_t at = 0; at < fit_.size; ++at) {
+      const auto x = evidence_.got.at<double>(at);
+      if (round(x) != x) return false;
+    }
+    return true;
   }
 
   // That bound is so wide that the error must also be no worse than the emulation's.
   bool fits_short_accumulator() const {
+    if (!suspect_->multiplies && !suspect_->sums) return false;
     if (fit_as(with_short_accumulator, bounds_->rounding_is_optional()).ratio > 1) return false;
     const Array emulated = again(*experiment_->emulation, with_short_accumulator).download();
     const double error = compare(*experiment_->threads, evidence_.expected, emulated).drift;

@@ -53,11 +53,25 @@ void measure(const Evidence& evidence, Fit& fit) {
   });
 }
 
+// Runtimes differ in whether they hand NaN on: some take the maximum of the other values.
+void allow_anything_for_nan(Evidence& evidence) {
+  if (evidence.expected.dtype != DType::f64) return;
+  const std::span right(reinterpret_cast<const double*>(evidence.expected.data.get()),
+                        evidence.expected.size());
+  if (std::ranges::none_of(right, [](double x) { return std::isnan(x); })) return;
+  evidence.radii = generate_array(DType::f64, evidence.radii.shape, [&](int64_t at) {
+    return std::isnan(right[at]) ? std::numeric_limits<double>::infinity()
+                                 : evidence.radii.at<double>(at);
+  });
+}
+
 }  // namespace
 
 Evidence gather_evidence(BoundingBackend& bounds, const Tensor& expected, const Tensor& got) {
-  return {aligned(dense(cast(moved_to(bounds, got), expected.dtype()))).download(),
-          expected.download(), bounds.radii(expected)};
+  Evidence evidence{aligned(dense(cast(moved_to(bounds, got), expected.dtype()))).download(),
+                    expected.download(), bounds.radii(expected)};
+  if (bounds.rounding_is_optional()) allow_anything_for_nan(evidence);
+  return evidence;
 }
 
 Fit measure_fit(const Evidence& evidence) {

@@ -16,14 +16,13 @@ struct Evidence {
 // `expected` is a tensor of `bounds`.
 Evidence gather_evidence(BoundingBackend& bounds, const Tensor& expected, const Tensor& got);
 
-// Above 1 is outside. Runtimes differ in what they make of NaN, and of an infinite operand.
+// Above 1 is outside. An infinite operand may give NaN for an infinity.
 template <class T>
 double error_over_bound(T got, T expected, T radius) {
-  if (got == expected || scalar::is_nan(expected) || radius >= std::numeric_limits<T>::max())
-    return 0;
+  if (got == expected || radius >= std::numeric_limits<T>::max()) return 0;
   constexpr double outside = std::numeric_limits<double>::infinity();
   if constexpr (std::is_floating_point_v<T>) {
-    if (std::isinf(expected)) return std::isnan(got) ? 0 : outside;
+    if (!std::isfinite(expected)) return std::isnan(got) ? 0 : outside;
     const auto may_overflow = [&](Format format) {
       const double largest = traits(format).largest();
       return is_near_lowest(expected, largest) && radius - expected > largest;
