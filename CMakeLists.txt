@@ -85,9 +85,19 @@ opdiff_layer(verdict src/verdict USES exec)
 opdiff_layer(inspect src/inspect USES exec)
 opdiff_layer(trace src/trace USES verdict io)
 opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
+file(GLOB page_files CONFIGURE_DEPENDS reports/html/*)
+add_custom_command(OUTPUT html_files.cpp DEPENDS ${page_files} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=html_files.cpp
+                           -P ${PROJECT_SOURCE_DIR}/reports/html/embed.cmake)
+target_sources(opdiff_reports PRIVATE html_files.cpp)
 opdiff_layer(cli cli USES onnx tf verdict inspect trace reports reference emulated cuda
              PRIVATE CLI11::CLI11)
 target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
+
+# gdb shows the arguments of these files' functions, in a release build too.
+set_source_files_properties(cli/debugger.cpp cli/last_words.cpp src/exec/running_op.cpp
+                            PROPERTIES COMPILE_OPTIONS "-O0;-g2")
+configure_file(cli/opdiff_gdb.py opdiff_gdb.py COPYONLY)
 
 add_executable(opdiff cli/main.cpp)
 target_link_libraries(opdiff PRIVATE opdiff_cli)

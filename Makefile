@@ -16,6 +16,8 @@ demo: build
 	  --precision fp16; test $$? -eq 1
 
 test: build
+	@.ci/install-packages gdb chromium chromium-driver python3-pytest python3-selenium \
+	  python3-jsonschema python3-markdown-it python3-numpy python3-h5py
 	$(COMPILE)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 

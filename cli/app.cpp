@@ -7,9 +7,12 @@
 #include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/inspect.h"
+#include "cli/last_words.h"
+#include "cli/report.h"
 #include "cli/run.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "exec/running_op.h"
 
 namespace opdiff::cli {
 namespace {
@@ -93,6 +96,14 @@ void add_json_option(CLI::App& command, std::string& path) {
                                  "Write the full report; - is standard output");
 }
 
+void add_report_options(CLI::App& command, ReportOptions& options) {
+  add_json_option(command, options.json);
+  const Group group{&command, "Reports"};
+  group.add("--html", options.html, "FILE", "Write one page with plots, which opens offline");
+  group.add("--junit", options.junit, "FILE", "Write JUnit XML, for CI");
+  group.add("--markdown", options.markdown, "FILE", "Write a short summary, for a pull request");
+}
+
 void add_run_options(CLI::App& run, RunOptions& options) {
   Group group = add_graph_options(run, options.graph);
   group.add("--shape", options.shapes, "NAME=1x3x224x224", "The shape of a generated input");
@@ -118,13 +129,19 @@ void add_run_options(CLI::App& run, RunOptions& options) {
             "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1)");
 
   group.heading = "Reports";
-  add_json_option(run, options.json);
+  add_report_options(run, options.reports);
   group.add("--save-outputs", options.save_outputs, "FILE.npz", "Write the reference's outputs");
 
   group.add("--trace", options.trace, "FILE.h5",
             "Write the graph, the inputs, all statistics and some tensors");
   group.add("--trace-tensors", options.trace_tensors, "culprit|all|none|GLOB",
             "The tensors in the trace (default culprit). Repeatable");
+
+  group.heading = "Under gdb";
+  run.add_flag("--break", options.break_at_culprit, "Stop at the culprit, with its tensors")
+      ->group(group.heading);
+  group.add("--break-at", options.break_at, "GLOB|type:OP",
+            "Stop at these ops as they run. Repeatable");
 
   add_hardware_options(run, options.hardware);
 }
@@ -155,6 +172,17 @@ CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
   return command;
 }
 
+CLI::App& add_report_command(CLI::App& app, std::string& saved, ReportOptions& options) {
+  CLI::App& command =
+      *app.add_subcommand("report", "Render the reports of a run again, without running it");
+  command.footer(
+      "Example:\n  opdiff report run.json --html run.html\n\n"
+      "Exit codes: 0 whatever the run's verdict was, 2 bad usage or input.");
+  command.add_option("SAVED", saved, "What --json or --trace wrote")->required()->option_text(" ");
+  add_report_options(command, options);
+  return command;
+}
+
 int fail(const Console& console, std::string_view message, ExitCode code) {
   *console.error.text << "error: " << printable(message) << '\n';
   return code;
@@ -176,6 +204,9 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
   const CLI::App& inspect = add_inspect_command(app, inspect_options);
   DiffOptions diff_options;
   const CLI::App& diff = add_diff_command(app, diff_options);
+  std::string saved;
+  ReportOptions report_options;
+  const CLI::App& report = add_report_command(app, saved, report_options);
   DoctorOptions doctor_options;
   CLI::App& doctor = *app.add_subcommand(
       "doctor", "Describe the machine, and test its GPU and BLAS on shapes known to break them");
@@ -197,6 +228,7 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
   if (run.parsed()) return run_command(options, console);
   if (inspect.parsed()) return inspect_command(inspect_options, console);
   if (diff.parsed()) return diff_command(diff_options, console);
+  if (report.parsed()) return report_command(saved, report_options, console);
   if (doctor.parsed()) return doctor_command(doctor_options, console);
   *console.error.text << app.help();
   return bad_input;
@@ -205,6 +237,7 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
 }  // namespace
 
 int run_app(const std::vector<std::string>& arguments, const Console& console) {
+  forget_latest_op();
   try {
     const int code = dispatch(arguments, console);
     if (!console.out.text->flush()) throw InputError("cannot write to standard output");
@@ -212,7 +245,11 @@ int run_app(const std::vector<std::string>& arguments, const Console& console) {
   } catch (const Error& error) {
     return fail(console, error.what(), bad_input);
   } catch (const std::exception& error) {
-    return fail(console, fmt::format("opdiff itself has failed: {}", error.what()), incomplete);
+    const std::string when = when_among_ops();
+    return fail(console,
+                fmt::format("opdiff itself has failed{}{}: {}", when.empty() ? "" : " ", when,
+                            error.what()),
+                incomplete);
   }
 }
 

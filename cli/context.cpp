@@ -1,30 +1,43 @@
 #include "cli/context.h"
-#include "cli/policy.h"
-#include "core/text.h"
 
 #include <algorithm>
 #include <set>
 
+#include "cli/policy.h"
+#include "core/text.h"
+
 namespace opdiff::cli {
 namespace {
 
-// This run's arguments with the cure's flags, less those that it replaces or that write files.
-std::vector<std::string> command_with(const std::vector<std::string>& arguments,
-                                      const std::vector<std::string>& flags) {
-  std::set<std::string> dropped{"--json", "--save-outputs", "--trace", "--trace-tensors",
-                                flags.front()};
-  dropped.erase("--keep-fp32");
-  std::vector<std::string> command;
+// Each of the flags takes one value.
+std::vector<std::string> without_flags(const std::vector<std::string>& arguments,
+                                       const std::set<std::string>& flags) {
+  std::vector<std::string> kept;
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string& word = arguments[index];
-    if (!dropped.contains(word.substr(0, word.find('=')))) command.push_back(word);
-    if (dropped.contains(word)) ++index;
+    if (!flags.contains(word.substr(0, word.find('=')))) kept.push_back(word);
+    if (flags.contains(word)) ++index;
   }
+  return kept;
+}
+
+// With the cure's flags, in place of one that they replace.
+std::vector<std::string> command_with(std::vector<std::string> command,
+                                      const std::vector<std::string>& flags) {
+  if (flags.front() != "--keep-fp32") command = without_flags(command, {flags.front()});
   command.insert(std::ranges::find(command, "--"), flags.begin(), flags.end());
   return command;
 }
 
 }  // namespace
+
+std::vector<std::string> essential_arguments(const RunOptions& options) {
+  std::vector<std::string> arguments = without_flags(
+      options.arguments, {"--json", "--html", "--junit", "--markdown", "--save-outputs", "--trace",
+                          "--trace-tensors", "--break-at"});
+  std::erase(arguments, "--break");
+  return arguments;
+}
 
 void add_context(const RunOptions& options, const Policy& policy, const Loaded& loaded,
                  Result& result) {
@@ -44,7 +57,7 @@ void add_context(const RunOptions& options, const Policy& policy, const Loaded& 
   }
   for (const std::string& note : policy_notes(policy, graph)) notes.push_back(note);
   if (result.cure && !result.cure->flags.empty()) {
-    result.cure->command = command_with(options.arguments, result.cure->flags);
+    result.cure->command = command_with(essential_arguments(options), result.cure->flags);
   }
   const bool halved =
       policy.scheme == Scheme::all && policy.precision.value_or(Format::fp32) < Format::tf32;

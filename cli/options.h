@@ -52,6 +52,14 @@ struct DiffOptions {
   std::string json;
 };
 
+// Each is a path, or "-" for standard output.
+struct ReportOptions {
+  std::string json;
+  std::string html;
+  std::string junit;
+  std::string markdown;
+};
+
 struct RunOptions {
   std::vector<std::string> arguments;
   GraphOptions graph;
@@ -71,10 +79,13 @@ struct RunOptions {
   std::string max_iterations;
   std::string tolerance;
 
-  std::string json;
+  ReportOptions reports;
   std::string save_outputs;
   std::string trace;
   std::vector<std::string> trace_tensors;
+
+  bool break_at_culprit = false;
+  std::vector<std::string> break_at;
 
   HardwareOptions hardware;
 };

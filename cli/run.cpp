@@ -1,11 +1,13 @@
 #include "cli/run.h"
 
+#include "cli/breakpoints.h"
 #include "cli/capture.h"
 #include "cli/context.h"
 #include "cli/flag_values.h"
+#include "cli/last_words.h"
 #include "cli/policy.h"
 #include "cli/progress_bar.h"
-#include "cli/report_sink.h"
+#include "cli/report_files.h"
 #include "cli/target.h"
 #include "cli/tracing.h"
 #include "core/text.h"
@@ -46,7 +48,10 @@ std::optional<Format> precision_shown(const Graph& graph, const Recording& recor
 class Run {
  public:
   Run(RunOptions options, const Console& console)
-      : options_(std::move(options)), settings_(settings_of(options_)), console_(console) {
+      : options_(std::move(options)),
+        settings_(settings_of(options_)),
+        console_(console),
+        breakpoints_(options_, console) {
     target_ = {.kind = options_.target == "cuda" ? "cuda" : "emulated",
                .precision = settings_.policy.precision,
                .policy = std::string(name_of(settings_.policy.scheme)),
@@ -63,25 +68,34 @@ class Run {
       result = examine();
     } catch (const InputError&) {
       throw;
+    } catch (const DeviceError& failure) {
+      result.obstacle = failure.what();
+      gpu_failed_ = when_among_ops();
     } catch (const Error& obstacle) {
       result.obstacle = obstacle.what();
     } catch (const std::bad_alloc&) {
       result.obstacle = "the machine ran out of memory";
     }
     result.model = options_.graph.model;
+    result.arguments = essential_arguments(options_);
     result.target = target_;
     return result;
   }
 
-  void finish_trace(const Result& result) {
-    if (!trace_ || !model_) return;
-    trace_->write_capture(capture_of(*model_, options_, settings_.policy));
-    trace_->finish(reports::json_report(result));
+  // After the reports.
+  void finish(const Result& result) {
+    if (trace_ && model_) {
+      trace_->write_capture(capture_of(*model_, options_, settings_.policy));
+      trace_->finish(reports::json_report(result));
+    }
+    breakpoints_.finish(result);
+    if (!gpu_failed_.empty())
+      *console_.error.text << "opdiff: the GPU failed " << gpu_failed_ << '\n';
   }
 
  private:
   Result examine() {
-    Hardware hardware(options_.hardware);
+    Hardware& hardware = hardware_.emplace(options_.hardware);
     const Graph& graph =
         model_.emplace(load_model(options_.graph.model, options_.graph.checkpoint)).graph;
     std::optional<Backends> backends;
@@ -123,6 +137,7 @@ class Run {
     Settings settings = settings_;
     settings.progress = std::bind_front(&ProgressBar::show, &bar);
     if (trace_) trace_sample(*trace_, options_.trace_tensors, sample.name, loaded, settings);
+    breakpoints_.arm(loaded.program, settings);
     try {
       Diagnosis diagnosis = diagnose(
           loaded.program, loaded.recording ? &*loaded.recording : nullptr, backends, settings);
@@ -144,7 +159,10 @@ class Run {
   Console console_;
   TargetReport target_;
   bool infers_precision_ = false;
+  std::string gpu_failed_;  // at which op
+  std::optional<Hardware> hardware_;
   std::optional<Model> model_;
+  Breakpoints breakpoints_;
   std::optional<io::OutputFile> saved_;
   std::optional<trace::Writer> trace_;
 };
@@ -152,15 +170,14 @@ class Run {
 }  // namespace
 
 ExitCode run_command(const RunOptions& options, const Console& console) {
-  for (const std::string& report : {options.json, options.save_outputs, options.trace})
-    protect_sources(report, sources_of(options.graph, options.recorded));
   if (options.trace.empty() && !options.trace_tensors.empty())
     throw InputError("--trace-tensors needs --trace FILE");
-  const ReportSink sink(console, options.json);
+  const ReportFiles files(console, options.reports, {options.save_outputs, options.trace},
+                          sources_of(options.graph, options.recorded));
   Run run(with_stored_flags(options), console);
   const Result result = run.examine_or_give_up();
-  sink.write(result);
-  run.finish_trace(result);
+  files.write(result);
+  run.finish(result);
   return std::array{success, diverged, incomplete}.at(static_cast<size_t>(result.verdict));
 }
 

@@ -31,7 +31,7 @@ void trace_sample(trace::Writer& writer, const std::vector<std::string>& pattern
   // A recording is judged again on what is kept of it, and so needs these whatever was asked for.
   if (patterns.empty() || std::ranges::count(patterns, "culprit") > 0 || loaded.recording) {
     for (const ValueId id : program.outputs()) kept[id] = true;
-    settings.culprit_observer = std::bind_front(&trace::Writer::keep, &writer);
+    settings.onlookers.tensors = std::bind_front(&trace::Writer::keep, &writer);
   }
   if (loaded.recording) {
     Program adopting = program;

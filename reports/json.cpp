@@ -11,8 +11,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int schema_version = 1;
-
 Json real(double value) {
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
@@ -22,8 +20,8 @@ Json real(double value) {
 Json encode(Format format) { return name_of(format); }
 
 Json encode(const Statistics& x) {
-  return {{"min", real(x.min)}, {"max", real(x.max)}, {"mean", real(x.mean)},
-          {"nan", x.nan},       {"inf", x.inf},       {"zero", x.zero}};
+  return {{"min", real(x.min)}, {"max", real(x.max)}, {"mean", real(x.mean)}, {"nan", x.nan},
+          {"inf", x.inf},       {"zero", x.zero},     {"finite", x.finite}};
 }
 
 Json encode(bool value) { return value; }
@@ -61,6 +59,8 @@ Json encode(const NotJudged& group);
 Json encode(const Unsupported& kind);
 Json encode(const LossScale& scale);
 Json encode(const SampleReport& sample);
+Json encode(const Element& element);
+Json encode(const Closeup& closeup);
 
 template <class T>
 Json encode(const std::optional<T>& value) {
@@ -92,12 +92,39 @@ Json encode(const TensorReport& tensor) {
           {"target", encode(tensor.target)}};
 }
 
+Json encode(const Element& element) {
+  return {{"index", element.index},
+          {"reference", real(element.reference)},
+          {"target", real(element.target)}};
+}
+
+Json encode(const Exponents& x) {
+  return {
+      {"least", x.least}, {"counts", x.counts}, {"zero", x.zero}, {"inf", x.inf}, {"nan", x.nan}};
+}
+
+Json encode(const Closeup& closeup) {
+  return {
+      {"tensor", closeup.tensor},
+      {"is_input", closeup.is_input},
+      {"shape", closeup.shape},
+      {"iterations", closeup.iterations},
+      {"format", encode(closeup.format)},
+      {"exponents", {{"reference", encode(closeup.reference)}, {"target", encode(closeup.target)}}},
+      {"rule", text_or_null(closeup.rule)},
+      {"wrong", closeup.wrong},
+      {"map", closeup.map},
+      {"axes", closeup.axes},
+      {"worst", encode(closeup.worst)}};
+}
+
 Json encode(const OpReport& op) {
   Json json = identify("name", op.op);
   json["precision"] = encode(op.precision);
   if (op.bound_ratio) json["error_over_bound"] = real(*op.bound_ratio);
   if (!op.variation.empty()) json["varies"] = op.variation;
   if (!op.warning.empty()) json["warning"] = op.warning;
+  json["inputs"] = op.inputs;
   json["outputs"] = encode(op.outputs);
   return json;
 }
@@ -109,6 +136,7 @@ Json encode(const Finding& finding) {
   json["iterations"] = finding.iterations;
   json["summary"] = finding.summary;
   json["sample"] = finding.sample;
+  json["closeups"] = encode(finding.closeups);
   return json;
 }
 
@@ -118,11 +146,16 @@ Json encode(const Culprit& culprit) {
   json["iterations"] = culprit.iterations;
   json["summary"] = culprit.summary;
   if (!culprit.span.empty()) json["span"] = culprit.span;
-  if (culprit.input_drift) json["input_drift"] = *culprit.input_drift;
+  if (culprit.input_drift) json["input_drift"] = real(*culprit.input_drift);
   json["magnifier"] = culprit.magnifier ? identify("op", *culprit.magnifier) : Json();
   json["dominates"] = culprit.dominates;
   json["drift_before"] = real(culprit.drift_before);
   json["drift_after"] = real(culprit.drift_after);
+  json["place"] = culprit.place;
+  json["signature"] = text_or_null(culprit.signature);
+  json["tensor"] = encode(culprit.tensor);
+  json["path"] = culprit.path;
+  json["closeups"] = encode(culprit.closeups);
   return json;
 }
 
@@ -154,6 +187,7 @@ Json encode(const LossScale& scale) {
             {"max", Json()},
             {"applied", scale.applied},
             {"in_graph", real(scale.own)},
+            {"searched", scale.searched},
             {"vanishing", Json::array()}};
   if (scale.window) json.update({{"min", scale.window->min}, {"max", scale.window->max}});
   for (const VanishingGradient& gradient : scale.vanishing) {
@@ -187,6 +221,7 @@ std::string json_report(const Result& result) {
       {"schema", schema_version},
       {"verdict", name_of(result.verdict)},
       {"model", result.model},
+      {"arguments", result.arguments},
       {"target",
        {{"kind", target.kind},
         {"precision", precision_flag(target)},
@@ -194,6 +229,7 @@ std::string json_report(const Result& result) {
         {"narrowest", name_of(target.narrowest)},
         {"accumulate", name_of(target.accumulator)},
         {"gpu", encode(target.device)},
+        {"why_no_gpu", text_or_null(target.why_no_gpu)},
         {"gpu_model", text_or_null(target.gpu_model)},
         {"recording", text_or_null(target.recording)},
         {"repeat", target.repeats}}},

@@ -10,6 +10,8 @@
 
 namespace opdiff::reports {
 
+constexpr int schema_version = 1;
+
 // Strict JSON, in the format that docs/json.md describes.
 std::string json_report(const Result& result);
 std::string json_report(const Checkup& checkup);

@@ -9,6 +9,16 @@
 namespace opdiff::reports {
 namespace {
 
+// "1024", "2^40"
+std::string scale_text(double scale) {
+  int exponent = 0;
+  const bool is_power = std::frexp(scale, &exponent) == 0.5;
+  return is_power && (scale > 65536 || scale < 1) ? fmt::format("2^{}", exponent - 1)
+                                                  : number(scale);
+}
+
+}  // namespace
+
 std::string failure_of(const OutputReport& output) {
   const TensorReport& tensor = output.tensor;
   if (!tensor.target) return tensor.name + ", which the target never computes";
@@ -43,16 +53,6 @@ std::string agreement(const Result& result) {
                      number(worst->tensor.drift), number(worst->tolerance));
 }
 
-// "1024", "2^40"
-std::string scale_text(double scale) {
-  int exponent = 0;
-  const bool is_power = std::frexp(scale, &exponent) == 0.5;
-  return is_power && (scale > 65536 || scale < 1) ? fmt::format("2^{}", exponent - 1)
-                                                  : number(scale);
-}
-
-}  // namespace
-
 Page::Row statistics_heading() { return {"", "min", "max", "mean", "zero", "inf", "nan"}; }
 
 Page::Row statistics_row(const std::string& side, const std::optional<Statistics>& x) {
@@ -71,7 +71,7 @@ std::string precision_flag(const TargetReport& target) {
   return std::string(target.precision ? name_of(*target.precision) : "graph");
 }
 
-std::string headline(const Result& result) {
+std::string what_was_tested(const Result& result) {
   const TargetReport& target = result.target;
   const std::string kind = target.kind + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
@@ -79,6 +79,11 @@ std::string headline(const Result& result) {
   if (!target.precision && !result.ops.empty()) {
     tested = fmt::format("{} {}, as declared", kind, name_of(target.narrowest));
   }
+  return tested;
+}
+
+std::string headline(const Result& result) {
+  const std::string tested = what_was_tested(result);
   if (!result.culprit) {
     const bool agrees = result.verdict == Verdict::agree;
     return fmt::format("{}: {}", tested, agrees ? agreement(result) : result.obstacle);
@@ -90,11 +95,15 @@ std::string headline(const Result& result) {
                      place);
 }
 
-std::string fault(Cause cause, const OpName& op, const Ints& iterations) {
-  std::string text = fmt::format("{}{} in {} ({})", name_of(cause),
-                                 cause == Cause::invalid ? " values" : "", op.name, op.type);
+std::string op_phrase(const OpName& op, const Ints& iterations) {
+  std::string text = fmt::format("{} ({})", op.name, op.type);
   if (iterations.empty()) return text;
   return fmt::format("{} in iteration {}", text, fmt::join(iterations, ", inner iteration "));
+}
+
+std::string fault(Cause cause, const OpName& op, const Ints& iterations) {
+  return fmt::format("{}{} in {}", name_of(cause), cause == Cause::invalid ? " values" : "",
+                     op_phrase(op, iterations));
 }
 
 std::string origin(const Source& source) {

@@ -12,14 +12,26 @@ namespace opdiff::reports {
 // The value of --precision.
 std::string precision_flag(const TargetReport& target);
 
+// "emulated fp16, tf-amp"
+std::string what_was_tested(const Result& result);
+
+// How near the outputs are, in figures alone.
+std::string agreement(const Result& result);
+
 // All of the first line but the verdict: "emulated fp16: overflow in gram (MatMul), op 14 of 37".
 std::string headline(const Result& result);
+
+// "step (MatMul) in iteration 7"
+std::string op_phrase(const OpName& op, const Ints& iterations);
 
 // "overflow in step (MatMul) in iteration 7"
 std::string fault(Cause cause, const OpName& op, const Ints& iterations);
 
 // "module encoder.norm, model.py:12"; empty if unknown.
 std::string origin(const Source& source);
+
+// "logits, which is all NaN"
+std::string failure_of(const OutputReport& output);
 
 // Which outputs fail and how, and which are sound.
 std::string consequences(const Result& result);

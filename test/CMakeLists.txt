@@ -17,3 +17,10 @@ add_test(NAME opdiff_tests COMMAND opdiff_tests)
 add_subdirectory(standin)
 add_dependencies(opdiff_tests opdiff_cuda_standin)
 target_compile_definitions(opdiff_tests PRIVATE OPDIFF_STANDIN="$<TARGET_FILE:opdiff_cuda_standin>")
+
+# These drive the real binary with a browser and gdb. Debian's Python comes first, since
+# `make test` installs their packages for it.
+find_program(OPDIFF_PYTHON python3 HINTS /usr/bin REQUIRED)
+add_test(NAME system_tests
+         COMMAND ${OPDIFF_PYTHON} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/system)
+set_tests_properties(system_tests PROPERTIES ENVIRONMENT OPDIFF_BUILD=${PROJECT_BINARY_DIR})

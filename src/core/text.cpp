@@ -24,7 +24,9 @@ size_t printable_length(std::string_view text) {
   }
   constexpr std::array<uint32_t, 3> least{0xa0, 0x800, 0x10000};
   const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  const bool invalid = code < least.at(length - 2) || code > 0x10ffff || code >> 11 == 0x1b;
+  // XML has no way to hold U+FFFE and U+FFFF.
+  const bool invalid =
+      code < least.at(length - 2) || code > 0x10ffff || code >> 11 == 0x1b || code >> 1 == 0x7fff;
   return reorders || invalid ? 0 : length;
 }
 
@@ -85,6 +87,12 @@ std::string shell_word(std::string_view text) {
     }
   }
   return fmt::format("{}'{}'", escapes ? "$" : "", printable(word));
+}
+
+std::string shell_command(std::span<const std::string> words) {
+  std::string command;
+  for (const std::string& word : words) command += (command.empty() ? "" : " ") + shell_word(word);
+  return command;
 }
 
 std::vector<std::string_view> words_of(std::string_view text, std::string_view separators) {

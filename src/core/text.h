@@ -25,6 +25,7 @@ std::string printable(std::string_view text);
 
 // One word for a POSIX shell, safe to print.
 std::string shell_word(std::string_view text);
+std::string shell_command(std::span<const std::string> words);
 
 // Those that are not empty.
 std::vector<std::string_view> words_of(std::string_view text, std::string_view separators = " ");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/primitives.h"
+#include "exec/running_op.h"
 
 namespace opdiff {
 namespace {
@@ -75,10 +76,8 @@ class Converter {
   DType real_;
 };
 
-}  // namespace
-
-Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
-                 std::span<const Tensor> inputs) {
+Step convert_and_compute(const Graph& graph, const Node& node, const Precision& precision,
+                         Backend& backend, std::span<const Tensor> inputs) {
   const Converter convert(graph, node, precision, backend);
   Step step;
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -94,6 +93,16 @@ Step evaluate_op(const Graph& graph, const Node& node, const Precision& precisio
       throw OpError("it has no output {}", index);
     step.outputs[index] = convert.result(index, std::exchange(results[index], {}), step);
   }
+  return step;
+}
+
+}  // namespace
+
+Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
+                 std::span<const Tensor> inputs) {
+  Step step;
+  run_op(node.name.c_str(), node.type.c_str(),
+         [&] { step = convert_and_compute(graph, node, precision, backend, inputs); });
   return step;
 }
 

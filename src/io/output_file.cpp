@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -12,6 +15,14 @@ namespace opdiff::io {
 namespace {
 
 namespace fs = std::filesystem;
+
+// A trace, and the report that is being written.
+std::array<std::atomic<const char*>, 4> open_drafts;
+
+void replace_open_draft(const char* old, const char* path) {
+  const auto slot = std::ranges::find_if(open_drafts, [&](const char* x) { return x == old; });
+  if (slot != open_drafts.end()) *slot = path;
+}
 
 [[noreturn]] void refuse(const fs::path& path, int error) {
   throw InputError("cannot write {}: {}", path.string(), std::strerror(error));
@@ -53,9 +64,19 @@ Draft::Draft(const OutputFile& file) : destination_(file.path_) {
     throw InputError("cannot write {}: it is no ordinary file", file.path_.string());
   static int drafts = 0;
   aside_ = destination_.parent_path() / fmt::format(".opdiff-{}-{}.part", getpid(), ++drafts);
+  replace_open_draft(nullptr, aside_.c_str());
 }
 
-Draft::~Draft() { std::remove(aside_.c_str()); }
+Draft::~Draft() {
+  std::remove(aside_.c_str());
+  replace_open_draft(aside_.c_str(), nullptr);
+}
+
+void Draft::remove_all() {
+  for (const char* path : open_drafts) {
+    if (path != nullptr) unlink(path);
+  }
+}
 
 void Draft::publish() const {
   if (std::rename(aside_.c_str(), destination_.c_str()) != 0) refuse(destination_, errno);

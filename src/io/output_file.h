@@ -32,6 +32,9 @@ class Draft {
   const std::filesystem::path& path() const { return aside_; }
   void publish() const;
 
+  // For a signal handler, since no destructor will run.
+  static void remove_all();
+
  private:
   std::filesystem::path destination_;
   std::filesystem::path aside_;

@@ -82,6 +82,12 @@ NamedArrays Reader::tensors(size_t sample, const std::string& group) const {
   return tensors;
 }
 
+std::string Reader::report() const {
+  if (file_->has("report")) return text("report");
+  throw InputError("{} is a capture, which holds no report yet; `opdiff run` takes it",
+                   file_->path());
+}
+
 bool Reader::has_statistics() const { return file_->has("samples/0/statistics/name"); }
 
 std::vector<KnownTensor> Reader::statistics(size_t sample) const {

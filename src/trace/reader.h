@@ -30,6 +30,9 @@ class Reader {
   // `group` is "inputs", "reference" or "target". Those of loops are left out.
   NamedArrays tensors(size_t sample, const std::string& group) const;
 
+  // The JSON of the run that wrote it.
+  std::string report() const;
+
   bool has_statistics() const;
   // In the order of the run. They must not outlive the reader.
   std::vector<KnownTensor> statistics(size_t sample) const;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "backend/primitives.h"
+#include "exec/running_op.h"
 
 namespace opdiff {
 namespace {
@@ -52,7 +53,9 @@ class Auditor {
     while (!machine_.done()) {
       experiment_->show("Judging", machine_);
       const NodeId id = machine_.next();
-      settle(id, wanted[id] ? run_instruction() : skip_instruction());
+      const Node& node = experiment_->node(id);
+      run_op(node.name.c_str(), node.type.c_str(),
+             [&] { settle(id, wanted[id] ? run_instruction() : skip_instruction()); });
     }
     bounds_->make_rounding_optional(false);
     list_what_is_not_judged();

@@ -20,6 +20,11 @@ struct Audit {
   }
 };
 
+// Whether the target is a recording that lacks this value.
+inline bool is_hole(const Experiment& experiment, ValueId id) {
+  return experiment.audit != nullptr && !experiment.audit->usable.contains(id);
+}
+
 Audit audit_recording(const Experiment& experiment, const Recording& recording);
 
 // The op, and those before it whose results were not recorded, in the order in which they run.

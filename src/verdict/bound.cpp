@@ -5,6 +5,7 @@
 
 #include "backend/primitives.h"
 #include "core/text.h"
+#include "verdict/closeups.h"
 #include "verdict/pattern.h"
 #include "verdict/statistics.h"
 
@@ -54,6 +55,9 @@ class Checker {
       check.warning = warning();
       return check;
     }
+    Closeup& closeup = check.closeups.emplace_back(closeup_of(*experiment_, evidence_));
+    closeup.tensor = experiment_->graph().values[suspect_->last->outputs[*worst_]].name;
+    if (is_float(evidence_.got.dtype)) closeup.format = suspect_->stated.label;
     check.violation = check.too_wide ? "" : describe_permutation(evidence_);
     if (!check.violation.empty()) {
       check.cause = Cause::layout;
@@ -94,7 +98,7 @@ class Checker {
     if (fit_.nan > 0 || 4 * fit_.disturbed < fit_.size) return {};
     constexpr const char* short_sums = ". It fits a 16-bit accumulator, which was not asked for";
     // In a short sum TF32 would fit too, but it leaves the result all of FP32's digits.
-    const bool halved = has_fp16_values();
+    const bool halved = has_fp16_digits();
     if (halved && fits_short_accumulator()) return short_sums;
     for (const Format operands : {Format::tf32, Format::bf16}) {
       if (!has_fp32_products()) break;
@@ -109,8 +113,8 @@ class Checker {
     return !halved && fits_short_accumulator() ? short_sums : "";
   }
 
-  bool has_fp16_values() const {
-    const Rounder<double> round({Format::fp16});
+  bool has_fp16_digits() const {
+    const Rounder<double> round({Format::fp16, false, false});
     for (int64_t at = 0; at < fit_.size; ++at) {
       const auto x = evidence_.got.at<double>(at);
       if (round(x) != x) return false;

@@ -31,9 +31,10 @@ struct BoundCheck {
   double width = 0;       // of the bound, as a drift
   bool too_wide = false;  // the bound would let most of its results be anything
   Cause cause = Cause::wrong_result;
-  bool unrelated = false;  // most results are far off, and no pattern says why
-  std::string violation;   // where and how it is outside; empty if it is inside
-  std::string warning;     // inside, but unlike a sound kernel's result
+  bool unrelated = false;         // most results are far off, and no pattern says why
+  std::string violation;          // where and how it is outside; empty if it is inside
+  std::string warning;            // inside, but unlike a sound kernel's result
+  std::vector<Closeup> closeups;  // of the violation
 };
 
 BoundCheck check_bound(const Experiment& experiment, const Suspect& suspect);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "verdict/lineage.h"
 
 namespace opdiff {
 namespace {
@@ -82,6 +83,7 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
     if (group == result.not_judged.end()) group = result.not_judged.insert(group, {{}, reason});
     group->ops.push_back(node.name);
   };
+  const Lineage lineage(experiment, survey);
   std::vector<bool> needed(experiment.graph().nodes.size());
   for (const NodeId id : program.nodes()) {
     const Node& node = experiment.node(id);
@@ -89,6 +91,7 @@ void report_coverage(const Experiment& experiment, const Survey& survey, Result&
     if (node.implied && !program.abandoned().contains(id)) continue;
     if (survey.fates[id] == Fate::ran) {
       result.ops.push_back(report_op(experiment, survey, id));
+      result.ops.back().inputs = lineage.inputs_of(id);
       if (!survey.kernels[id].not_judged.empty()) leave_out(node, survey.kernels[id].not_judged);
       continue;
     }

@@ -9,11 +9,11 @@
 #include "verdict/coverage.h"
 #include "verdict/cure.h"
 #include "verdict/judge.h"
+#include "verdict/lineage.h"
 #include "verdict/loss_scale.h"
 #include "verdict/nan_origin.h"
 #include "verdict/near_ties.h"
 #include "verdict/recorded_blame.h"
-#include "verdict/scene.h"
 #include "verdict/search.h"
 #include "verdict/tolerance.h"
 
@@ -39,10 +39,23 @@ std::vector<Finding> merge_events(const std::vector<Event>& events) {
     const auto [place, added] =
         places.try_emplace({event.node, event.finding.cause}, findings.size());
     if (added) findings.push_back(event.finding);
-    if (event.finding.effect > findings[place->second].effect)
-      findings[place->second] = event.finding;
+    Finding& known = findings[place->second];
+    if (event.finding.effect <= known.effect) continue;
+    // Only the first iteration has closeups, and they say which it was.
+    std::vector<Closeup> closeups = std::move(known.closeups);
+    known = event.finding;
+    known.closeups = std::move(closeups);
   }
   return findings;
+}
+
+void borrow_closeups(const std::vector<Event>& events, Blame& blame) {
+  Culprit& culprit = blame.culprit;
+  const auto same = std::ranges::find_if(events, [&](const Event& event) {
+    return event.node == blame.node && event.finding.cause == culprit.cause &&
+           event.finding.iterations == culprit.iterations;
+  });
+  if (culprit.closeups.empty() && same != events.end()) culprit.closeups = same->finding.closeups;
 }
 
 double tolerance_of_worst(const Experiment& experiment, const std::vector<OutputReport>& outputs) {
@@ -113,7 +126,8 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
                         settings.tolerance ? 1 : default_gradient_allowance,
                         backends.emulation,
                         nullptr,
-                        settings.observer};
+                        settings.observer,
+                        settings.breakpoints};
   std::optional<Audit> audit;
   if (recording != nullptr) {
     audit = audit_recording(experiment, *recording);
@@ -137,8 +151,9 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
     Blame blame = find_blame(experiment, survey, result);
     if (recording != nullptr) refine_recorded_blame(experiment, survey, *recording, blame, result);
-    if (settings.culprit_observer)
-      revisit_culprit(experiment, recording, blame, settings.culprit_observer);
+    borrow_closeups(survey.events, blame);
+    revisit_culprit(experiment, recording, blame, settings.onlookers);
+    blame.culprit.path = Lineage(experiment, survey).path_from(blame, result.outputs);
     result.verdict = Verdict::diverged;
     result.culprit = blame.culprit;
     result.culprit->place = place_of(program, survey, blame.node);

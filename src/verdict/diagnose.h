@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "verdict/experiment.h"
+#include "verdict/revisit.h"
 
 namespace opdiff {
 
@@ -19,7 +19,8 @@ struct Settings {
   Progress progress;
   bool seeks_cure = true;
   Observer observer;  // sees every result, and some again if the first pass has to start anew
-  Observer culprit_observer;  // sees the inputs and results of the culprit, or of its span
+  Onlookers onlookers;
+  Watchlist breakpoints;
 };
 
 struct Backends {

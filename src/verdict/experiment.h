@@ -21,6 +21,15 @@ struct Observation {
 };
 using Observer = std::function<void(const Observation&)>;
 
+struct Scene;
+using SceneObserver = std::function<void(const Scene&)>;
+
+// The first pass shows each step of these nodes, once both sides have taken it.
+struct Watchlist {
+  std::vector<bool> nodes;
+  SceneObserver observer;
+};
+
 struct Audit;
 
 // What every stage of a diagnosis works with.
@@ -37,6 +46,7 @@ struct Experiment {
   Backend* emulation = nullptr;
   const Audit* audit = nullptr;  // if the target is a recording
   Observer observer;             // of the first pass
+  Watchlist breakpoints;
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }

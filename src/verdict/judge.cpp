@@ -16,7 +16,7 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
   OutputReport report{{experiment.graph().values[id].name, reference.shape()},
                       experiment.tolerance};
   report.is_gradient = experiment.program->is_gradient(id);
-  report.tensor.is_hole = experiment.audit != nullptr && !experiment.audit->usable.contains(id);
+  report.tensor.is_hole = is_hole(experiment, id);
   if (report.is_gradient) report.tolerance *= experiment.gradient_allowance;
   if (!candidate) {
     report.tensor.reference = summarise(*experiment.threads, on_host(reference));

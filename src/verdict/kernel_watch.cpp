@@ -41,7 +41,7 @@ Violation look_up(const Audit& audit, NodeId id, KernelRecord& record) {
   const BoundCheck& check = audit.checks.at(id);
   record.bound_ratio = check.ratio;
   record.warning = audit.convicts(id) || check.violation.empty() ? check.warning : check.violation;
-  return {check.cause, audit.convicts(id) ? check.violation : ""};
+  return {check.cause, audit.convicts(id) ? check.violation : "", check.closeups};
 }
 
 }  // namespace
@@ -59,7 +59,7 @@ Violation watch_kernel(const Experiment& experiment, const Machine& machine, Ste
     record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
     if (check.too_wide) record.not_judged = too_wide_a_bound;
     if (record.warning.empty()) record.warning = check.warning;
-    return Violation{check.cause, check.violation};
+    return Violation{check.cause, check.violation, check.closeups};
   };
   Violation violation = violation_of(step);
   for (int64_t run = 2; run <= experiment.repeats; ++run) {

@@ -20,6 +20,7 @@ struct KernelRecord {
 struct Violation {
   Cause cause = Cause::wrong_result;
   std::string summary;  // empty if there is none
+  std::vector<Closeup> closeups;
 };
 
 // Takes the machine's next step, an op, as often as the experiment asks, and checks it against its

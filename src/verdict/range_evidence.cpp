@@ -95,20 +95,26 @@ Losses losses_of(const Array& wanted, const Array& got, double smallest_normal) 
 
 }  // namespace
 
-RangeEvidence evidence_of_rounding(const Experiment& experiment, NodeId id, const Step& step,
-                                   Underflows underflows) {
-  RangeEvidence evidence;
+const Clipping* telling_clipping(const Step& step, Cause cause, Underflows underflows) {
   const Clipping* worst = nullptr;
   for (const Clipping& clipping : step.clippings) {
-    if (clipping.loss.overflowed > 0 && evidence.overflow.empty()) {
-      evidence.overflow = describe(experiment, id, clipping, "infinite",
-                                   [](double size) { return std::isinf(size); });
-    }
+    if (cause == Cause::overflow && clipping.loss.overflowed > 0) return &clipping;
     const bool counts =
         underflows == Underflows::any ? clipping.loss.underflowed() > 0 : clipping.loss.wiped_out();
     if (counts && (worst == nullptr || severity(clipping) > severity(*worst))) worst = &clipping;
   }
-  if (worst != nullptr) evidence.underflow = describe_underflow(experiment, id, *worst);
+  return cause == Cause::underflow ? worst : nullptr;
+}
+
+RangeEvidence evidence_of_rounding(const Experiment& experiment, NodeId id, const Step& step,
+                                   Underflows underflows) {
+  RangeEvidence evidence;
+  if (const Clipping* clipping = telling_clipping(step, Cause::overflow, underflows)) {
+    evidence.overflow = describe(experiment, id, *clipping, "infinite",
+                                 [](double size) { return std::isinf(size); });
+  }
+  if (const Clipping* clipping = telling_clipping(step, Cause::underflow, underflows))
+    evidence.underflow = describe_underflow(experiment, id, *clipping);
   return evidence;
 }
 

@@ -17,6 +17,9 @@ struct RangeEvidence {
 // A finding needs a whole tensor wiped out; a cause may be any loss at all.
 enum class Underflows : uint8_t { total, any };
 
+// The input or result that best shows an overflow or an underflow; null if none does.
+const Clipping* telling_clipping(const Step& step, Cause cause, Underflows underflows);
+
 // What rounding the op's inputs and results lost.
 RangeEvidence evidence_of_rounding(const Experiment& experiment, NodeId id, const Step& step,
                                    Underflows underflows);

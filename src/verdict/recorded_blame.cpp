@@ -72,6 +72,7 @@ void explain_unjudged(const Experiment& experiment, Blame& blame) {
   if (check != audit.checks.end() && !check->second.violation.empty()) {
     culprit.cause = check->second.cause;
     culprit.summary = check->second.violation;
+    culprit.closeups = check->second.closeups;
   } else {
     for (const ValueId output : experiment.node(blame.node).outputs) {
       if (!audit.usable.contains(output) || !experiment.graph().holds_floats(output)) continue;

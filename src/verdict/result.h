@@ -14,6 +14,7 @@
 #include "core/format.h"
 #include "core/shape.h"
 #include "core/source.h"
+#include "verdict/closeup.h"
 
 namespace opdiff {
 
@@ -82,9 +83,10 @@ struct OpReport {
   std::optional<Format> precision;
   std::vector<TensorReport> outputs;
   std::optional<double>
-      bound_ratio;        // its worst error over its rounding-error bound, if it has one
-  std::string variation;  // how its results differed between repeats, if they did
-  std::string warning;    // inside its bound, but unlike a sound kernel
+      bound_ratio;                  // its worst error over its rounding-error bound, if it has one
+  std::string variation;            // how its results differed between repeats, if they did
+  std::string warning;              // inside its bound, but unlike a sound kernel
+  std::vector<std::string> inputs;  // the results of ops, and the model's inputs
 };
 
 struct Finding {
@@ -94,6 +96,7 @@ struct Finding {
   Ints iterations;
   std::string summary;
   size_t sample = 0;
+  std::vector<Closeup> closeups;
 };
 
 struct Culprit {
@@ -112,6 +115,8 @@ struct Culprit {
   // The outputs' drift when the target runs up to this op, and when it runs this op too.
   double drift_before = 0;
   double drift_after = 0;
+  std::vector<std::string> path;  // the tensors from it to an output
+  std::vector<Closeup> closeups;
 };
 
 struct Cure {
@@ -197,6 +202,7 @@ struct SampleReport {
 struct Result {
   Verdict verdict = Verdict::incomplete;
   std::string model;
+  std::vector<std::string> arguments;  // of the command, less those that only ask for reports
   TargetReport target;
   std::string obstacle;  // why the run is incomplete
   std::optional<Culprit> culprit;

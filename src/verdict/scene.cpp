@@ -1,71 +1,64 @@
 #include "verdict/scene.h"
 
-#include "backend/primitives.h"
 #include "verdict/audit.h"
+#include "verdict/closeups.h"
+#include "verdict/statistics.h"
 
 namespace opdiff {
 namespace {
 
-using Scene = std::map<ValueId, Observation>;
+constexpr size_t most_exhibited_elements = 100;
 
-void revisit_side(const Experiment& experiment, const Side& side, const Blame& blame,
-                  std::optional<Array> Observation::* member, Scene& scene) {
-  Machine machine(*experiment.program);
-  const auto keep = [&](const ValueIds& ids, const Tensors& tensors) {
-    for (size_t index = 0; index < std::min(ids.size(), tensors.size()); ++index) {
-      const Tensor& x = tensors[index];
-      if (!x || x.list() || experiment.program->given(ids[index]) != nullptr) continue;
-      // What comes from outside the loops keeps the name that it has there.
-      const bool outermost =
-          experiment.graph().find(experiment.graph().values[ids[index]].name) == ids[index];
-      Observation& seen = scene[ids[index]];
-      seen.id = ids[index];
-      seen.iterations = outermost ? Ints() : machine.iterations();
-      seen.*member = x.download();
-    }
+Exhibit exhibit(const Experiment& experiment, ValueId id, const Tensor& ours, const Tensor& theirs,
+                std::optional<Cause> cause) {
+  const auto on_host = [](const Tensor& x) -> std::optional<Array> {
+    if (!x || x.list()) return std::nullopt;
+    return aligned(widened(x.backend(), x)).download();
   };
-  try {
-    for (; !machine.done() && machine.position() < blame.position; machine.advance(side))
-      experiment.show("Tracing", machine);
-    if (machine.position() != blame.position) return;
-    const Node& node = experiment.node(blame.node);
-    if (node.control == Control::none) keep(node.inputs, machine.inputs(*side.backend));
-    // A faulty kernel may not fail a second time.
-    const bool kept = side.plan != nullptr && !blame.results.empty();
-    keep(node.outputs, kept ? blame.results : machine.evaluate(side).outputs);
-  } catch (const OpError&) {
-    // The culprit fails on this side, and its inputs tell why.
-    return;
-  }
-}
-
-void add_recorded(const Experiment& experiment, const Recording& recording, NodeId last,
-                  Scene& scene) {
-  ValueIds ids = experiment.node(last).outputs;
-  for (const NodeId id : span_of(*experiment.program, recording, last)) {
-    const ValueIds reads = reads_of(experiment.graph(), experiment.node(id));
-    ids.insert(ids.end(), reads.begin(), reads.end());
-  }
-  for (const ValueId id : ids) {
-    if (!recording.contains(id)) continue;
-    scene[id].id = id;
-    scene[id].target = recording.at(id);
-  }
+  const bool is_given = experiment.program->given(id) != nullptr;
+  Exhibit shown{{experiment.graph().values[id].name},
+                on_host(ours),
+                on_host(!is_given && is_hole(experiment, id) ? Tensor() : theirs)};
+  ThreadPool& threads = *experiment.threads;
+  if (shown.reference) shown.report.reference = summarise(threads, *shown.reference);
+  if (shown.target) shown.report.target = summarise(threads, *shown.target);
+  if (!shown.reference || !shown.target) return shown;
+  shown.report.drift = compare(threads, *shown.reference, *shown.target).drift;
+  // Infinities come first anyway, and the op's inputs may have none.
+  const Standard standard =
+      standard_for(cause && cause != Cause::overflow ? *cause : Cause::rounding, *shown.reference,
+                   experiment.tolerance);
+  shown.worst =
+      tally(threads, *shown.reference, *shown.target, standard, most_exhibited_elements).worst;
+  return shown;
 }
 
 }  // namespace
 
-void revisit_culprit(const Experiment& experiment, const Recording* recording, const Blame& blame,
-                     const Observer& observer) {
-  if (blame.node == no_node) return;
-  Scene scene;
-  revisit_side(experiment, experiment.reference, blame, &Observation::reference, scene);
-  if (recording != nullptr) {
-    add_recorded(experiment, *recording, blame.node, scene);
-  } else {
-    revisit_side(experiment, experiment.target, blame, &Observation::target, scene);
-  }
-  for (const auto& [id, seen] : scene) observer(seen);
+Scene scene_of(const Experiment& experiment, NodeId id, const Step* ours, const Step* theirs,
+               std::optional<Cause> cause) {
+  const auto exhibits = [&](const ValueIds& ids, Tensors Step::* member) {
+    std::vector<Exhibit> all;
+    for (size_t index = 0; index < ids.size(); ++index) {
+      const auto of = [&](const Step* step) {
+        return step && index < (step->*member).size() ? (step->*member)[index] : Tensor();
+      };
+      all.push_back(ids[index] == no_value
+                        ? Exhibit()
+                        : exhibit(experiment, ids[index], of(ours), of(theirs), cause));
+    }
+    return all;
+  };
+  const Node& node = experiment.node(id);
+  Scene scene{.op = experiment.op_name(id), .cause = cause};
+  if (node.control == Control::none) scene.inputs = exhibits(node.inputs, &Step::inputs);
+  scene.results = exhibits(node.outputs, &Step::outputs);
+  return scene;
+}
+
+Scene scene_of_given(const Experiment& experiment, ValueId id) {
+  const Tensor x(*experiment.reference.backend, *experiment.program->given(id));
+  return {.cause = Cause::invalid, .results = {exhibit(experiment, id, x, x, Cause::invalid)}};
 }
 
 }  // namespace opdiff

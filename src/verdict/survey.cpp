@@ -4,13 +4,19 @@
 #include <set>
 
 #include "core/text.h"
+#include "exec/running_op.h"
 #include "verdict/audit.h"
 #include "verdict/cancelled.h"
+#include "verdict/closeups.h"
 #include "verdict/range_evidence.h"
+#include "verdict/scene.h"
 #include "verdict/statistics.h"
 
 namespace opdiff {
 namespace {
+
+// Each costs a pass over its tensor, and a few kilobytes of the report.
+constexpr size_t most_findings_with_closeups = 32;
 
 void accumulate(std::optional<Statistics>& total, const Statistics& part) {
   total = total ? merged(*total, part) : part;
@@ -48,18 +54,52 @@ class Surveyor {
       const auto order =
           target_over() ? std::strong_ordering::less : reference.position() <=> target.position();
       const NodeId id = (std::is_lteq(order) ? reference : target).next();
-      std::optional<Step> ours;
-      std::optional<Step> theirs;
-      if (std::is_lteq(order)) ours = evaluate_reference();
-      if (std::is_gteq(order)) theirs = evaluate_target();
-      record(id, alive(ours), alive(theirs));
-      if (ours) reference.commit(*ours);
-      if (theirs) target.commit(*theirs);
+      const Node& node = experiment_->node(id);
+      run_op(node.name.c_str(), node.type.c_str(), [&] { take_step(id, order); });
     }
     return std::move(survey_);
   }
 
  private:
+  void take_step(NodeId id, std::strong_ordering order) {
+    std::optional<Step> ours;
+    std::optional<Step> theirs;
+    if (std::is_lteq(order)) ours = evaluate_reference();
+    if (std::is_gteq(order)) theirs = evaluate_target();
+    const size_t earlier = survey_.events.size();
+    record(id, alive(ours), alive(theirs));
+    const std::span<Event> events = std::span(survey_.events).subspan(earlier);
+    for (Event& event : events) add_closeups(event, alive(ours), alive(theirs));
+    show_breakpoint(id, alive(ours), alive(theirs), events);
+    if (ours) survey_.reference.commit(*ours);
+    if (theirs) survey_.target.commit(*theirs);
+  }
+
+  void add_closeups(Event& event, const Step* ours, const Step* theirs) {
+    Finding& finding = event.finding;
+    if (theirs == nullptr || looked_at_.size() == most_findings_with_closeups ||
+        !looked_at_.emplace(event.node, finding.cause).second)
+      return;
+    finding.closeups = is_of_precision(finding.cause)
+                           ? closeups_of(*experiment_, event.node, finding.cause,
+                                         finding.iterations, ours, *theirs)
+                           : violation_.closeups;
+  }
+
+  void show_breakpoint(NodeId id, const Step* ours, const Step* theirs,
+                       std::span<const Event> events) const {
+    const auto& [nodes, observer] = experiment_->breakpoints;
+    const Step* either = theirs ? theirs : ours;
+    if (!observer || !nodes[id] || experiment_->node(id).implied || !either ||
+        either->outputs.empty())
+      return;
+    Scene scene = scene_of(*experiment_, id, ours, theirs,
+                           events.empty() ? std::nullopt : std::optional(events[0].finding.cause));
+    scene.iterations = (theirs ? survey_.target : survey_.reference).iterations();
+    if (!events.empty()) scene.summary = events[0].finding.summary;
+    observer(scene);
+  }
+
   Step evaluate(const Machine& machine, const Side& side) {
     try {
       Step step = machine.evaluate(side);
@@ -153,21 +193,17 @@ class Surveyor {
     double worst = 0;
     for (const ValueId input : reads_of(experiment_->graph(), experiment_->node(id))) {
       if (experiment_->program->given(input) != nullptr) continue;
-      if (is_hole(input) || !paired_[input]) return std::nullopt;
+      if (is_hole(*experiment_, input) || !paired_[input]) return std::nullopt;
       worst = std::max(worst, latest_[input].drift);
     }
     return worst;
-  }
-
-  bool is_hole(ValueId id) const {
-    return experiment_->audit != nullptr && !experiment_->audit->usable.contains(id);
   }
 
   void observe(ValueId id, const Tensor& ours, const Tensor& theirs) const {
     if (!experiment_->observer || (!ours && !theirs)) return;
     Observation seen{id, (ours ? survey_.reference : survey_.target).iterations()};
     if (ours) seen.reference = ours.download();
-    if (theirs && !is_hole(id)) seen.target = theirs.download();
+    if (theirs && !is_hole(*experiment_, id)) seen.target = theirs.download();
     experiment_->observer(seen);
   }
 
@@ -181,7 +217,7 @@ class Surveyor {
     report.name = experiment_->graph().values[id].name;
     if (ours || !report.reference) report.shape = reference.shape;
     if (ours) accumulate(report.reference, now.reference);
-    report.is_hole = is_hole(id);
+    report.is_hole = is_hole(*experiment_, id);
     if (theirs && !report.is_hole) accumulate(report.target, now.target);
     const Statistics expected = ours ? now.reference : Statistics();
     symptoms.more_inf |= now.target.inf > expected.inf;
@@ -201,6 +237,7 @@ class Surveyor {
   }
 
   void record_violation(NodeId id, const Step& step) {
+    for (Closeup& closeup : violation_.closeups) closeup.iterations = survey_.target.iterations();
     add_event(id, violation_.cause, violation_.summary);
     if (survey_.wrong_result) return;
     survey_.wrong_step = survey_.target_steps - 1;
@@ -208,11 +245,12 @@ class Surveyor {
         survey_.wrong_result.emplace(blame_at(*experiment_, survey_.target, step)).culprit;
     culprit.cause = violation_.cause;
     culprit.summary = violation_.summary;
+    culprit.closeups = violation_.closeups;
     const std::optional<double> drift = drift_of_inputs(id);
     if (drift && *drift <= experiment_->tolerance) culprit.input_drift = drift;
     if (experiment_->audit == nullptr) survey_.wrong_result->results = step.outputs;
     const ValueId output = experiment_->node(id).outputs[0];
-    if (output == no_value || is_hole(output)) return;
+    if (output == no_value || is_hole(*experiment_, output)) return;
     const Comparison& now = latest_[output];
     culprit.tensor = {experiment_->graph().values[output].name, step.outputs[0].shape(),
                       now.reference, now.target, now.drift};
@@ -277,6 +315,7 @@ class Surveyor {
   std::vector<bool> paired_;
   std::vector<bool> spoilt_;  // by a wrong kernel, there or before
   std::set<ValueId> split_predicates_;
+  std::set<std::pair<NodeId, Cause>> looked_at_;
   Violation violation_;  // of the step just evaluated
 };
 

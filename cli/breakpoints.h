@@ -1,0 +1,31 @@
+#pragma once
+
+#include "cli/console.h"
+#include "cli/options.h"
+#include "verdict/diagnose.h"
+#include "verdict/scene.h"
+
+namespace opdiff::cli {
+
+// What --break and --break-at do. It must not outlive the backends.
+class Breakpoints {
+ public:
+  Breakpoints(const RunOptions& options, const Console& console)
+      : options_(&options), notices_(console.error.text) {}
+
+  // For one sample. Throws InputError if a pattern matches no op that the outputs need.
+  void arm(const Program& program, Settings& settings);
+
+  // Once the reports are written, so that quitting the debugger loses nothing.
+  void finish(const Result& result);
+
+ private:
+  void stop(const Scene& scene);
+
+  const RunOptions* options_;
+  std::ostream* notices_;
+  std::optional<Scene> culprit_;
+  bool has_stopped_ = false;
+};
+
+}  // namespace opdiff::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "verdict/scene.h"
+
+namespace opdiff::cli {
+
+bool is_being_debugged();
+
+// Stops in a frame that holds the scene as plain C data, and returns when the user continues.
+// Harmless if the tracer is no debugger.
+void stop_in_debugger(const Scene& scene);
+
+}  // namespace opdiff::cli

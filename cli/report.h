@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cli/console.h"
+#include "cli/options.h"
+
+namespace opdiff::cli {
+
+ExitCode report_command(const std::string& saved, const ReportOptions& options,
+                        const Console& console);
+
+}  // namespace opdiff::cli

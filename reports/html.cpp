@@ -1,0 +1,120 @@
+#include "reports/html.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "core/text.h"
+#include "reports/facts.h"
+#include "reports/html_data.h"
+#include "reports/html_files.h"
+#include "reports/markup.h"
+
+namespace opdiff::reports {
+namespace {
+
+std::string tag(std::string_view name, std::string_view text, std::string_view attributes = "") {
+  return fmt::format("<{0}{1}{2}>{3}</{0}>\n", name, attributes.empty() ? "" : " ", attributes,
+                     escaped(text));
+}
+
+std::string html_table(const std::vector<Page::Row>& rows, std::string_view caption) {
+  if (rows.empty()) return {};
+  std::string html = "<div class=\"scrolls\"><table>\n" + tag("caption", caption);
+  for (const Page::Row& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row) {
+      if (&row == rows.data()) {
+        html += cell.empty() ? "<td></td>" : tag("th", cell, R"(scope="col")");
+      } else {
+        html += &cell == row.data() ? tag("th", cell, R"(scope="row")") : tag("td", cell);
+      }
+    }
+    html += "</tr>\n";
+  }
+  return html + "</table></div>\n";
+}
+
+std::string html_facts(const std::vector<Fact>& facts) {
+  std::string html;
+  for (const Fact& fact : facts) {
+    if (!fact.label.empty()) html += tag("dt", fact.label);
+    html += fact.is_command ? "<dd class=\"command\">" + tag("code", fact.text) + "</dd>\n"
+                            : tag("dd", fact.text);
+  }
+  return html.empty() ? html : "<dl>\n" + html + "</dl>\n";
+}
+
+std::string html_heading(const Result& result) {
+  if (!result.culprit)
+    return tag("h1", result.verdict == Verdict::agree ? agreement(result) : result.obstacle);
+  const Culprit& culprit = *result.culprit;
+  std::vector<std::string> where;
+  if (culprit.place > 0)
+    where.push_back(fmt::format("op {} of {}", culprit.place, result.ops.size()));
+  if (!culprit.op.source.empty()) where.push_back(origin(culprit.op.source));
+  return tag("h1", fault(culprit.cause, culprit.op, culprit.iterations)) +
+         tag("p", listed(where), R"(class="quiet")") +
+         tag("p", culprit_sentence(culprit), R"(class="lead")") +
+         html_table(culprit_table(result), culprit.tensor ? culprit.tensor->name : "");
+}
+
+std::string first_screen(const Result& result) {
+  constexpr std::array signs{"✓", "✗", "!"};
+  const std::string_view verdict = name_of(result.verdict);
+  return fmt::format(R"(<p class="tested"><strong class="verdict {}">{} {}</strong> )", verdict,
+                     signs.at(static_cast<size_t>(result.verdict)), uppercase(verdict)) +
+         tag("code", result.model) + tag("span", what_was_tested(result)) + "</p>\n" +
+         html_heading(result) +
+         (result.culprit ? "" : html_table(outputs_table(result.outputs, 8), "Outputs")) +
+         html_facts(facts_with_a_command(result));
+}
+
+std::string small_print(const Result& result) {
+  std::vector<Fact> facts;
+  const auto add = [&](const char* label, const std::vector<std::string>& texts) {
+    for (const std::string& text : texts)
+      facts.push_back({&text == texts.data() ? label : "", text});
+  };
+  if (!result.ops.empty()) add("Target", {target_sentence(result)});
+  add("Notes", result.notes);
+  add("Not judged", not_judged_sentences(result, 20));
+  if (!result.arguments.empty())
+    facts.push_back({"Command", "opdiff " + shell_command(result.arguments), true});
+  std::vector<Page::Row> samples{{"sample", "verdict", "drift", "culprit"}};
+  for (const SampleReport& sample : result.samples) {
+    samples.push_back({sample.name, std::string(name_of(sample.verdict)), number(sample.drift),
+                       sample.culprit ? op_phrase(*sample.culprit, {}) : ""});
+  }
+  const bool lists_outputs = result.culprit || result.outputs.size() > 8;
+  return html_facts(facts) +
+         (lists_outputs ? html_table(outputs_table(result.outputs, 500), "Outputs") : "") +
+         (result.samples.size() > 1 ? html_table(samples, "Samples") : "");
+}
+
+// In one pass, so that nothing put in is read as a slot.
+std::string with_slots_filled(std::string_view form,
+                              const std::map<std::string_view, std::string>& slots) {
+  std::string page;
+  for (size_t open = form.find("{{"); open != std::string_view::npos; open = form.find("{{")) {
+    const size_t close = form.find("}}", open);
+    page.append(form.substr(0, open)).append(slots.at(form.substr(open + 2, close - open - 2)));
+    form.remove_prefix(close + 2);
+  }
+  return page.append(form);
+}
+
+}  // namespace
+
+std::string html_report(const Result& result) {
+  const std::string title =
+      fmt::format("{}: {} - opdiff", uppercase(name_of(result.verdict)), result.model);
+  return with_slots_filled(page_html, {{"title", escaped(title)},
+                                       {"style", std::string(page_css)},
+                                       {"summary", first_screen(result)},
+                                       {"details", small_print(result)},
+                                       {"data", html_data(result)},
+                                       {"script", std::string(page_script)}});
+}
+
+}  // namespace opdiff::reports

@@ -1,0 +1,85 @@
+#include "reports/junit.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "core/text.h"
+#include "reports/facts.h"
+#include "reports/markup.h"
+#include "reports/text.h"
+
+namespace opdiff::reports {
+namespace {
+
+struct TestCase {
+  std::string name;
+  std::string outcome;  // the element: "failure", "error", "skipped", or none for a pass
+  std::string message;
+  std::string details;
+};
+
+std::string outcome_of(Verdict verdict) {
+  return std::array{"", "failure", "error"}.at(static_cast<size_t>(verdict));
+}
+
+// The names stay the same from run to run, so that a CI system can follow each case.
+std::vector<TestCase> test_cases(const Result& result) {
+  std::vector<TestCase> cases{
+      {"verdict", outcome_of(result.verdict), headline(result), text_report(result, false)}};
+  for (const OutputReport& output : result.outputs) {
+    cases.push_back({"output " + output.tensor.name});
+    if (output.is_sound()) continue;
+    cases.back().outcome = "failure";
+    cases.back().message = "The fault reaches " + failure_of(output);
+  }
+  for (const SampleReport& sample : result.samples) {
+    if (result.samples.size() == 1) break;
+    cases.push_back({"sample " + sample.name, outcome_of(sample.verdict),
+                     sample.culprit ? "The culprit is " + op_phrase(*sample.culprit, {})
+                                    : "It could not run to the end"});
+  }
+  for (const NotJudged& group : result.not_judged)
+    cases.push_back({"not judged: " + group.reason, "skipped", listed(group.ops)});
+  return cases;
+}
+
+std::string escaped_lines(const std::string& text) {
+  std::vector<std::string> lines;
+  for (const auto line : std::views::split(text, '\n'))
+    lines.push_back(escaped({line.begin(), line.end()}));
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+std::string element_of(const TestCase& test, const std::string& suite) {
+  std::string inside;
+  if (!test.outcome.empty()) {
+    inside = fmt::format(R"(<{0} message="{1}">{2}</{0}>)", test.outcome, escaped(test.message),
+                         escaped_lines(test.details));
+  } else if (!test.details.empty()) {
+    inside = fmt::format("<system-out>{}</system-out>", escaped_lines(test.details));
+  }
+  return fmt::format("    <testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", suite,
+                     escaped(test.name), inside);
+}
+
+}  // namespace
+
+std::string junit_report(const Result& result) {
+  const std::vector<TestCase> cases = test_cases(result);
+  const auto count = [&](std::string_view outcome) {
+    return std::ranges::count(cases, outcome, &TestCase::outcome);
+  };
+  const std::string totals = fmt::format(R"(tests="{}" failures="{}" errors="{}")", cases.size(),
+                                         count("failure"), count("error"));
+  const std::string suite = escaped(fmt::format("{} ({})", result.model, what_was_tested(result)));
+  std::string xml = fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="opdiff" {0}>
+  <testsuite name="{1}" {0} skipped="{2}">
+)",
+                                totals, suite, count("skipped"));
+  for (const TestCase& test : cases) xml += element_of(test, suite);
+  return xml + "  </testsuite>\n</testsuites>\n";
+}
+
+}  // namespace opdiff::reports

@@ -1,0 +1,105 @@
+// Whatever may hold text from a user's file is set as code. Escaping would not do: a forge turns
+// @name, #12 and addresses into links after it has undone the escapes.
+
+#include "reports/markdown.h"
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+#include "reports/facts.h"
+
+namespace opdiff::reports {
+namespace {
+
+constexpr size_t most_summary_rows = 5;
+
+// More backticks than any run of them in the text.
+std::string fence_for(std::string_view text, size_t least) {
+  std::string fence(least, '`');
+  while (text.find(fence) != std::string_view::npos) fence += '`';
+  return fence;
+}
+
+std::string code_span(std::string_view text) {
+  const std::string safe = printable(text);
+  const bool padded = safe.empty() || safe.find('`') != std::string::npos;
+  return fmt::format("{0}{1}{2}{1}{0}", fence_for(safe, 1), padded ? " " : "", safe);
+}
+
+// `lines` are printable already.
+std::string code_block(std::string_view language, const std::string& lines) {
+  if (lines.empty()) return {};
+  return fmt::format("\n{0}{1}\n{2}{0}\n", fence_for(lines, 3), language, lines);
+}
+
+std::string opening(const Result& result) {
+  constexpr std::array titles{"✅ opdiff: agrees", "❌ opdiff: diverged", "⚠️ opdiff: incomplete"};
+  const std::string start =
+      fmt::format("### {}\n\nIn {} on {}", titles.at(static_cast<size_t>(result.verdict)),
+                  code_span(result.model), code_span(what_was_tested(result)));
+  if (!result.culprit) {
+    const bool agrees = result.verdict == Verdict::agree;
+    return fmt::format("{}, {}.\n", start, agrees ? agreement(result) : code_span(result.obstacle));
+  }
+  const Culprit& culprit = *result.culprit;
+  return fmt::format("{}: **{}** in {}{}.\n", start, name_of(culprit.cause),
+                     code_span(op_phrase(culprit.op, culprit.iterations)),
+                     culprit.op.source.empty() ? "" : ", " + code_span(origin(culprit.op.source)));
+}
+
+// Its cells are opdiff's own words and figures.
+std::string figures_table(const std::vector<Page::Row>& rows) {
+  std::string text;
+  for (const Page::Row& row : rows) {
+    const bool is_heading = text.empty();
+    text += fmt::format("{}| {} |\n", is_heading ? "\n" : "", fmt::join(row, " | "));
+    if (is_heading)
+      text += fmt::format("|:--|{}|\n", fmt::join(Page::Row(row.size() - 1, "--:"), "|"));
+  }
+  return text;
+}
+
+std::string folded_details(const Result& result) {
+  Page page(false);
+  const std::vector<const Finding*> findings = other_findings(result);
+  for (const Finding* finding :
+       std::span(findings).first(std::min(findings.size(), most_summary_rows))) {
+    page.line(fmt::format("{:<12}", name_of(finding->effect)),
+              fault(finding->cause, finding->op, finding->iterations));
+  }
+  for (const std::string& sentence : not_judged_sentences(result, 2))
+    page.paragraph("Not judged  ", sentence);
+  for (const std::string& note : result.notes) page.paragraph("Note        ", note);
+  if (!result.ops.empty()) page.paragraph("Target      ", target_sentence(result));
+  if (page.text().empty()) return {};
+  const auto warnings =
+      std::ranges::count_if(result.ops, [](const OpReport& op) { return !op.warning.empty(); });
+  size_t left_out = 0;
+  for (const NotJudged& group : result.not_judged) left_out += group.ops.size();
+  return fmt::format("\n<details><summary>{}, {}, {} not judged</summary>\n{}\n</details>\n",
+                     counted(std::ssize(findings), result.culprit ? "other finding" : "finding"),
+                     counted(warnings, "warning"), counted(static_cast<int64_t>(left_out), "op"),
+                     code_block("text", page.text()));
+}
+
+}  // namespace
+
+std::string markdown_report(const Result& result) {
+  Page page(false);
+  if (result.culprit) page.paragraph("", culprit_sentence(*result.culprit));
+  if (!result.culprit) page.table(outputs_table(result.outputs, most_summary_rows));
+  std::string next;
+  for (const Fact& fact : facts_with_a_command(result)) {
+    if (fact.is_command) {
+      next += code_block("sh", printable(fact.text) + '\n');
+    } else if (!next.empty()) {
+      next += fmt::format("\n{}\n", fact.text);
+    } else {
+      page.paragraph(fmt::format("{:<12}", fact.label), fact.text);
+    }
+  }
+  return opening(result) + figures_table(culprit_table(result)) + code_block("text", page.text()) +
+         next + folded_details(result);
+}
+
+}  // namespace opdiff::reports
