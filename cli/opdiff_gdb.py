@@ -81,6 +81,12 @@ class Tensor:
         print_table(rows)
 
 
+def function_of(frame: gdb.Frame) -> str:
+    """Without its namespaces, and the parameters that some names come with."""
+    name = (frame.name() or "").replace("(anonymous namespace)", "")
+    return name.split("(")[0].split("::")[-1]
+
+
 def find_frame(*functions: str) -> gdb.Frame | None:
     """In the selected thread, or else in the first one, which runs the ops."""
     selected = gdb.selected_thread()
@@ -92,7 +98,7 @@ def find_frame(*functions: str) -> gdb.Frame | None:
             thread.switch()
             frame: gdb.Frame | None = gdb.newest_frame()
             while frame is not None:
-                if (frame.name() or "").split("::")[-1] in functions:
+                if function_of(frame) in functions:
                     return frame
                 frame = frame.older()
         return None
@@ -152,7 +158,7 @@ def show_op() -> None:
     if frame is None or not text_of(frame.read_var("op")):
         raise gdb.GdbError("No op is running.")
     op = f"{text_of(frame.read_var('op'))} ({text_of(frame.read_var('type'))})"
-    if not (frame.name() or "").endswith("stopped_at"):
+    if function_of(frame) != "stopped_at":
         print(op)
         return
     live = frame.read_var("live")

@@ -107,7 +107,7 @@ class Run {
         Loaded loaded =
             load_program(graph, options_, sample, hardware.reference, hardware.most_bytes);
         if (!backends) backends = choose_backends(options_, hardware, target_);
-        if (loaded.recording) follow_recorded_precision(loaded);
+        if (loaded.recording) follow_recorded_precision(*loaded.recording, loaded);
         settings_.seeks_cure = !series.has_diverged();
         Diagnosis diagnosis = examine_sample(sample, loaded, *backends);
         if (series.add(sample.name, std::move(diagnosis.result)) && saved_)
@@ -120,8 +120,8 @@ class Run {
     return std::move(series).result();
   }
 
-  void follow_recorded_precision(Loaded& loaded) {
-    const std::optional<Format> shown = precision_shown(model_->graph, loaded.recording.value());
+  void follow_recorded_precision(const Recording& recording, Loaded& loaded) {
+    const std::optional<Format> shown = precision_shown(loaded.program.graph(), recording);
     if (!shown || (!options_.plan.precision.empty() && !infers_precision_)) return;
     infers_precision_ = true;
     target_.precision = settings_.policy.precision = shown;

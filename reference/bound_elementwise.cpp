@@ -104,7 +104,7 @@ void BoundBackend::cast(View x, View out) {
 
 Tensor BoundBackend::dumped(const Array& array, Format format) {
   const Tensor given(*this, array);
-  const Tensor x = widened(*this, given);
+  Tensor x = widened(*this, given);
   const std::span values(x.view().as<double>(), x.size());
   const bool rounded = format < Format::tf32;
   if (x.size() == 0 || (!rounded && std::ranges::none_of(values, scalar::is_nan<double>))) return x;

@@ -105,6 +105,18 @@ std::string finding_sentence(const Result& result, const Finding& finding) {
   return fmt::format("in {}, {}", result.samples.at(finding.sample).name, finding.summary);
 }
 
+std::vector<std::string> warning_sentences(const Result& result, size_t most) {
+  std::vector<std::string> sentences;
+  size_t count = 0;
+  for (const OpReport& op : result.ops) {
+    if (!op.warning.empty() && ++count <= most)
+      sentences.push_back(fmt::format("{}: {}", op_phrase(op.op, {}), op.warning));
+  }
+  if (count > most)
+    sentences.push_back(fmt::format("and {} more, which --json and --html mark", count - most));
+  return sentences;
+}
+
 std::vector<std::string> not_judged_sentences(const Result& result, size_t most) {
   std::vector<std::string> sentences;
   for (const Unsupported& kind : result.unsupported) {

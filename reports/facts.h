@@ -31,6 +31,9 @@ std::vector<Fact> facts_with_a_command(const Result& result);
 std::vector<const Finding*> other_findings(const Result& result);
 std::string finding_sentence(const Result& result, const Finding& finding);
 
+// One for each op that is inside its bound, but unlike a sound kernel.
+std::vector<std::string> warning_sentences(const Result& result, size_t most);
+
 // Each names up to `most` ops.
 std::vector<std::string> not_judged_sentences(const Result& result, size_t most);
 

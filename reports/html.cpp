@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <ranges>
 
 #include "core/text.h"
 #include "reports/facts.h"
@@ -35,14 +36,27 @@ std::string html_table(const std::vector<Page::Row>& rows, std::string_view capt
   return html + "</table></div>\n";
 }
 
+// A browser would break a line inside a flag, at its hyphens.
+std::string html_command(const std::string& command) {
+  std::vector<std::string> words;
+  for (const auto piece : std::views::split(command, ' ')) {
+    const std::string word = escaped({piece.begin(), piece.end()});
+    words.push_back(word.starts_with("--") ? "<span>" + word + "</span>" : word);
+  }
+  return fmt::format("<dd class=\"command\"><code>{}</code></dd>\n", fmt::join(words, " "));
+}
+
 std::string html_facts(const std::vector<Fact>& facts) {
   std::string html;
   for (const Fact& fact : facts) {
     if (!fact.label.empty()) html += tag("dt", fact.label);
-    html += fact.is_command ? "<dd class=\"command\">" + tag("code", fact.text) + "</dd>\n"
-                            : tag("dd", fact.text);
+    html += fact.is_command ? html_command(fact.text) : tag("dd", fact.text);
   }
   return html.empty() ? html : "<dl>\n" + html + "</dl>\n";
+}
+
+void add_facts(const char* label, const std::vector<std::string>& texts, std::vector<Fact>& facts) {
+  for (const std::string& text : texts) facts.push_back({&text == texts.data() ? label : "", text});
 }
 
 std::string html_heading(const Result& result) {
@@ -62,23 +76,23 @@ std::string html_heading(const Result& result) {
 std::string first_screen(const Result& result) {
   constexpr std::array signs{"✓", "✗", "!"};
   const std::string_view verdict = name_of(result.verdict);
+  std::vector<Fact> facts = facts_with_a_command(result);
+  add_facts("Warnings", warning_sentences(result, 3), facts);
+  if (result.verdict == Verdict::incomplete)
+    add_facts("Not judged", not_judged_sentences(result, 2), facts);
   return fmt::format(R"(<p class="tested"><strong class="verdict {}">{} {}</strong> )", verdict,
                      signs.at(static_cast<size_t>(result.verdict)), uppercase(verdict)) +
          tag("code", result.model) + tag("span", what_was_tested(result)) + "</p>\n" +
          html_heading(result) +
          (result.culprit ? "" : html_table(outputs_table(result.outputs, 8), "Outputs")) +
-         html_facts(facts_with_a_command(result));
+         html_facts(facts);
 }
 
 std::string small_print(const Result& result) {
   std::vector<Fact> facts;
-  const auto add = [&](const char* label, const std::vector<std::string>& texts) {
-    for (const std::string& text : texts)
-      facts.push_back({&text == texts.data() ? label : "", text});
-  };
-  if (!result.ops.empty()) add("Target", {target_sentence(result)});
-  add("Notes", result.notes);
-  add("Not judged", not_judged_sentences(result, 20));
+  if (!result.ops.empty()) facts.push_back({"Target", target_sentence(result)});
+  add_facts("Notes", result.notes, facts);
+  add_facts("Not judged", not_judged_sentences(result, 20), facts);
   if (!result.arguments.empty())
     facts.push_back({"Command", "opdiff " + shell_command(result.arguments), true});
   std::vector<Page::Row> samples{{"sample", "verdict", "drift", "culprit"}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -42,8 +43,8 @@ class Field {
 
   // The default limit leaves room to add a few.
   int64_t whole(int64_t least = 0, int64_t most = int64_t{1} << 60) const {
-    if (!value_->is_number_integer() || value_->get<double>() < static_cast<double>(least) ||
-        value_->get<double>() > static_cast<double>(most))
+    const double x = value_->is_number() ? value_->get<double>() : 0.5;
+    if (x != std::floor(x) || x < static_cast<double>(least) || x > static_cast<double>(most))
       refuse(fmt::format("a whole number from {} to {}", least, most));
     return value_->get<int64_t>();
   }

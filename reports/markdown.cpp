@@ -59,6 +59,17 @@ std::string figures_table(const std::vector<Page::Row>& rows) {
   return text;
 }
 
+std::string details_title(const Result& result) {
+  int64_t left_out = 0;
+  for (const NotJudged& group : result.not_judged) left_out += std::ssize(group.ops);
+  std::vector<std::string> parts{
+      counted(std::ssize(other_findings(result)), result.culprit ? "other finding" : "finding"),
+      counted(std::ssize(warning_sentences(result, SIZE_MAX)), "warning"),
+      counted(left_out, "op") + " not judged"};
+  std::erase_if(parts, [](const std::string& part) { return part.starts_with('0'); });
+  return parts.empty() ? "Details" : "Details: " + listed(parts);
+}
+
 std::string folded_details(const Result& result) {
   Page page(false);
   const std::vector<const Finding*> findings = other_findings(result);
@@ -67,18 +78,14 @@ std::string folded_details(const Result& result) {
     page.line(fmt::format("{:<12}", name_of(finding->effect)),
               fault(finding->cause, finding->op, finding->iterations));
   }
+  for (const std::string& sentence : warning_sentences(result, 3))
+    page.paragraph("Warning     ", sentence);
   for (const std::string& sentence : not_judged_sentences(result, 2))
     page.paragraph("Not judged  ", sentence);
   for (const std::string& note : result.notes) page.paragraph("Note        ", note);
   if (!result.ops.empty()) page.paragraph("Target      ", target_sentence(result));
   if (page.text().empty()) return {};
-  const auto warnings =
-      std::ranges::count_if(result.ops, [](const OpReport& op) { return !op.warning.empty(); });
-  size_t left_out = 0;
-  for (const NotJudged& group : result.not_judged) left_out += group.ops.size();
-  return fmt::format("\n<details><summary>{}, {}, {} not judged</summary>\n{}\n</details>\n",
-                     counted(std::ssize(findings), result.culprit ? "other finding" : "finding"),
-                     counted(warnings, "warning"), counted(static_cast<int64_t>(left_out), "op"),
+  return fmt::format("\n<details><summary>{}</summary>\n{}\n</details>\n", details_title(result),
                      code_block("text", page.text()));
 }
 

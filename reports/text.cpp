@@ -43,15 +43,11 @@ void write_findings(Page& page, const Result& result) {
 }
 
 void write_warnings(Page& page, const Result& result) {
-  constexpr size_t most = 3;
-  size_t count = 0;
-  for (const OpReport& op : result.ops) {
-    if (op.warning.empty() || ++count > most) continue;
-    if (count == 1) page.gap();
-    if (count == 1) page.line("Warnings", "", Tone::warning);
-    page.paragraph("  ", fmt::format("{} ({}): {}", op.op.name, op.op.type, op.warning));
-  }
-  if (count > most) page.line("  ", fmt::format("and {} more, which --json marks", count - most));
+  const std::vector<std::string> sentences = warning_sentences(result, 3);
+  if (sentences.empty()) return;
+  page.gap();
+  page.line("Warnings", "", Tone::warning);
+  for (const std::string& sentence : sentences) page.paragraph("  ", sentence);
 }
 
 void write_repeats(Page& page, const Result& result) {

@@ -17,13 +17,16 @@ const plotLeft = 64;
 const plotRight = 12;
 
 class Scales {
-  constructor(width, series, limits) {
+  constructor(width, series, limits, [floor, ceiling]) {
     this.right = width - plotRight;
     const powers = [...series.flatMap(curve => curve.values), ...limits.map(limit => limit.value)]
                        .filter(x => x > 0 && x < Infinity)
                        .map(Math.log10);
-    this.low = Math.floor(powers.reduce((a, b) => Math.min(a, b), 0) - 0.1);
-    this.high = Math.ceil(powers.reduce((a, b) => Math.max(a, b), 0) + 0.1);
+    const least = powers.reduce((a, b) => Math.min(a, b), 0);
+    const most = powers.reduce((a, b) => Math.max(a, b), 0);
+    this.low = Math.floor(Math.max(least - 0.1, Math.log10(floor)));
+    this.high = Math.ceil(Math.min(most + 0.1, Math.log10(ceiling)));
+    this.isCut = least < this.low || most > this.high;
   }
 
   x(place) {
@@ -41,7 +44,7 @@ class Scales {
   }
 
   yOfPower(power) {
-    const share = (power - this.low) / (this.high - this.low);
+    const share = Math.max(0, Math.min(1, (power - this.low) / (this.high - this.low)));
     return Math.round(plotRows.bottom + share * (plotRows.top - plotRows.bottom));
   }
 }
@@ -145,10 +148,12 @@ function addCursor(svg, scales, readout, describe) {
   });
 }
 
-function drawPlot(id, {series, limits, brokenName, crossed, key, describe}) {
+function drawPlot(id, {series, limits, extent, brokenName, crossed, about, describe}) {
   const holder = document.getElementById(id);
   const caption = holder.firstElementChild;
-  const scales = new Scales(holder.clientWidth, series, limits);
+  const scales = new Scales(holder.clientWidth, series, limits, extent);
+  const ends = `${powerOfTen(scales.low)} to ${powerOfTen(scales.high)}`;
+  const key = scales.isCut ? `${about} What lies beyond ${ends} is drawn at the edge.` : about;
   const svg = picture(
       holder.clientWidth, plotRows.height, caption.textContent, drawAxes(scales, brokenName),
       series.map(curve => drawCurve(scales, curve)), drawCrosses(scales, crossed),
@@ -166,9 +171,10 @@ function driftPlot() {
     limits: tolerances.filter(value => value > 0).slice(0, 1).map(value => {
       return {value, name: 'tolerance'};
     }),
+    extent: [1e-10, 1e4],
     brokenName: 'inf',
     crossed: [],
-    key: 'The drift is infinite where the sides differ in inf, NaN or shape.',
+    about: 'The drift is infinite where the sides differ in inf, NaN or shape.',
     describe: op => `drift ${figure(driftOf(op))}`,
   };
 }
@@ -187,9 +193,11 @@ function magnitudePlot() {
       {value: narrowest.normal, name: 'smallest normal'},
       {value: narrowest.smallest, name: 'smallest'},
     ],
+    // A mask's constant of 1e38 would flatten all else.
+    extent: [narrowest.smallest / 1e4, narrowest.largest * 1e4],
     brokenName: 'inf, NaN',
     crossed: ops.filter(nonFinite),
-    key: `Thick line: reference. Thin line: ${targetName}. ×: it holds inf or NaN.`,
+    about: `Thick line: reference. Thin line: ${targetName}. ×: it holds inf or NaN.`,
     describe: op => `reference ${figure(magnitude(op, 'reference'))}, ` +
         `${targetName} ${figure(magnitude(op, 'target'))}` +
         (nonFinite(op) ? `, ${grouped(nonFinite(op))} inf or NaN` : ''),

@@ -1,5 +1,8 @@
 #include "core/array.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "core/error.h"
 
 namespace opdiff {
@@ -23,6 +26,19 @@ Array convert_array(const Array& array, DType dtype) {
     return generate_array(dtype, array.shape, [&](int64_t at) { return array.at<double>(at); });
   }
   return generate_array(dtype, array.shape, [&](int64_t at) { return array.at<int64_t>(at); });
+}
+
+Changes changes_between(const Array& a, const Array& b) {
+  Changes changes;
+  const int64_t size = a.size();
+  for (int64_t at = 0; at < size; ++at) {
+    const auto x = a.at<double>(at);
+    const auto y = b.at<double>(at);
+    if (x == y || (std::isnan(x) && std::isnan(y))) continue;
+    ++changes.count;
+    changes.largest = std::max(changes.largest, std::isnan(x - y) ? HUGE_VAL : std::abs(x - y));
+  }
+  return changes;
 }
 
 }  // namespace opdiff

@@ -72,4 +72,12 @@ Array adopt_array(DType dtype, Shape shape, std::shared_ptr<const std::byte> dat
 
 Array convert_array(const Array& array, DType dtype);
 
+struct Changes {
+  int64_t count = 0;
+  double largest = 0;  // infinite where only one is NaN
+};
+
+// The arrays have one size. NaN equals NaN, whatever its payload.
+Changes changes_between(const Array& a, const Array& b);
+
 }  // namespace opdiff

@@ -168,7 +168,7 @@ class Painter {
     const std::string_view type = tensorflow_type(*graph_, graph_->nodes[id]);
     if (vertex.list == AmpList::none) return fmt::format("{} is on no list", type);
     constexpr std::array names{"allow", "infer", "deny", "clear"};
-    const std::string listed =
+    std::string listed =
         fmt::format("{} is on the {} list", type, names.at(static_cast<size_t>(vertex.list)));
     if (vertex.list == AmpList::deny) return listed;
     if (!vertex.fixed.empty()) return fmt::format("{}, but {}", listed, vertex.fixed);

@@ -88,24 +88,24 @@ struct Node {
   ValueIds outputs;
 
   Role role = Role::general;
-  Lowering lowering;
   Control control = Control::none;
+  Lowering lowering;
   std::vector<Region> regions;
   std::string unsupported;  // why it cannot run
   std::string flaw;         // how it is malformed; it still runs, unless it is unsupported too
   std::map<std::string, std::string> attributes;  // as text, for comparing graphs
   bool implied = false;       // the file has no such node, and reports leave it out
   bool housekeeping = false;  // it saves, initialises, updates or logs
+  bool truncates = false;     // takes its first input to a whole number, toward one side
 
   // A node that reads a dead value, or has one among its guards, does not run and gives dead
   // values.
-  ValueIds guards;
   bool merges = false;  // this one runs unless all its inputs are dead
+  ValueIds guards;
 
   std::vector<size_t> exact_inputs;  // parameters such as Resize's scales, which no policy narrows
   size_t first_exact_output = SIZE_MAX;
   size_t first_scratch_output = SIZE_MAX;  // from here on, runtimes need not agree
-  bool truncates = false;  // takes its first input to a whole number, toward one side
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 

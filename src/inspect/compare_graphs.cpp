@@ -29,16 +29,8 @@ std::string compare_data(const Array& first, const Array& second) {
   const bool floats = is_float(first.dtype) && is_float(second.dtype);
   const Array a = floats ? convert_array(first, common) : first;
   const Array b = floats ? convert_array(second, common) : second;
-  int64_t differing = 0;
-  double largest = 0;
+  const auto [differing, largest] = changes_between(a, b);
   const int64_t size = a.size();
-  for (int64_t at = 0; at < size; ++at) {
-    const auto x = a.at<double>(at);
-    const auto y = b.at<double>(at);
-    if (x == y || (std::isnan(x) && std::isnan(y))) continue;
-    ++differing;
-    largest = std::max(largest, std::isnan(x - y) ? infinite_drift : std::abs(x - y));
-  }
   if (differing == 0) return {};
   if (size <= few) {
     return fmt::format("is [{:.7g}], was [{:.7g}]", fmt::join(second.values<double>(), ","),
@@ -109,9 +101,10 @@ class Comparer {
     const Operand first = past_unpaired(0, given_first);
     const Operand second = past_unpaired(1, given_second);
     if (first.constant != nullptr && second.constant != nullptr) {
-      if (first.weights == second.weights) return {};
-      const std::string change =
-          compare_data(*first.constant->constant, *second.constant->constant);
+      const std::optional<Array>& before = first.constant->constant;
+      const std::optional<Array>& after = second.constant->constant;
+      if (first.weights == second.weights || !before || !after) return {};
+      const std::string change = compare_data(*before, *after);
       return change.empty() ? change : fmt::format("{} {}", describe(1, second), change);
     }
     const bool both_absent =

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -20,8 +19,10 @@ namespace fs = std::filesystem;
 std::array<std::atomic<const char*>, 4> open_drafts;
 
 void replace_open_draft(const char* old, const char* path) {
-  const auto slot = std::ranges::find_if(open_drafts, [&](const char* x) { return x == old; });
-  if (slot != open_drafts.end()) *slot = path;
+  for (std::atomic<const char*>& slot : open_drafts) {
+    const char* expected = old;
+    if (slot.compare_exchange_strong(expected, path)) return;
+  }
 }
 
 [[noreturn]] void refuse(const fs::path& path, int error) {

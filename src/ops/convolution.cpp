@@ -121,7 +121,7 @@ Tensor convolve_transposed(const Tensor& images, const Tensor& weights, const Te
 
 Tensor convolution_input_gradient(const Shape& images, const Tensor& weights,
                                   const Tensor& gradient, const Convolution& spec) {
-  const Tensor blank = broadcast_to(scalar_like(gradient, 0), images);
+  Tensor blank = broadcast_to(scalar_like(gradient, 0), images);
   Window window = place_window(window_for(blank, weights, spec, false), blank);
   require_result_of(window, blank, gradient);
   if (gradient.size() == 0) return blank;

@@ -110,7 +110,7 @@ class GraphReader {
     }
   }
 
-  ValueIds inputs_of(Pass& pass, size_t index) {
+  static ValueIds inputs_of(Pass& pass, size_t index) {
     if (pass.carried.contains(index)) return {pass.carried.at(index)};
     Op& op = pass.body[index];
     ValueIds inputs;

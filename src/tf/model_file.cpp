@@ -139,7 +139,7 @@ std::shared_ptr<const MetaGraphDef> parse_model(const io::Bytes& bytes) {
   const auto serving = std::ranges::find_if(graphs, [](const MetaGraphDef& graph) {
     return std::ranges::count(graph.meta_info_def().tags(), "serve") > 0;
   });
-  return {saved, serving == graphs.end() ? &graphs[0] : &*serving};
+  return {saved, &*(serving == graphs.end() ? graphs.begin() : serving)};
 }
 
 std::string parse_checkpoint_state(const io::Bytes& bytes) {

@@ -13,11 +13,20 @@ using Bind = std::function<Lowering(Binding&)>;
 
 // Each text is a list of words.
 struct OpRow {
+  // Not an aggregate with defaults, in which clang's analyzer loses track of `bind`.
+  OpRow(std::string_view types, Role role, Bind bind, std::string_view type_attributes = "T",
+        std::string_view outputs = {})
+      : types(types),
+        role(role),
+        bind(std::move(bind)),
+        type_attributes(type_attributes),
+        outputs(outputs) {}
+
   std::string_view types;  // all that have this meaning
   Role role;
   Bind bind;
-  std::string_view type_attributes = "T";  // those that have no default
-  std::string_view outputs;                // their names, if there are several
+  std::string_view type_attributes;  // those that have no default
+  std::string_view outputs;          // their names, if there are several
 };
 using OpRows = std::vector<OpRow>;
 

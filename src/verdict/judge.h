@@ -10,7 +10,7 @@ namespace opdiff {
 // has an infinite drift. Outputs that the reference could not compute are left out, and the last
 // tensors before the ops that could not run stand in for them.
 std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
-                                        const Machine& reference, const Machine& candidate);
+                                        const Machine& expected, const Machine& candidate);
 
 double worst_drift(const std::vector<OutputReport>& outputs);
 

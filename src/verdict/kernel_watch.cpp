@@ -18,18 +18,9 @@ std::string difference(const Tensors& first, const Tensors& again) {
     if (a.shape != b.shape)
       return fmt::format("the shape is {}, not {}", to_string(b.shape), to_string(a.shape));
     if (a.bytes() == 0 || std::memcmp(a.data.get(), b.data.get(), a.bytes()) == 0) continue;
-    int64_t differing = 0;
-    double largest = 0;
-    const int64_t size = a.size();
-    for (int64_t at = 0; at < size; ++at) {
-      const auto x = a.at<double>(at);
-      const auto y = b.at<double>(at);
-      if (x == y || (std::isnan(x) && std::isnan(y))) continue;
-      ++differing;
-      largest = std::max(largest, std::isnan(x - y) ? infinite_drift : std::abs(x - y));
-    }
+    const auto [differing, largest] = changes_between(a, b);
     if (differing == 0) continue;
-    return fmt::format("{} of {} changed, by up to {}", differing, counted(size, "result"),
+    return fmt::format("{} of {} changed, by up to {}", differing, counted(a.size(), "result"),
                        number(largest));
   }
   return {};

@@ -71,20 +71,23 @@ std::vector<std::string> Lineage::path_from(const Blame& blame,
     const auto [cost, id, next] = leads.top();
     leads.pop();
     if (!onward.emplace(id, next).second) continue;
-    if (!is_culprit(graph.values[id])) {
-      for (const ValueId parent : parents_of(id)) {
-        const bool drifts = survey_->tensors[parent].drift > experiment_->tolerance;
-        leads.emplace(cost + (drifts ? 1 : 100), parent, id);
-      }
-      continue;
+    if (is_culprit(graph.values[id])) return names_along(onward, id);
+    for (const ValueId parent : parents_of(id)) {
+      const bool drifts = survey_->tensors[parent].drift > experiment_->tolerance;
+      leads.emplace(cost + (drifts ? 1 : 100), parent, id);
     }
-    std::vector<std::string> path;
-    for (ValueId step = id; step != no_value; step = onward.at(step)) {
-      if (is_reported(step) || onward.at(step) == no_value) path.push_back(graph.values[step].name);
-    }
-    return path;
   }
   return {};
+}
+
+std::vector<std::string> Lineage::names_along(const std::map<ValueId, ValueId>& onward,
+                                              ValueId start) const {
+  std::vector<std::string> names;
+  for (ValueId id = start; id != no_value; id = onward.at(id)) {
+    if (is_reported(id) || onward.at(id) == no_value)
+      names.push_back(experiment_->graph().values[id].name);
+  }
+  return names;
 }
 
 }  // namespace opdiff

@@ -23,6 +23,8 @@ class Lineage {
  private:
   ValueIds parents_of(ValueId id) const;
   bool is_reported(ValueId id) const;
+  std::vector<std::string> names_along(const std::map<ValueId, ValueId>& onward,
+                                       ValueId start) const;
 
   const Experiment* experiment_;
   const Survey* survey_;

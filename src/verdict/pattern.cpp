@@ -20,11 +20,6 @@ bool agrees_at(const Evidence& x, int64_t got_at, int64_t expected_at) {
                           x.radii.at<double>(expected_at)) <= 1;
 }
 
-// Steps through a shape in C order.
-void advance_index(Ints& index, const Shape& shape) {
-  for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
-}
-
 struct Spread {
   int64_t first = -1;
   bool only_borders = true;  // of the last two axes
@@ -38,7 +33,7 @@ Spread spread_of(const Evidence& evidence, const Fit& fit) {
   for (const int64_t size : shape) spread.hit.emplace_back(size);
   Ints index(shape.size());
   const auto at_end = [&](size_t axis) { return index[axis] % (shape[axis] - 1) == 0; };
-  for (int64_t at = 0; at < fit.size; ++at, advance_index(index, shape)) {
+  for (int64_t at = 0; at < fit.size; ++at, next_index(index, shape)) {
     if (agrees_at(evidence, at, at)) continue;
     if (spread.first < 0) spread.first = at;
     spread.all_zero &= evidence.got.at<double>(at) == 0;
@@ -103,7 +98,7 @@ bool holds_transposed(const Shape& shape, const Ints& order, Agrees agrees) {
   const Ints steps = in_order(strides, order);
   Ints index(shape.size());
   const int64_t count = element_count(shape);
-  for (int64_t at = 0; at < count; ++at, advance_index(index, sizes)) {
+  for (int64_t at = 0; at < count; ++at, next_index(index, sizes)) {
     if (!agrees(at, std::inner_product(index.begin(), index.end(), steps.begin(), int64_t{0})))
       return false;
   }

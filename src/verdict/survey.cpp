@@ -45,8 +45,8 @@ class Surveyor {
   }
 
   Survey run() && {
-    Machine& reference = survey_.reference;
-    Machine& target = survey_.target;
+    const Machine& reference = survey_.reference;
+    const Machine& target = survey_.target;
     const auto target_over = [&] { return target.done() || !survey_.failure.empty(); };
     while (!reference.done() || !target_over()) {
       experiment_->show("Running", reference);
@@ -151,7 +151,8 @@ class Surveyor {
 
   void record(NodeId id, const Step* ours, const Step* theirs) {
     if (!ours && !theirs) return;
-    const bool skipped = (ours && ours->skipped) || (theirs && theirs->skipped);
+    const bool skipped =
+        (ours != nullptr && ours->skipped) || (theirs != nullptr && theirs->skipped);
     if (survey_.fates[id] != Fate::skipped) survey_.fates[id] = skipped ? Fate::skipped : Fate::ran;
     if (skipped) return;
     const Node& node = experiment_->node(id);

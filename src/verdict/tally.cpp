@@ -13,21 +13,21 @@ constexpr int64_t most_map_columns = 64;
 constexpr int64_t tally_grain = 1 << 18;
 
 // Of a double, subnormals included.
-constexpr int64_t least_exponent = -1074;
+constexpr int64_t lowest_power = -1074;
 constexpr int64_t exponent_count = 2098;
 
 Exponents count_exponents(ThreadPool& threads, const Array& array) {
-  Exponents total{least_exponent, Ints(exponent_count)};
+  Exponents total{lowest_power, Ints(exponent_count)};
   std::mutex mutex;
   threads.split(array.size(), tally_grain, [&](int64_t begin, int64_t end) {
-    Exponents part{least_exponent, Ints(exponent_count)};
+    Exponents part{lowest_power, Ints(exponent_count)};
     for (int64_t at = begin; at < end; ++at) {
       const auto x = array.at<double>(at);
       switch (std::fpclassify(x)) {
         case FP_ZERO: ++part.zero; break;
         case FP_INFINITE: ++part.inf; break;
         case FP_NAN: ++part.nan; break;
-        default: ++part.counts[std::ilogb(x) - least_exponent];
+        default: ++part.counts[std::ilogb(x) - lowest_power];
       }
     }
     const std::lock_guard lock(mutex);

@@ -219,7 +219,7 @@ def test_a_backtrace_from_inside_a_kernel_names_the_op(tmp_path):
     run = fp16_case(tmp_path, [node("product", "MatMul", "x", "x")], np.ones((2, 2)))
     steps = ["-ex", "break cblas_sgemm", "-ex", "run", "-ex", "bt", "-ex", "opdiff op"]
     text = output_of([*GDB, *HELPERS, *steps, "--args", OPDIFF, "run", *run])
-    assert re.search(r'run_op \(op=\w+ "product", type=\w+ "MatMul"', text)
+    assert re.search(r'run_op.* \(op=\w+ "product", type=\w+ "MatMul"', text)
     assert text.endswith("product (MatMul)\n")
 
 
