@@ -82,6 +82,7 @@ opdiff_layer(onnx src/onnx USES graph ops io PRIVATE opdiff_onnx_schema)
 opdiff_layer(tf src/tf USES graph ops io PRIVATE opdiff_tf_schema)
 opdiff_layer(exec src/exec USES graph)
 opdiff_layer(verdict src/verdict USES exec)
+opdiff_layer(cure src/cure USES verdict)
 opdiff_layer(inspect src/inspect USES exec)
 opdiff_layer(trace src/trace USES verdict io)
 opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
@@ -90,7 +91,7 @@ add_custom_command(OUTPUT html_files.cpp DEPENDS ${page_files} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -DOUTPUT=html_files.cpp
                            -P ${PROJECT_SOURCE_DIR}/reports/html/embed.cmake)
 target_sources(opdiff_reports PRIVATE html_files.cpp)
-opdiff_layer(cli cli USES onnx tf verdict inspect trace reports reference emulated cuda
+opdiff_layer(cli cli USES onnx tf cure inspect trace reports reference emulated cuda
              PRIVATE CLI11::CLI11)
 target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
 

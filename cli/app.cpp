@@ -6,8 +6,10 @@
 
 #include "cli/diff.h"
 #include "cli/doctor.h"
+#include "cli/fix.h"
 #include "cli/inspect.h"
 #include "cli/last_words.h"
+#include "cli/reduce.h"
 #include "cli/report.h"
 #include "cli/run.h"
 #include "core/error.h"
@@ -22,6 +24,8 @@ constexpr const char* run_footer = R"(Examples:
       Would this FP32 model survive FP16?
   opdiff run half.onnx --inputs input_ids=ids.npy --inputs attention_mask=mask.npy
       Judge a converted model in the types that it declares.
+  opdiff run half.onnx --inputs inputs.npz --reference original.onnx
+      Check what a converter did.
   opdiff run graph.pb --checkpoint model.ckpt --inputs batch.npz --policy tf-amp
       Would this training step survive automatic mixed precision?
   opdiff run model.onnx --inputs inputs.npz --recorded dump.npz --trace bug.h5
@@ -106,6 +110,8 @@ void add_report_options(CLI::App& command, ReportOptions& options) {
 
 void add_run_options(CLI::App& run, RunOptions& options) {
   Group group = add_graph_options(run, options.graph);
+  group.add("--reference", options.reference, "MODEL",
+            "The original, which the reference runs instead");
   group.add("--shape", options.shapes, "NAME=1x3x224x224", "The shape of a generated input");
   group.add("--dim", options.dimensions, "SYMBOL=N", "The size of a symbolic dimension");
   group.add("--range", options.ranges, "NAME=LO:HI", "The values of a generated input");
@@ -144,6 +150,37 @@ void add_run_options(CLI::App& run, RunOptions& options) {
             "Stop at these ops as they run. Repeatable");
 
   add_hardware_options(run, options.hardware);
+}
+
+CLI::App& add_fix_command(CLI::App& app, FixOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "fix", "Write a mixed-precision model that agrees, with few ops left in FP32");
+  command.footer(
+      "Example:\n  opdiff fix model.onnx --inputs samples/ -o fixed.onnx\n\n"
+      "The precision is fp16 unless bf16 is given.\n"
+      "Exit codes: 0 written, 1 no cure, 2 bad usage or input, 3 incomplete.");
+  const Group group{&command, "The fixed model"};
+  group.add("-o,--output", options.output, "FILE", "ONNX, or a GraphDef for TensorFlow")
+      ->required();
+  group.add("--headroom", options.headroom, "X",
+            "Values may grow this many times on other inputs (default 4)");
+  add_run_options(command, options.run);
+  return command;
+}
+
+CLI::App& add_reduce_command(CLI::App& app, ReduceOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "reduce", "Write the smallest graph and data that fail for the same cause");
+  command.footer(
+      "Example:\n  opdiff reduce model.onnx --inputs inputs.npz --precision fp16 -o repro "
+      "--anonymize\n\n"
+      "Exit codes: 0 written, 2 bad usage or input, or nothing fails, 3 incomplete.");
+  const Group group{&command, "The reproducer"};
+  group.add("-o,--output", options.output, "DIR", "A new or empty folder")->required();
+  command.add_flag("--anonymize", options.anonymize, "Strip names, doc strings and metadata")
+      ->group(group.heading);
+  add_run_options(command, options.run);
+  return command;
 }
 
 CLI::App& add_inspect_command(CLI::App& app, InspectOptions& options) {
@@ -200,6 +237,10 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
       "run", "Run every op on an FP64 reference and on the target; name the first that diverges");
   run.footer(run_footer);
   add_run_options(run, options);
+  FixOptions fix_options{{.arguments = arguments}};
+  const CLI::App& fix = add_fix_command(app, fix_options);
+  ReduceOptions reduce_options{{.arguments = arguments}};
+  const CLI::App& reduce = add_reduce_command(app, reduce_options);
   InspectOptions inspect_options;
   const CLI::App& inspect = add_inspect_command(app, inspect_options);
   DiffOptions diff_options;
@@ -226,6 +267,8 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
                      begun.empty() ? "" : begun[0]->get_name() + ' ');
   }
   if (run.parsed()) return run_command(options, console);
+  if (fix.parsed()) return fix_command(fix_options, console);
+  if (reduce.parsed()) return reduce_command(reduce_options, console);
   if (inspect.parsed()) return inspect_command(inspect_options, console);
   if (diff.parsed()) return diff_command(diff_options, console);
   if (report.parsed()) return report_command(saved, report_options, console);

@@ -45,24 +45,31 @@ RunOptions options_in(const trace::Capture& capture, const std::string& path) {
   return stored;
 }
 
-}  // namespace
-
-trace::Capture capture_of(const Model& model, RunOptions options, const Policy& policy) {
+trace::CarriedModel to_carry(const Model& model) {
   const std::filesystem::path path(model.path);
   const std::string folder = path.has_parent_path() ? (path.parent_path() / "").string() : "";
-  trace::Capture capture{.model = path.filename(),
-                         .checkpoint = model.checkpoint.empty() ? "" : "checkpoint/variables",
+  trace::CarriedModel carried{.path = path.filename(),
+                              .checkpoint = model.checkpoint.empty() ? "" : "checkpoint/variables"};
+  for (const auto& [name, bytes] : model.files.opened()) {
+    std::string inside = name.starts_with(folder) ? name.substr(folder.size()) : name;
+    if (name == model.path) {
+      inside = carried.path;
+    } else if (!model.checkpoint.empty() && name.starts_with(model.checkpoint)) {
+      inside = carried.checkpoint + name.substr(model.checkpoint.size());
+    }
+    carried.files[inside] = bytes;
+  }
+  return carried;
+}
+
+}  // namespace
+
+trace::Capture capture_of(const Model& model, const Model* original, RunOptions options,
+                          const Policy& policy) {
+  trace::Capture capture{.model = to_carry(model),
                          .environment = policy.lists.changes(),
                          .recorded = !options.recorded.empty()};
-  for (const auto& [name, bytes] : model.files.opened()) {
-    std::string carried = name.starts_with(folder) ? name.substr(folder.size()) : name;
-    if (name == model.path) {
-      carried = capture.model;
-    } else if (!model.checkpoint.empty() && name.starts_with(model.checkpoint)) {
-      carried = capture.checkpoint + name.substr(model.checkpoint.size());
-    }
-    capture.files[carried] = bytes;
-  }
+  if (original != nullptr) capture.original = to_carry(*original);
   for (const auto& [flag, value] : single_flags(options)) {
     if (!value->empty()) capture.arguments.insert(capture.arguments.end(), {flag, *value});
   }
@@ -86,6 +93,7 @@ RunOptions with_stored_flags(RunOptions options) {
     options.graph.inputs = {path};
     if (capture.recorded && !own_target) options.recorded = {path};
   }
+  if (capture.original && options.reference.empty()) options.reference = path;
   // A cure adds to the ops that were kept.
   std::vector<std::string>& kept = options.plan.keep_fp32;
   kept.insert(kept.begin(), stored.plan.keep_fp32.begin(), stored.plan.keep_fp32.end());

@@ -10,7 +10,8 @@
 namespace opdiff::cli {
 
 // It holds no path of the machine that made it.
-trace::Capture capture_of(const Model& model, RunOptions options, const Policy& policy);
+trace::Capture capture_of(const Model& model, const Model* original, RunOptions options,
+                          const Policy& policy);
 
 // If the model is a capture, what it stores stands in for the flags that were not given.
 RunOptions with_stored_flags(RunOptions options);

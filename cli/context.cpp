@@ -9,7 +9,16 @@
 namespace opdiff::cli {
 namespace {
 
-// Each of the flags takes one value.
+// With the cure's flags, in place of one that they replace.
+std::vector<std::string> command_with(std::vector<std::string> command,
+                                      const std::vector<std::string>& flags) {
+  if (flags.front() != "--keep-fp32") command = without_flags(command, {flags.front()});
+  command.insert(std::ranges::find(command, "--"), flags.begin(), flags.end());
+  return command;
+}
+
+}  // namespace
+
 std::vector<std::string> without_flags(const std::vector<std::string>& arguments,
                                        const std::set<std::string>& flags) {
   std::vector<std::string> kept;
@@ -21,21 +30,15 @@ std::vector<std::string> without_flags(const std::vector<std::string>& arguments
   return kept;
 }
 
-// With the cure's flags, in place of one that they replace.
-std::vector<std::string> command_with(std::vector<std::string> command,
-                                      const std::vector<std::string>& flags) {
-  if (flags.front() != "--keep-fp32") command = without_flags(command, {flags.front()});
-  command.insert(std::ranges::find(command, "--"), flags.begin(), flags.end());
-  return command;
-}
-
-}  // namespace
-
 std::vector<std::string> essential_arguments(const RunOptions& options) {
   std::vector<std::string> arguments = without_flags(
       options.arguments, {"--json", "--html", "--junit", "--markdown", "--save-outputs", "--trace",
-                          "--trace-tensors", "--break-at"});
-  std::erase(arguments, "--break");
+                          "--trace-tensors", "--break-at", "-o", "--output", "--headroom"});
+  std::erase_if(arguments, [](const std::string& word) {
+    return word == "--break" || word == "--anonymize" ||
+           (word.starts_with("-o") && word.size() > 2);
+  });
+  if (!arguments.empty()) arguments[0] = "run";
   return arguments;
 }
 

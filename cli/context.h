@@ -1,12 +1,18 @@
 #pragma once
 
+#include <set>
+
 #include "cli/load.h"
 #include "exec/plan.h"
 #include "verdict/result.h"
 
 namespace opdiff::cli {
 
-// Without those that only ask for a report or a stop.
+// Each of the flags takes one value.
+std::vector<std::string> without_flags(const std::vector<std::string>& arguments,
+                                       const std::set<std::string>& flags);
+
+// Those of `opdiff run`, without any that only ask for a report or a stop.
 std::vector<std::string> essential_arguments(const RunOptions& options);
 
 // Adds what only the command line knows: notes on the model and the inputs, and the cure's command.

@@ -67,6 +67,12 @@ double parse_tolerance(std::string_view text) {
   return *tolerance;
 }
 
+double parse_headroom(std::string_view text) {
+  const std::optional<double> headroom = parse_number<double>(text);
+  if (!headroom || *headroom < 1) refuse("--headroom", "a number of 1 or more", text);
+  return *headroom;
+}
+
 double parse_loss_scale(std::string_view text) {
   const bool is_power = text.starts_with("2^");
   std::optional<double> scale = parse_number<double>(text.substr(is_power ? 2 : 0));

@@ -13,6 +13,7 @@ namespace opdiff::cli {
 int64_t parse_count(std::string_view flag, std::string_view text, int64_t least,
                     int64_t most = INT64_MAX);
 double parse_tolerance(std::string_view text);
+double parse_headroom(std::string_view text);
 // A positive number, or a power such as 2^15.
 double parse_loss_scale(std::string_view text);
 // "8G", "1.5GiB" or "512m", in powers of 1024; or plain bytes.

@@ -4,34 +4,38 @@
 
 #include "host/machine.h"
 #include "onnx/import.h"
+#include "onnx/writer.h"
 #include "tf/import.h"
+#include "tf/writer.h"
 #include "trace/reader.h"
 
 namespace opdiff::cli {
 
-namespace {
-
-Model load_capture(const trace::Reader& reader, const std::string& path,
-                   const std::string& checkpoint) {
-  if (!checkpoint.empty())
-    throw InputError("{} holds its own variables, and takes no --checkpoint", path);
-  trace::Capture capture = reader.capture();
-  Model model{io::ModelFiles(std::move(capture.files)), capture.model, capture.checkpoint};
-  try {
-    model.graph = tf::is_model(model.files.open(model.path))
-                      ? tf::import_model(model.files, model.path, model.checkpoint)
-                      : onnx::import_model(model.files, model.path);
-  } catch (const InputError& error) {
-    throw InputError("in {}: {}", path, error.what());
-  }
+Model import_carried(trace::CarriedModel carried) {
+  Model model{io::ModelFiles(std::move(carried.files)), carried.path, carried.checkpoint};
+  model.graph = tf::is_model(model.files.open(model.path))
+                    ? tf::import_model(model.files, model.path, model.checkpoint)
+                    : onnx::import_model(model.files, model.path);
   return model;
 }
 
-}  // namespace
+std::unique_ptr<ModelWriter> open_writer(Model& model) {
+  return model.graph.framework == Framework::tensorflow
+             ? tf::open_writer(model.files, model.path, model.checkpoint)
+             : onnx::open_writer(model.files, model.path);
+}
 
-Model load_model(const std::string& path, const std::string& checkpoint) {
-  if (const auto reader = trace::Reader::open(path, host::machine_memory()))
-    return load_capture(*reader, path, checkpoint);
+Model load_model(const std::string& path, const std::string& checkpoint, bool as_original) {
+  if (const auto reader = trace::Reader::open(path, host::machine_memory())) {
+    if (!checkpoint.empty())
+      throw InputError("{} holds its own variables, and takes no --checkpoint", path);
+    const trace::Capture capture = reader->capture();
+    try {
+      return import_carried(as_original ? capture.original.value_or(capture.model) : capture.model);
+    } catch (const InputError& error) {
+      throw InputError("in {}: {}", path, error.what());
+    }
+  }
   std::error_code ignored;
   Model model{.path =
                   std::filesystem::is_directory(path, ignored) ? tf::saved_model_file(path) : path};

@@ -63,6 +63,7 @@ struct ReportOptions {
 struct RunOptions {
   std::vector<std::string> arguments;
   GraphOptions graph;
+  std::string reference;
 
   std::vector<std::string> shapes;
   std::vector<std::string> dimensions;
@@ -88,6 +89,18 @@ struct RunOptions {
   std::vector<std::string> break_at;
 
   HardwareOptions hardware;
+};
+
+struct FixOptions {
+  RunOptions run;
+  std::string output;
+  std::string headroom;
+};
+
+struct ReduceOptions {
+  RunOptions run;
+  std::string output;
+  bool anonymize = false;
 };
 
 }  // namespace opdiff::cli

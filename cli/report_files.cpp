@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cli/load.h"
 #include "reports/html.h"
 #include "reports/junit.h"
 #include "reports/markdown.h"
@@ -42,6 +43,14 @@ ReportFiles::ReportFiles(const Console& console, const ReportOptions& options,
   add(options.junit, reports::junit_report);
   add(options.markdown, reports::markdown_report);
 }
+
+ReportFiles::ReportFiles(const Console& console, const RunOptions& options,
+                         const std::string& output)
+    : ReportFiles(console, options.reports, {options.save_outputs, options.trace, output}, [&] {
+        std::vector<std::string> sources = sources_of(options.graph, options.recorded);
+        sources.push_back(options.reference);
+        return sources;
+      }()) {}
 
 void ReportFiles::write(const Result& result) const {
   const bool out_is_free =

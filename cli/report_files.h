@@ -12,6 +12,9 @@ class ReportFiles {
   ReportFiles(const Console& console, const ReportOptions& options,
               const std::vector<std::string>& others, const std::vector<std::string>& sources);
 
+  // For a run, whose command may also write `output`.
+  ReportFiles(const Console& console, const RunOptions& options, const std::string& output = "");
+
   void write(const Result& result) const;
 
  private:

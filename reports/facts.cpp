@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/cure_facts.h"
 
 namespace opdiff::reports {
 namespace {
@@ -16,9 +17,12 @@ void add_evidence(const Result& result, const Culprit& culprit, std::vector<Fact
   }
   if (!culprit.span.empty()) {
     std::vector<std::string> span(culprit.span.rbegin(), culprit.span.rend());
-    facts.push_back({"Span", fmt::format("The fault may lie in any of {}, since the recording "
-                                         "lacks the tensors between them. From the last: {}.",
-                                         counted(std::ssize(span), "op"), listed(span, 5))});
+    facts.push_back(
+        {"Span", fmt::format("The fault may lie in any of {}, since the {} lacks the tensors "
+                             "between them. From the last: {}.",
+                             counted(std::ssize(span), "op"),
+                             result.target.kind == "recorded" ? "recording" : "original",
+                             listed(span, 5))});
   }
   facts.push_back({"It reaches", consequences(result)});
 }
@@ -27,8 +31,29 @@ void add_cure(const Cure& cure, bool of_several, std::vector<Fact>& facts) {
   facts.push_back({"Cure", cure.advice});
   if (cure.command.empty()) return;
   facts.push_back({"Next", "opdiff " + shell_command(cure.command), true});
-  facts.push_back({"", fmt::format("That was tried{}, and agrees: the drift is {}.",
-                                   of_several ? " on this sample" : "", number(cure.drift))});
+  facts.push_back({"",
+                   fmt::format("That was tried{}, and agrees: the drift is {}.",
+                               of_several ? " on this sample" : "", number(cure.drift)),
+                   false, true});
+}
+
+void add_conversion(const Result& result, const Conversion& conversion, std::vector<Fact>& facts) {
+  constexpr size_t most = 5;
+  int64_t results = 0;
+  for (const OpReport& op : result.ops) results += std::ssize(op.outputs);
+  if (!is_fixed(result)) {
+    facts.push_back(
+        {"Original", fmt::format("{}. {} of {} pair with its own by name.{}", conversion.original,
+                                 conversion.paired, counted(results, "result"),
+                                 conversion.constants.empty()
+                                     ? " No constant has changed by more than rounding."
+                                     : "")});
+  }
+  for (size_t index = 0; index < std::min(conversion.constants.size(), most); ++index)
+    facts.push_back({index == 0 ? "Changed" : "", conversion.constants[index]});
+  if (conversion.constants.size() > most)
+    facts.push_back(
+        {"", fmt::format("and {} more, which --json lists", conversion.constants.size() - most)});
 }
 
 }  // namespace
@@ -74,7 +99,10 @@ std::vector<Fact> facts_of(const Result& result) {
     facts.push_back({result.culprit ? "Sample" : "Samples", samples_sentence(result)});
   if (result.culprit) add_evidence(result, *result.culprit, facts);
   if (result.loss_scale) facts.push_back({"Loss scale", loss_scale_sentences(*result.loss_scale)});
+  if (result.conversion) add_conversion(result, *result.conversion, facts);
+  if (result.repair) add_repair_facts(result, *result.repair, facts);
   if (result.cure) add_cure(*result.cure, of_several, facts);
+  if (result.reduction) add_reduction_facts(*result.reduction, facts);
   return facts;
 }
 
@@ -85,7 +113,8 @@ std::vector<Fact> facts_with_a_command(const Result& result) {
   std::vector<std::string> words = result.arguments;
   words.insert(std::ranges::find(words, "--"), "--break");
   facts.push_back({"Next", "gdb -ex run --args opdiff " + shell_command(words), true});
-  facts.push_back({"", "That stops at the culprit, with its inputs and both results at hand."});
+  facts.push_back(
+      {"", "That stops at the culprit, with its inputs and both results at hand.", false, true});
   return facts;
 }
 

@@ -10,6 +10,7 @@ struct Fact {
   std::string label;  // empty if it goes on from the one before
   std::string text;
   bool is_command = false;
+  bool is_ours = false;  // it holds no text from a user's file
 };
 
 // "[8,16] -> [8,8]: 3 of 64 results become infinite ..."

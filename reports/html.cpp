@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/text.h"
+#include "reports/cure_facts.h"
 #include "reports/facts.h"
 #include "reports/html_data.h"
 #include "reports/html_files.h"
@@ -60,6 +61,7 @@ void add_facts(const char* label, const std::vector<std::string>& texts, std::ve
 }
 
 std::string html_heading(const Result& result) {
+  if (is_fixed(result)) return tag("h1", repair_headline(result));
   if (!result.culprit)
     return tag("h1", result.verdict == Verdict::agree ? agreement(result) : result.obstacle);
   const Culprit& culprit = *result.culprit;
@@ -81,7 +83,7 @@ std::string first_screen(const Result& result) {
   if (result.verdict == Verdict::incomplete)
     add_facts("Not judged", not_judged_sentences(result, 2), facts);
   return fmt::format(R"(<p class="tested"><strong class="verdict {}">{} {}</strong> )", verdict,
-                     signs.at(static_cast<size_t>(result.verdict)), uppercase(verdict)) +
+                     signs.at(static_cast<size_t>(result.verdict)), verdict_word(result)) +
          tag("code", result.model) + tag("span", what_was_tested(result)) + "</p>\n" +
          html_heading(result) +
          (result.culprit ? "" : html_table(outputs_table(result.outputs, 8), "Outputs")) +
@@ -101,7 +103,7 @@ std::string small_print(const Result& result) {
                        sample.culprit ? op_phrase(*sample.culprit, {}) : ""});
   }
   const bool lists_outputs = result.culprit || result.outputs.size() > 8;
-  return html_facts(facts) +
+  return html_facts(facts) + html_table(kept_table(result), "Kept in FP32") +
          (lists_outputs ? html_table(outputs_table(result.outputs, 500), "Outputs") : "") +
          (result.samples.size() > 1 ? html_table(samples, "Samples") : "");
 }

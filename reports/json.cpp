@@ -203,6 +203,12 @@ Json encode(const SampleReport& sample) {
           {"culprit", sample.culprit ? identify("op", *sample.culprit) : Json()}};
 }
 
+Json encode(const Conversion& conversion) {
+  return {{"original", conversion.original},
+          {"paired", conversion.paired},
+          {"constants", conversion.constants}};
+}
+
 // An array of what `function` gives for each item, less the nulls.
 template <class Items, class Function>
 Json each(const Items& items, Function function) {
@@ -213,11 +219,44 @@ Json each(const Items& items, Function function) {
   return array;
 }
 
+void add_repair(const Repair& repair, Json& json) {
+  json["keep_fp32"] = each(repair.kept, [](const KeptOp& kept) { return Json(kept.op.name); });
+  const auto with_reason = [](const KeptOp& kept) {
+    Json op = identify("op", kept.op);
+    op["reason"] = kept.reason;
+    return op;
+  };
+  const auto list = [](const ToolList& x) -> Json { return {{"tool", x.tool}, {"text", x.text}}; };
+  json["fix"] = {{"files", repair.files},
+                 {"precision", name_of(repair.format)},
+                 {"headroom", repair.headroom},
+                 {"drift_before", real(repair.drift_before)},
+                 {"drift_after", real(repair.drift_after)},
+                 {"float_ops", repair.float_ops},
+                 {"low_ops", repair.low_ops},
+                 {"low_share", repair.low_share},
+                 {"trials", repair.trials},
+                 {"exhaustive", repair.exhaustive},
+                 {"kept", each(repair.kept, with_reason)},
+                 {"lists", each(repair.lists, list)},
+                 {"better", repair.better}};
+}
+
+void add_reduction(const Reduction& reduction, Json& json) {
+  json["command"] = reduction.command;
+  json["reduce"] = {{"folder", reduction.folder},
+                    {"ops", reduction.ops},
+                    {"anonymous", reduction.anonymous},
+                    {"input_values", reduction.input_values},
+                    {"constant_values", reduction.constant_values},
+                    {"recorded_values", reduction.recorded_values}};
+}
+
 }  // namespace
 
 std::string json_report(const Result& result) {
   const TargetReport& target = result.target;
-  const Json json{
+  Json json{
       {"schema", schema_version},
       {"verdict", name_of(result.verdict)},
       {"model", result.model},
@@ -244,8 +283,11 @@ std::string json_report(const Result& result) {
       {"notes", result.notes},
       {"not_judged", encode(result.not_judged)},
       {"unsupported", encode(result.unsupported)},
-      {"ops", encode(result.ops)},
   };
+  if (result.conversion) json["conversion"] = encode(*result.conversion);
+  if (result.repair) add_repair(*result.repair, json);
+  if (result.reduction) add_reduction(*result.reduction, json);
+  json["ops"] = encode(result.ops);
   return dump(json);
 }
 

@@ -169,6 +169,33 @@ SampleReport read_sample(const Field& x) {
           x["culprit"].maybe(read_op_name)};
 }
 
+Conversion read_conversion(const Field& x) {
+  return {x["original"].text(), x["paired"].whole(), read_texts(x["constants"])};
+}
+
+Repair read_repair(const Field& x) {
+  return {
+      read_texts(x["files"]),
+      read_format(x["precision"]),
+      x["headroom"].real(),
+      x["drift_before"].real(),
+      x["drift_after"].real(),
+      x["float_ops"].whole(),
+      x["low_ops"].whole(),
+      x["low_share"].real(),
+      x["trials"].whole(),
+      x["exhaustive"].flag(true),
+      x["kept"].each([](const Field& y) { return KeptOp{read_op_name(y), y["reason"].text()}; }),
+      x["lists"].each([](const Field& y) { return ToolList{y["tool"].text(), y["text"].text()}; }),
+      read_texts(x["better"])};
+}
+
+Reduction read_reduction(const Field& x, const Field& command) {
+  return {x["folder"].text(),          read_texts(command),       x["ops"].whole(),
+          x["anonymous"].flag(false),  x["input_values"].whole(), x["constant_values"].whole(),
+          x["recorded_values"].whole()};
+}
+
 Result read_result(const Field& x) {
   if (x["schema"].whole(1) > schema_version)
     x["schema"].refuse(fmt::format("at most {} for this opdiff; upgrade it", schema_version));
@@ -183,7 +210,10 @@ Result read_result(const Field& x) {
                 .outputs = x["outputs"].each(read_output),
                 .ops = x["ops"].each(read_op),
                 .notes = read_texts(x["notes"]),
-                .samples = x["samples"].each(read_sample)};
+                .samples = x["samples"].each(read_sample),
+                .conversion = x["conversion"].maybe(read_conversion),
+                .repair = x["fix"].maybe(read_repair)};
+  if (x["reduce"]) result.reduction = read_reduction(x["reduce"], x["command"]);
   const auto read_sample_index = [&](const Field& y) -> size_t {
     return y ? y.whole(0, std::max<int64_t>(std::ssize(result.samples), 1) - 1) : 0;
   };

@@ -6,7 +6,9 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/cure_facts.h"
 #include "reports/facts.h"
+#include "reports/text.h"
 
 namespace opdiff::reports {
 namespace {
@@ -97,9 +99,11 @@ std::string markdown_report(const Result& result) {
   if (!result.culprit) page.table(outputs_table(result.outputs, most_summary_rows));
   std::string next;
   for (const Fact& fact : facts_with_a_command(result)) {
-    if (fact.is_command) {
+    if (fact.is_command && fact.label == "Next") {
       next += code_block("sh", printable(fact.text) + '\n');
-    } else if (!next.empty()) {
+    } else if (fact.is_command) {
+      page.line(fmt::format("{:<12}", fact.label), fact.text);
+    } else if (fact.is_ours) {
       next += fmt::format("\n{}\n", fact.text);
     } else {
       page.paragraph(fmt::format("{:<12}", fact.label), fact.text);
@@ -107,6 +111,13 @@ std::string markdown_report(const Result& result) {
   }
   return opening(result) + figures_table(culprit_table(result)) + code_block("text", page.text()) +
          next + folded_details(result);
+}
+
+std::string reproducer_readme(const Result& result, const Reduction& reduction) {
+  return fmt::format(
+      "# A reproducer of {}\n\nIn this folder:\n{}{}\n{}\n", counted(reduction.ops, "op"),
+      code_block("sh", "opdiff " + shell_command(reduction.command) + '\n'),
+      code_block("text", text_report(result, false)), real_values_sentence(reduction));
 }
 
 }  // namespace opdiff::reports

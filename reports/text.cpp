@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "reports/cure_facts.h"
 #include "reports/facts.h"
 
 namespace opdiff::reports {
@@ -77,21 +78,23 @@ void write_coverage(Page& page, const Result& result) {
 std::string text_report(const Result& result, bool colour) {
   constexpr std::array tones{Tone::good, Tone::bad, Tone::warning};
   Page page(colour);
-  page.line(uppercase(name_of(result.verdict)) + "  ", headline(result),
+  const bool fixed = is_fixed(result);
+  page.line(verdict_word(result) + "  ", fixed ? repair_headline(result) : headline(result),
             tones.at(static_cast<size_t>(result.verdict)));
   if (result.culprit) {
     if (!result.culprit->op.source.empty()) page.line("  ", origin(result.culprit->op.source));
     page.paragraph("  ", culprit_sentence(*result.culprit));
   }
-  const std::vector<Page::Row> table =
+  std::vector<Page::Row> table =
       result.culprit ? culprit_table(result) : outputs_table(result.outputs, most_outputs);
+  if (fixed) table = kept_table(result);
   if (!table.empty()) page.gap();
   page.table(table);
   write_facts(page, facts_of(result));
   write_findings(page, result);
   write_warnings(page, result);
   write_repeats(page, result);
-  write_coverage(page, result);
+  if (!fixed) write_coverage(page, result);
   if (!result.ops.empty() || !result.notes.empty()) page.gap();
   for (const std::string& note : result.notes) page.paragraph("Note: ", note);
   if (!result.ops.empty()) page.paragraph("Target: ", target_sentence(result));

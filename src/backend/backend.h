@@ -68,6 +68,10 @@ class Backend {
   const Arithmetic& arithmetic() const { return arithmetic_; }
   void set_arithmetic(Arithmetic arithmetic) { arithmetic_ = arithmetic; }
 
+  // In all its matrix products so far.
+  double multiplications() const { return multiplications_; }
+  void count_multiplications(double count) { multiplications_ += count; }
+
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes) = 0;
   // A backend that works in host memory shares the bytes in both directions.
   virtual std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host,
@@ -104,6 +108,7 @@ class Backend {
 
  private:
   Arithmetic arithmetic_;
+  double multiplications_ = 0;
 };
 
 }  // namespace opdiff

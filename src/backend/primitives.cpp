@@ -229,6 +229,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (a.size() == 0 || b.size() == 0) return full(a.backend(), a.dtype(), shape, 0);
   Tensor out(a.backend(), a.dtype(), shape);
   const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
+  a.backend().count_multiplications(static_cast<double>(out.size() * a.shape().back()));
   a.backend().matmul(matrices(a, batch).view(), matrices(b, batch).view(), out.view());
   return out;
 }

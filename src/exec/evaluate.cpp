@@ -1,6 +1,7 @@
 #include "exec/evaluate.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backend/primitives.h"
 #include "exec/running_op.h"
@@ -17,6 +18,11 @@ Tensor settled_on_whole_numbers(const Tensor& x) {
   const Tensor single = round_to({Format::fp32, false, false}, x).tensor;
   const Tensor whole = binary(Binary::equal, single, unary(Unary::floor, single));
   return select(binary(Binary::minimum, small, whole), single, x);
+}
+
+Tensor overflowed_past(double limit, const Tensor& x) {
+  const Tensor past = binary(Binary::less, scalar_like(x, limit), unary(Unary::abs, x));
+  return select(past, binary(Binary::multiply, x, scalar_like(x, HUGE_VAL)), x);
 }
 
 class Converter {
@@ -67,7 +73,10 @@ class Converter {
         round_to({place.format, precision_->overflows, precision_->underflows}, place.before);
     place.loss = rounded.loss;
     if (place.loss.overflowed + place.loss.underflowed() > 0) step.clippings.push_back(place);
-    return aligned(cast(rounded.tensor, real_));
+    const bool is_constant = place.is_input && graph_->values[node_->inputs[place.index]].constant;
+    if (precision_->headroom == 1 || is_constant) return aligned(cast(rounded.tensor, real_));
+    return overflowed_past(traits(place.format).largest() / precision_->headroom,
+                           cast(rounded.tensor, real_));
   }
 
   const Graph* graph_;

@@ -17,6 +17,8 @@ struct Precision {
   uint32_t wide_inputs = 0;  // a bit for each input that is read in FP32 nonetheless
   bool overflows = true;
   bool underflows = true;
+  // Values that are not constant overflow this many times sooner, as they might on other inputs.
+  double headroom = 1;
 };
 
 // One entry for each node of the graph.

@@ -66,7 +66,8 @@ Array constant_of(Binding& node) {
 
 class GraphReader {
  public:
-  GraphReader(int64_t opset, TensorReader& tensors) : opset_(opset), tensors_(&tensors) {}
+  explicit GraphReader(Reading& reading)
+      : opset_(reading.opset), tensors_(&reading.tensors), homes_(&reading.homes) {}
 
   Graph read(const GraphProto& proto) && {
     graph_.main = read_region(proto, {});
@@ -75,6 +76,7 @@ class GraphReader {
 
  private:
   struct Scope {
+    const GraphProto* proto;
     std::unordered_map<std::string, ValueId> values;
     std::unordered_map<std::string_view, const TypeProto*> declared;
   };
@@ -85,6 +87,7 @@ class GraphReader {
     Scope& scope = scopes_.back();
     if (!scope.values.emplace(name, id).second) throw InputError("\"{}\" is defined twice", name);
     Value& value = graph_.values.emplace_back(Value{.name = name});
+    homes_->push_back(scope.proto);
     if (scope.declared.contains(name)) declare(value, *scope.declared.at(name));
     if (scopes_.size() == 1) graph_.names.emplace(name, id);
     return id;
@@ -112,7 +115,7 @@ class GraphReader {
 
   // A loop's body need not declare the types of its inputs, so the loop gives them.
   Region read_region(const GraphProto& proto, std::span<const DType> input_types) {
-    Scope& scope = scopes_.emplace_back();
+    Scope& scope = scopes_.emplace_back(Scope{&proto});
     for (const auto* list : {&proto.input(), &proto.output(), &proto.value_info()}) {
       for (const ValueInfoProto& info : *list) scope.declared.emplace(info.name(), &info.type());
     }
@@ -261,14 +264,15 @@ class GraphReader {
 
   int64_t opset_;
   TensorReader* tensors_;
+  std::vector<const GraphProto*>* homes_;
   Graph graph_;
   std::vector<Scope> scopes_;
 };
 
 }  // namespace
 
-Graph read_graph(const GraphProto& proto, int64_t opset, TensorReader& tensors) {
-  return GraphReader(opset, tensors).read(proto);
+void read_graph(Reading& reading) {
+  reading.graph = GraphReader(reading).read(reading.model.graph());
 }
 
 }  // namespace opdiff::onnx

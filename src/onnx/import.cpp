@@ -43,21 +43,22 @@ int64_t opset_of(const ModelProto& model) {
 
 }  // namespace
 
-Graph import_model(io::ModelFiles& files, const std::string& path) {
-  const io::Bytes bytes = files.open(path);
+Reading::Reading(io::ModelFiles& files, const std::string& path)
+    : tensors(files, path, files.open(path)) {
   try {
-    const ModelProto model = parse_model(bytes.text());
-    const int64_t opset = opset_of(model);
-    TensorReader tensors(files, path, bytes);
-    Graph graph = read_graph(model.graph(), opset, tensors);
-    if (opset > newest_opset) {
-      graph.notes.push_back(fmt::format(
-          "The model uses opset {}; its ops were read as in opset {}.", opset, newest_opset));
-    }
-    return graph;
+    model = parse_model(files.open(path).text());
+    opset = opset_of(model);
+    read_graph(*this);
   } catch (const InputError& error) {
     throw InputError("cannot read {}: {}", path, error.what());
   }
+  if (opset <= newest_opset) return;
+  graph.notes.push_back(fmt::format("The model uses opset {}; its ops were read as in opset {}.",
+                                    opset, newest_opset));
+}
+
+Graph import_model(io::ModelFiles& files, const std::string& path) {
+  return std::move(Reading(files, path).graph);
 }
 
 }  // namespace opdiff::onnx

@@ -13,8 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int stored_externally = 1;
-
 bool is_within(const fs::path& path, const fs::path& folder) {
   const fs::path relative = path.lexically_relative(folder);
   return !relative.empty() && *relative.begin() != "..";
@@ -77,15 +75,31 @@ Array TensorReader::read(const TensorProto& tensor) {
   }
 }
 
-io::Bytes TensorReader::external_bytes(const TensorProto& tensor, size_t expected) {
+std::optional<io::Bytes> TensorReader::raw_bytes(const TensorProto& tensor) {
+  if (tensor.data_location() != stored_externally) {
+    const Extent extent = extent_of(tensor.raw_data());
+    return tensor.has_raw_data() ? std::optional(io::Bytes{bytes_.from(extent.offset), extent.size})
+                                 : std::nullopt;
+  }
+  try {
+    const Array array = read(tensor);
+    return io::Bytes{array.data, static_cast<size_t>(array.bytes())};
+  } catch (const UnsupportedError&) {
+    return external_bytes(tensor, std::nullopt);
+  }
+}
+
+// With no length known, it goes to the end of its file.
+io::Bytes TensorReader::external_bytes(const TensorProto& tensor, std::optional<size_t> expected) {
   std::string location;
-  Extent extent{0, expected};
+  Extent extent{};
   for (const EntryProto& entry : tensor.external_data()) {
     if (entry.key() == "location") location = entry.value();
     if (entry.key() == "offset") extent.offset = parse_count(entry);
-    if (entry.key() == "length") extent.size = parse_count(entry);
+    if (entry.key() == "length") expected = parse_count(entry);
   }
   const io::Bytes file = external_file(location);
+  extent.size = expected.value_or(file.size - std::min<size_t>(extent.offset, file.size));
   if (extent.offset > file.size || extent.size > file.size - extent.offset) {
     throw InputError("it takes {} bytes from {} on, but {} is cut short at {}", extent.size,
                      extent.offset, location, file.size);

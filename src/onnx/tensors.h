@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "core/array.h"
@@ -11,6 +12,9 @@ namespace opdiff::onnx {
 
 class TensorProto;
 
+// TensorProto.DataLocation
+constexpr int stored_externally = 1;
+
 // Turns a model's tensors into arrays, which point into the mapped files where they can.
 class TensorReader {
  public:
@@ -19,9 +23,11 @@ class TensorReader {
 
   // `tensor` comes from the model's outline. Throws UnsupportedError for a type that opdiff lacks.
   Array read(const TensorProto& tensor);
+  // Of any type. Empty if it lists its values instead.
+  std::optional<io::Bytes> raw_bytes(const TensorProto& tensor);
 
  private:
-  io::Bytes external_bytes(const TensorProto& tensor, size_t expected);
+  io::Bytes external_bytes(const TensorProto& tensor, std::optional<size_t> expected);
   io::Bytes external_file(const std::string& location);
 
   io::ModelFiles* files_;

@@ -1,5 +1,6 @@
 #include "onnx/types.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 
@@ -48,6 +49,10 @@ DType dtype_from_code(int64_t code) {
   const TypeRow& row = types.at(code);
   if (!row.dtype) throw UnsupportedError("type {}", row.name);
   return *row.dtype;
+}
+
+int code_of(DType dtype) {
+  return static_cast<int>(std::ranges::find(types, dtype, &TypeRow::dtype) - types.begin());
 }
 
 }  // namespace opdiff::onnx

@@ -31,6 +31,14 @@ struct Pass {
     return port.index < outputs[port.op].size() ? outputs[port.op][port.index] : no_value;
   }
 
+  Part finished() && {
+    std::vector<bool> always_runs(body.size());
+    for (const Frame::Member member : frames[0].members) {
+      if (!member.is_frame) always_runs[member.index] = conditions[member.index].empty();
+    }
+    return {std::move(body), std::move(outputs), always_runs};
+  }
+
   Body body;
   std::vector<Frame> frames;
   std::vector<ValueIds> outputs;
@@ -52,13 +60,10 @@ class GraphReader {
     Pass pass(library_.flatten(proto));
     Region main;
     read_members(pass, 0, main);
-    std::vector<bool> always_runs(pass.body.size());
-    for (const Frame::Member member : pass.frames[0].members) {
-      if (!member.is_frame) always_runs[member.index] = pass.conditions[member.index].empty();
-    }
+
     publish_names(pass);
     graph_.main.nodes = std::move(main.nodes);
-    return {std::move(graph_), std::move(pass.body), std::move(pass.outputs), always_runs};
+    return {std::move(pass).finished(), std::move(graph_), std::move(functions_)};
   }
 
  private:
@@ -276,7 +281,7 @@ class GraphReader {
     read_members(pass, 0, region);
     --depth_;
     if (!pass.body.back().flaw.empty()) throw InputError("{}", pass.body.back().flaw);
-    return pass.outputs.back();
+    return functions_.emplace_back(std::move(pass).finished()).outputs.back();
   }
 
   ValueIds add_branch(Node node, ValueId condition, std::vector<Region> branches, Region& region) {
@@ -354,6 +359,7 @@ class GraphReader {
   std::shared_ptr<const void> owner_;
   Graph graph_;
   ConditionTracker tracker_;
+  std::vector<Part> functions_;
   int depth_ = 0;
 };
 

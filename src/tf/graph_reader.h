@@ -3,17 +3,27 @@
 #include <memory>
 
 #include "graph/graph.h"
+#include "io/model_files.h"
 #include "tf/body.h"
 
 namespace opdiff::tf {
 
-// The graph, with no outputs yet, and what became of each op outside the functions of If and While.
-struct Reading {
-  Graph graph;
+// What became of each op of a graph, or of one use of a function.
+struct Part {
   Body body;
   std::vector<ValueIds> outputs;
-  std::vector<bool> always_runs;  // it lies in no loop and no branch
+  std::vector<bool> always_runs;  // it lies in no loop and no branch of this part
 };
+
+// The graph, with no outputs yet. As a part, it is all outside the functions of If and While.
+struct Reading : Part {
+  Graph graph;
+  std::vector<Part> functions;
+  std::shared_ptr<const MetaGraphDef> model;
+};
+
+// With its variables and its outputs. Throws InputError.
+Reading read_model(io::ModelFiles& files, const std::string& path, const std::string& checkpoint);
 
 // Constants may point into `proto`, which `owner` keeps alive. Throws InputError.
 Reading read_graph(const GraphDef& proto, const std::shared_ptr<const void>& owner);

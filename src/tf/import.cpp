@@ -52,7 +52,7 @@ std::string find_checkpoint(const std::string& model, const io::Bytes& bytes,
   return container != Container::graph_def && exists_on_disk(prefix + ".index") ? prefix : "";
 }
 
-Graph import_model(io::ModelFiles& files, const std::string& path, const std::string& checkpoint) {
+Reading read_model(io::ModelFiles& files, const std::string& path, const std::string& checkpoint) {
   const io::Bytes bytes = files.open(path);
   try {
     const std::shared_ptr<const MetaGraphDef> model = parse_model(bytes);
@@ -66,10 +66,15 @@ Graph import_model(io::ModelFiles& files, const std::string& path, const std::st
     }
     find_gradient_seeds(reading);
     find_outputs(reading, *model);
-    return std::move(reading.graph);
+    reading.model = model;
+    return reading;
   } catch (const InputError& error) {
     throw InputError("cannot read {}: {}", path, error.what());
   }
+}
+
+Graph import_model(io::ModelFiles& files, const std::string& path, const std::string& checkpoint) {
+  return std::move(read_model(files, path, checkpoint).graph);
 }
 
 }  // namespace opdiff::tf

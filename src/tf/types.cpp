@@ -117,6 +117,30 @@ Array read_tensor(const TensorProto& tensor, const std::shared_ptr<const void>& 
   }
 }
 
+DataType code_of(DType dtype) {
+  int code = DT_FLOAT;
+  while (find_dtype(code) != dtype) ++code;
+  return static_cast<DataType>(code);
+}
+
+bool is_float_code(int code) { return is_float(find_dtype(code).value_or(DType::i32)); }
+
+void write_shape(const Shape& shape, TensorShapeProto& proto) {
+  for (const int64_t size : shape) proto.add_dim()->set_size(size);
+}
+
+void write_tensor(const Array& array, TensorProto& proto) {
+  proto.set_dtype(code_of(array.dtype));
+  write_shape(array.shape, *proto.mutable_tensor_shape());
+  proto.set_tensor_content(array.data.get(), array.bytes());
+}
+
+bool has_function(const NodeDef& node) {
+  return std::ranges::any_of(node.attr(), [](const auto& entry) {
+    return entry.second.has_func() || entry.second.list().func_size() > 0;
+  });
+}
+
 const AttrValue* find_attribute(const NodeDef& node, std::string_view name) {
   const auto found = node.attr().find(std::string(name));
   return found == node.attr().end() ? nullptr : &found->second;

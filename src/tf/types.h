@@ -14,6 +14,8 @@ namespace opdiff::tf {
 std::optional<DType> find_dtype(int code);
 // Throws UnsupportedError.
 DType dtype_from_code(int code);
+DataType code_of(DType dtype);
+bool is_float_code(int code);
 // "type string"
 std::string describe_type(int code);
 
@@ -25,6 +27,10 @@ Shape sizes_of(const TensorShapeProto& shape);
 // The array may point into the tensor, which `owner` keeps alive.
 Array read_tensor(const TensorProto& tensor, const std::shared_ptr<const void>& owner);
 
+void write_shape(const Shape& shape, TensorShapeProto& proto);
+void write_tensor(const Array& array, TensorProto& proto);
+
+bool has_function(const NodeDef& node);
 // Null if the node has none of that name.
 const AttrValue* find_attribute(const NodeDef& node, std::string_view name);
 

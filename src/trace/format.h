@@ -13,14 +13,19 @@ namespace opdiff::trace {
 
 constexpr int64_t format_version = 1;
 
+struct CarriedModel {
+  io::ModelFiles::Contents files;
+  std::string path;        // among the files
+  std::string checkpoint;  // their prefix, or empty
+};
+
 // What a run needs besides its samples.
 struct Capture {
-  io::ModelFiles::Contents files;
-  std::string model;       // among the files
-  std::string checkpoint;  // their prefix, or empty
-  io::Texts arguments;     // flags and their values, in turns
-  io::Texts environment;   // each NAME=VALUE
-  bool recorded = false;   // its target tensors are those of a user's runtime
+  CarriedModel model;
+  std::optional<CarriedModel> original;  // of --reference
+  io::Texts arguments;                   // flags and their values, in turns
+  io::Texts environment;                 // each NAME=VALUE
+  bool recorded = false;                 // its target tensors are those of a user's runtime
 };
 
 // Any bytes, as one name of a link. Inside loops it ends in "@" and their iterations.

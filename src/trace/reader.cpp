@@ -48,13 +48,19 @@ std::string Reader::unescaped(const std::string& link) const {
   return *name;
 }
 
-Capture Reader::capture() const {
-  Capture capture{.model = unescaped(text("model/path"))};
-  for (const std::string& link : file_->datasets("model/files")) {
-    const Array bytes = file_->array("model/files/" + link);
-    capture.files[unescaped(link)] = {bytes.data, static_cast<size_t>(bytes.bytes())};
+CarriedModel Reader::carried_model(const std::string& group) const {
+  CarriedModel model{.path = unescaped(text(group + "/path"))};
+  for (const std::string& link : file_->datasets(group + "/files")) {
+    const Array bytes = file_->array(fmt::format("{}/files/{}", group, link));
+    model.files[unescaped(link)] = {bytes.data, static_cast<size_t>(bytes.bytes())};
   }
-  if (file_->has("model/checkpoint")) capture.checkpoint = unescaped(text("model/checkpoint"));
+  if (file_->has(group + "/checkpoint")) model.checkpoint = unescaped(text(group + "/checkpoint"));
+  return model;
+}
+
+Capture Reader::capture() const {
+  Capture capture{carried_model("model")};
+  if (file_->has("original/path")) capture.original = carried_model("original");
   if (file_->has("arguments")) capture.arguments = file_->texts("arguments");
   if (file_->has("environment")) capture.environment = file_->texts("environment");
   capture.recorded = file_->has("recorded") && integer("recorded") != 0;

@@ -40,6 +40,7 @@ class Reader {
  private:
   explicit Reader(std::unique_ptr<io::Hdf5Reader> file);
 
+  CarriedModel carried_model(const std::string& group) const;
   std::string text(const std::string& dataset) const;
   int64_t integer(const std::string& dataset) const;
   std::string unescaped(const std::string& link) const;

@@ -18,12 +18,16 @@ Writer::Writer(const std::string& path) : draft_(io::OutputFile(path)), file_(dr
 }
 
 void Writer::write_capture(const Capture& capture) {
-  file_.write("model/path", link_name(capture.model));
-  file_.write("model/checkpoint", link_name(capture.checkpoint));
-  for (const auto& [name, bytes] : capture.files) {
-    file_.write("model/files/" + link_name(name),
-                Array{DType::u8, {static_cast<int64_t>(bytes.size)}, bytes.data});
-  }
+  const auto write_model = [&](const std::string& group, const CarriedModel& model) {
+    file_.write(group + "/path", link_name(model.path));
+    file_.write(group + "/checkpoint", link_name(model.checkpoint));
+    for (const auto& [name, bytes] : model.files) {
+      file_.write(group + "/files/" + link_name(name),
+                  Array{DType::u8, {static_cast<int64_t>(bytes.size)}, bytes.data});
+    }
+  };
+  write_model("model", capture.model);
+  if (capture.original) write_model("original", *capture.original);
   file_.write("arguments", capture.arguments);
   file_.write("environment", capture.environment);
   file_.write("recorded",

@@ -8,8 +8,9 @@ struct Blame {
   Culprit culprit;
   NodeId node = no_node;  // none if an input is at fault
   NodeId magnifier = no_node;
-  Ints position;    // of the machine; empty for an input
-  Tensors results;  // the very ones that were outside the bound
+  Ints position;            // of the machine; empty for an input
+  Tensors results;          // the very ones that were outside the bound
+  bool is_in_file = false;  // a conversion has done it, so no flag can undo it
 };
 
 // Names the machine's next step, and leaves its cause to be found.

@@ -29,7 +29,8 @@ void note_clamps(const Experiment& experiment, const Survey& survey, Result& res
   if (ops.empty()) return;
   result.notes.push_back(fmt::format(
       "The graph itself clamps values of up to {} to FP16's range, in {}. The reference does so "
-      "too, so the drift leaves out what that costs against a model with no clamps.",
+      "too, so the drift leaves out what that costs against a model with no clamps; --reference "
+      "ORIGINAL counts it.",
       number(worst), listed(ops, 3)));
 }
 

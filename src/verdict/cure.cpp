@@ -179,6 +179,11 @@ std::vector<Trial> trials_for(const Experiment& experiment, const Survey& survey
 
 Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& blame,
                const Policy& policy, std::optional<double> tolerance) {
+  if (blame.is_in_file) {
+    return {
+        "The file itself differs from its original here, in any precision. Convert again with this "
+        "op left as it was; `opdiff fix` on the original does so."};
+  }
   if (experiment.audit != nullptr && blame.culprit.cause == Cause::wrong_result) {
     return {
         "The runtime does not compute what the graph says, in the precision stated. If it was "

@@ -6,6 +6,7 @@
 
 #include "verdict/audit.h"
 #include "verdict/clamps.h"
+#include "verdict/conversion_blame.h"
 #include "verdict/coverage.h"
 #include "verdict/cure.h"
 #include "verdict/judge.h"
@@ -86,12 +87,57 @@ Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
   return *drifting;
 }
 
+// Whether the converted graph leaves its original even in FP64, and does so first. `own` is its run
+// on the reference.
+std::optional<Blame> find_conversion_blame(const Experiment& experiment, Survey& survey,
+                                           const Original& original, Machine own, Result& result) {
+  const double tolerance = tolerance_of_worst(experiment, result.outputs);
+  const double departure =
+      relative_drift(judge_outputs(experiment, survey, survey.reference, own), tolerance);
+  Result alone{.outputs = judge_outputs(experiment, survey, own, survey.target)};
+  const double own_drift = relative_drift(alone.outputs, tolerance);
+  if (relative_drift(result.outputs, tolerance) <= tolerance ||
+      departure <= std::min(tolerance, own_drift))
+    return std::nullopt;
+  Blame blame = blame_conversion(experiment, survey, original, departure, tolerance);
+  const bool fails_alone =
+      survey.wrong_result || !survey.failure.empty() ||
+      (own_drift > tolerance && std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
+  if (!fails_alone) return blame;
+  std::swap(survey.reference, own);
+  Blame other = find_blame(experiment, survey, alone);
+  std::swap(survey.reference, own);
+  if (other.position < blame.position) std::swap(blame, other);
+  result.notes.push_back(fmt::format("There is a second fault, {} in {} ({}): {}.",
+                                     name_of(other.culprit.cause), other.culprit.op.name,
+                                     other.culprit.op.type, other.culprit.summary));
+  return blame;
+}
+
 size_t place_of(const Program& program, const Survey& survey, NodeId id) {
   const auto found = std::ranges::find(program.nodes(), id);
   if (found == program.nodes().end()) return 0;
   return std::count_if(program.nodes().begin(), found + 1, [&](NodeId earlier) {
     return survey.fates[earlier] == Fate::ran && !program.graph().nodes[earlier].implied;
   });
+}
+
+void report_culprit(const Experiment& experiment, const Survey& survey, const Recording* recording,
+                    const Settings& settings, Blame& blame, Result& result) {
+  if (recording != nullptr && !blame.is_in_file)
+    refine_recorded_blame(experiment, survey, *recording, blame, result);
+  borrow_closeups(survey.events, blame);
+  revisit_culprit(experiment, recording, blame, settings.onlookers);
+  blame.culprit.path = Lineage(experiment, survey).path_from(blame, result.outputs);
+  blame.culprit.place = place_of(*experiment.program, survey, blame.node);
+  result.verdict = Verdict::diverged;
+  result.culprit = blame.culprit;
+  if (result.loss_scale && !blame.is_in_file) result.cure = cure_by_loss_scale(*result.loss_scale);
+  if (!result.cure && settings.seeks_cure)
+    result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
+  if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
+    result.notes.push_back(fmt::format("Later, {}.", survey.failure));
+  }
 }
 
 std::map<ValueId, Array> outputs_of(const Experiment& experiment, const Machine& reference) {
@@ -109,25 +155,38 @@ std::map<ValueId, Array> outputs_of(const Experiment& experiment, const Machine&
 
 }  // namespace
 
+Experiment experiment_of(const Program& program, const Plan& plan, const Backends& backends,
+                         const Settings& settings) {
+  return {&program,
+          {backends.reference, nullptr, settings.most_iterations},
+          {backends.target, &plan, settings.most_iterations},
+          backends.threads,
+          settings.tolerance.value_or(default_tolerance(narrowest_format(program, plan))),
+          settings.progress,
+          backends.bounds,
+          settings.repeats,
+          settings.tolerance ? 1 : default_gradient_allowance,
+          backends.emulation,
+          nullptr,
+          settings.observer,
+          settings.breakpoints};
+}
+
 Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
                    const Settings& settings) {
   if (recording != nullptr) adopt_what_cannot_run(program, *recording);
   pin_rankings(program);
   const Plan plan = make_plan(program, settings.policy);
   const Format narrowest = narrowest_format(program, plan);
-  Experiment experiment{&program,
-                        {backends.reference, nullptr, settings.most_iterations},
-                        {backends.target, &plan, settings.most_iterations},
-                        backends.threads,
-                        settings.tolerance.value_or(default_tolerance(narrowest)),
-                        settings.progress,
-                        backends.bounds,
-                        settings.repeats,
-                        settings.tolerance ? 1 : default_gradient_allowance,
-                        backends.emulation,
-                        nullptr,
-                        settings.observer,
-                        settings.breakpoints};
+  Experiment experiment = experiment_of(program, plan, backends, settings);
+  std::optional<OriginalFollower> follower;
+  if (settings.original != nullptr) {
+    experiment.observer =
+        [&, &original = follower.emplace(experiment, *settings.original)](const Observation& seen) {
+          const Observation paired = original.follow(seen);
+          if (settings.observer) settings.observer(paired);
+        };
+  }
   std::optional<Audit> audit;
   if (recording != nullptr) {
     audit = audit_recording(experiment, *recording);
@@ -142,31 +201,24 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   result.target.narrowest = narrowest;
   result.target.accumulator =
       narrowest == Format::fp16 ? settings.policy.accumulator : Format::fp32;
+  const Machine own = survey.reference;
+  if (follower) result.conversion = {.paired = follower->amend(survey)};
   report_coverage(experiment, survey, result);
   result.outputs = judge_outputs(experiment, survey, survey.reference, survey.target);
   if (program.has_gradients())
     result.loss_scale = study_loss_scale(experiment, survey, result.outputs);
   result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
+  std::optional<Blame> blame;
   if (survey.wrong_result || !survey.failure.empty() ||
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
-    Blame blame = find_blame(experiment, survey, result);
-    if (recording != nullptr) refine_recorded_blame(experiment, survey, *recording, blame, result);
-    borrow_closeups(survey.events, blame);
-    revisit_culprit(experiment, recording, blame, settings.onlookers);
-    blame.culprit.path = Lineage(experiment, survey).path_from(blame, result.outputs);
-    result.verdict = Verdict::diverged;
-    result.culprit = blame.culprit;
-    result.culprit->place = place_of(program, survey, blame.node);
-    if (result.loss_scale) result.cure = cure_by_loss_scale(*result.loss_scale);
-    if (!result.cure && settings.seeks_cure)
-      result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
-    if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
-      result.notes.push_back(fmt::format("Later, {}.", survey.failure));
-    }
+    if (follower)
+      blame = find_conversion_blame(experiment, survey, *settings.original, own, result);
+    if (!blame) blame = find_blame(experiment, survey, result);
+    report_culprit(experiment, survey, recording, settings, *blame, result);
   }
   result.findings = merge_events(survey.events);
-  if (narrowest == Format::fp16) note_clamps(experiment, survey, result);
-  return {std::move(result), outputs_of(experiment, survey.reference)};
+  if (narrowest == Format::fp16 && !follower) note_clamps(experiment, survey, result);
+  return {std::move(result), outputs_of(experiment, survey.reference), blame};
 }
 
 }  // namespace opdiff

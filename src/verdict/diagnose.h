@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "verdict/original.h"
 #include "verdict/revisit.h"
 
 namespace opdiff {
@@ -9,6 +10,7 @@ namespace opdiff {
 struct Diagnosis {
   Result result;
   std::map<ValueId, Array> reference_outputs;  // in the backend's memory, which must outlive them
+  std::optional<Blame> blame;
 };
 
 struct Settings {
@@ -21,6 +23,7 @@ struct Settings {
   Observer observer;  // sees every result, and some again if the first pass has to start anew
   Onlookers onlookers;
   Watchlist breakpoints;
+  const Original* original = nullptr;  // if set, the reference runs this
 };
 
 struct Backends {
@@ -30,6 +33,10 @@ struct Backends {
   BoundingBackend* bounds = nullptr;  // if set, each op of the target must be inside its bound
   Backend* emulation = nullptr;       // goes with `bounds`
 };
+
+// Both must outlive it.
+Experiment experiment_of(const Program& program, const Plan& plan, const Backends& backends,
+                         const Settings& settings);
 
 // Runs both sides and judges the target. Throws OpError if an op fails on the reference, and
 // InputError if the policy does not fit the graph.

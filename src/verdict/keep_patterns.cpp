@@ -9,19 +9,6 @@ namespace {
 
 constexpr size_t most_names = 6;
 
-// "layer.12/Add" -> "layer.*/Add"
-std::string any_number(std::string_view name) {
-  std::string glob;
-  bool in_number = false;
-  for (const char c : name) {
-    const bool digit = std::isdigit(static_cast<unsigned char>(c)) != 0;
-    if (std::string_view("*?[\\").find(c) != std::string_view::npos) glob += '\\';
-    if (!digit || !in_number) glob += digit ? '*' : c;
-    in_number = digit;
-  }
-  return glob;
-}
-
 // The modules that hold no other, and of whose ops at least half are wanted.
 std::set<std::string> mostly_wanted_modules(const Graph& graph, const std::set<NodeId>& nodes) {
   std::map<std::string, int> balance;
@@ -37,6 +24,18 @@ std::set<std::string> mostly_wanted_modules(const Graph& graph, const std::set<N
 }
 
 }  // namespace
+
+std::string any_number(std::string_view name) {
+  std::string glob;
+  bool in_number = false;
+  for (const char c : name) {
+    const bool digit = std::isdigit(static_cast<unsigned char>(c)) != 0;
+    if (std::string_view("*?[\\").find(c) != std::string_view::npos) glob += '\\';
+    if (!digit || !in_number) glob += digit ? '*' : c;
+    in_number = digit;
+  }
+  return glob;
+}
 
 std::vector<std::string> keep_patterns(const Graph& graph, const std::set<NodeId>& nodes) {
   const bool shorten = nodes.size() > most_names;

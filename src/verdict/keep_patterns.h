@@ -12,4 +12,7 @@ namespace opdiff {
 // over layer numbers, and may then match more.
 std::vector<std::string> keep_patterns(const Graph& graph, const std::set<NodeId>& nodes);
 
+// "layer.12/Add" -> "layer.*/Add"
+std::string any_number(std::string_view name);
+
 }  // namespace opdiff

@@ -28,6 +28,7 @@ enum class Cause : uint8_t {
   rounding,
   wrong_result,
   layout,
+  conversion,
   invalid
 };
 // Whether more digits or more range could cure it.
@@ -40,7 +41,7 @@ constexpr std::string_view name_of(Verdict verdict) {
 }
 constexpr std::string_view name_of(Cause cause) {
   constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
-                             "wrong-result", "layout",    "invalid"};
+                             "wrong-result", "layout",    "conversion",   "invalid"};
   return names.at(static_cast<size_t>(cause));
 }
 constexpr std::string_view name_of(Effect effect) {
@@ -69,7 +70,8 @@ struct TensorReport {
   std::optional<Statistics> reference;
   std::optional<Statistics> target;
   double drift = infinite_drift;
-  bool is_hole = false;  // a recording lacks it
+  bool is_hole = false;    // a recording lacks it
+  bool is_paired = false;  // its reference is the original model's
 };
 
 struct OpName {
@@ -199,6 +201,52 @@ struct SampleReport {
   std::optional<OpName> culprit;
 };
 
+// With --reference.
+struct Conversion {
+  std::string original;
+  int64_t paired = 0;                  // of the ops' results
+  std::vector<std::string> constants;  // a sentence for each that changed by more than rounding
+};
+
+struct KeptOp {
+  OpName op;
+  std::string reason;
+};
+
+struct ToolList {
+  std::string tool;
+  std::string text;  // safe to print, and to paste
+};
+
+// What `opdiff fix` did. The rest of the result is on the file that it wrote, if it got that far.
+struct Repair {
+  std::vector<std::string> files;  // none if it found no cure
+  Format format = Format::fp16;
+  double headroom = 1;
+  double drift_before = 0;
+  double drift_after = 0;
+  int64_t float_ops = 0;
+  int64_t low_ops = 0;
+  double low_share = 0;  // of the arithmetic
+  int64_t trials = 0;
+  bool exhaustive = true;  // false if it ran out of trials before it had tried every op
+  std::vector<KeptOp> kept;
+  std::vector<ToolList> lists;
+  std::vector<std::string> better;
+};
+
+// What `opdiff reduce` wrote.
+struct Reduction {
+  std::string folder;
+  std::vector<std::string> command;  // the arguments that fail again inside it
+  int64_t ops = 0;
+  bool anonymous = false;
+  // How many real values it holds.
+  int64_t input_values = 0;
+  int64_t constant_values = 0;
+  int64_t recorded_values = 0;
+};
+
 struct Result {
   Verdict verdict = Verdict::incomplete;
   std::string model;
@@ -216,6 +264,9 @@ struct Result {
   std::vector<std::string> notes;
   std::vector<SampleReport> samples;
   size_t sample = 0;  // the one whose culprit and outputs these are
+  std::optional<Conversion> conversion;
+  std::optional<Repair> repair;
+  std::optional<Reduction> reduction;
 };
 
 }  // namespace opdiff

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/model_writer.h"
+#include "onnx/reading.h"
+
+namespace opdiff::onnx {
+
+// All of the model but the types stays as it is.
+void write_retyped(Reading& reading, const Retyping& retyping, const Destination& destination);
+
+}  // namespace opdiff::onnx
