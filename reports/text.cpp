@@ -88,9 +88,12 @@ std::string text_report(const Result& result, bool colour) {
   std::vector<Page::Row> table =
       result.culprit ? culprit_table(result) : outputs_table(result.outputs, most_outputs);
   if (fixed) table = kept_table(result);
+  // What was written must not scroll away behind a long list of ops.
+  const bool facts_first = fixed && table.size() > most_outputs;
+  if (facts_first) write_facts(page, facts_of(result));
   if (!table.empty()) page.gap();
   page.table(table);
-  write_facts(page, facts_of(result));
+  if (!facts_first) write_facts(page, facts_of(result));
   write_findings(page, result);
   write_warnings(page, result);
   write_repeats(page, result);

@@ -23,6 +23,11 @@ SENTENCES = [
     "The committee postponed its vote until the engineers had explained why the bridge swayed.",
     "Half precision has five exponent bits.",
 ]
+# For inputs that `opdiff fix` has not seen.
+UNSEEN = [
+    "translate English to German: The ferry leaves at 6:45, unless the river has frozen.",
+    "for (int i = 0; i < n; ++i) total += x[i] * x[i];",
+]
 
 
 class OneOutput(torch.nn.Module):
@@ -37,10 +42,10 @@ class OneOutput(torch.nn.Module):
         return result
 
 
-def tokenize(name: str) -> Tensors:
+def tokenize(name: str, sentences: list[str] = SENTENCES) -> Tensors:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return dict(tokenizer(SENTENCES, padding=True, return_tensors="pt"))
+    return dict(tokenizer(sentences, padding=True, return_tensors="pt"))
 
 
 def photographs(batch: int) -> torch.Tensor:
@@ -96,6 +101,10 @@ def flan_t5(folder: Path) -> None:
     # The exporter cannot decompose T5's fused attention.
     model = transformers.T5EncoderModel.from_pretrained(name, attn_implementation="eager")
     export(model, tokenize(name), "last_hidden_state", folder)
+    # The export has fixed shapes.
+    batch, length = tokenize(name)["input_ids"].shape
+    unseen = {key: x[:batch, :length] for key, x in tokenize(name, UNSEEN).items()}
+    save(folder / "unseen.npz", unseen)
 
 
 MODELS: dict[str, Callable[[Path], None]] = {

@@ -25,6 +25,7 @@ class Patterns {
     }
     const double epsilon = scalar_of(node);
     if (is(&node, "Add AddV2 Max Maximum") && epsilon > 0 && epsilon < half.smallest_normal() &&
+        trials_->least(node.outputs[0]) < half.smallest_normal() &&
         leads_to(node, "Div Log Pow RealDiv Reciprocal Rsqrt Sqrt", 1))
       return fmt::format("Use an epsilon of 1e-4 or more, since FP16 is coarse or 0 at {}",
                          number(epsilon));

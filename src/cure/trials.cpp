@@ -78,6 +78,15 @@ void Trials::take_stock(const Experiment& experiment, const Survey& survey) {
     magnitudes_[id] = std::max(magnitudes_[id], magnitude_of(array));
 }
 
+double Trials::least(ValueId id) const {
+  double least = HUGE_VAL;
+  for (const Case& sample : cases_) {
+    if (sample.survey)
+      least = std::fmin(least, sample.survey->tensors[id].reference.value_or(Statistics()).min);
+  }
+  return least;
+}
+
 std::vector<Event> Trials::events() const {
   std::vector<Event> all;
   for (const Case& sample : cases_) {

@@ -35,6 +35,8 @@ class Trials {
 
   // The largest finite size on the reference, over all samples; 0 for a constant.
   double magnitude(ValueId id) const { return magnitudes_[id]; }
+  // The least value of a result, likewise.
+  double least(ValueId id) const;
   // The findings of the policy's own runs.
   std::vector<Event> events() const;
 

@@ -86,6 +86,22 @@ const Node* maker_of(const Graph& graph, ValueId id) {
   return nullptr;
 }
 
+// For each constant, the ops that read it, seen through Casts.
+std::map<ValueId, std::set<std::string>> readers_of_constants(const Graph& graph) {
+  std::map<ValueId, std::set<std::string>> readers;
+  for (const Node& node : graph.nodes) {
+    for (ValueId id : node.inputs) {
+      for (NodeId maker = no_node;
+           id != no_value && (maker = graph.values[id].producer) != no_node;) {
+        const Node& cast = graph.nodes[maker];
+        id = cast.type == "Cast" && !cast.inputs.empty() ? cast.inputs[0] : no_value;
+      }
+      if (id != no_value && graph.values[id].constant) readers[id].insert(node.name);
+    }
+  }
+  return readers;
+}
+
 std::map<std::string, std::string> differences_between(const Graph& original,
                                                        const Graph& converted) {
   const GraphDifference difference = compare_graphs(original, converted);
@@ -119,10 +135,17 @@ class Pairer {
   Counterparts run() const {
     Counterparts found;
     std::set<ValueId> used;
+    auto our_readers = readers_of_constants(*original_);
+    auto their_readers = readers_of_constants(*converted_);
     for (ValueId id = 0; id < std::ssize(converted_->values); ++id) {
       const Value& value = converted_->values[id];
       const ValueId namesake = original_->find(value.name).value_or(no_value);
-      const Value* source = namesake == no_value ? nullptr : &original_->values[namesake];
+      const bool same_use =
+          !value.constant || std::ranges::any_of(their_readers[id], [&](const std::string& op) {
+            return our_readers[namesake].contains(op);
+          });
+      const Value* source =
+          namesake == no_value || !same_use ? nullptr : &original_->values[namesake];
       if (constants_.contains(&value)) source = constants_.at(&value);
       if (source == nullptr) continue;
       if (const auto change = change_of(*source, value)) found.constants.emplace(id, *change);

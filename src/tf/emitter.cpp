@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tf/op_table.h"
+#include "tf/thawing.h"
 #include "tf/types.h"
 
 namespace opdiff::tf {
@@ -65,7 +66,8 @@ Emitter::Emitter(const Graph& graph, const Part& part, const Retyping& retyping,
   }
 }
 
-GraphDef Emitter::emit() && {
+GraphDef Emitter::emit(const FunctionDefLibrary& library) && {
+  library_ = library;
   add_outputs();
   for (size_t op = 0; excerpt_->nodes.empty() && op < part_->body.size(); ++op) {
     // An input that no output needs is still one that a caller may feed.
@@ -80,6 +82,7 @@ GraphDef Emitter::emit() && {
   }
   GraphDef out;
   for (auto& [place, node] : nodes_) *out.add_node() = std::move(node);
+  if (std::ranges::any_of(out.node(), has_function)) *out.mutable_library() = std::move(library_);
   return out;
 }
 
@@ -196,14 +199,12 @@ void Emitter::add_controls(size_t op, NodeDef& node) {
 // What read a variable now reads a tensor.
 void Emitter::thaw_reader(size_t index, NodeDef& node) {
   const Op& op = part_->body[index];
-  const auto is_handle = [&](Port port) {
-    const ValueId id = frozen_behind(port);
-    return id != no_value && graph_->values[id].is_variable;
-  };
-  if (has_function(node) && std::ranges::any_of(op.inputs, is_handle)) {
-    throw UnsupportedError("{} ({}) hands a variable to a function; freeze the graph first",
-                           op.name, node.op());
+  std::map<int, DType> handles;
+  for (int at = 0; has_function(node) && at < std::ssize(op.inputs); ++at) {
+    const ValueId id = frozen_behind(op.inputs[at]);
+    if (id != no_value && graph_->values[id].is_variable) handles[at] = graph_->values[id].dtype;
   }
+  if (!handles.empty()) return thaw_arguments(node, handles, library_);
   const ValueId variable = op.inputs.empty() ? no_value : frozen_behind(op.inputs[0]);
   if (variable == no_value) return;
   const DType type = graph_->values[variable].dtype;

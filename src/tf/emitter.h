@@ -16,7 +16,7 @@ class Emitter {
   Emitter(const Graph& graph, const Part& part, const Retyping& retyping, const Excerpt& excerpt);
 
   // Throws UnsupportedError.
-  GraphDef emit() &&;
+  GraphDef emit(const FunctionDefLibrary& library) &&;
 
  private:
   ValueId value_at(Port port) const;
@@ -42,6 +42,7 @@ class Emitter {
   const Excerpt* excerpt_;
   bool is_straight_;               // an excerpt with no loop or branch in it
   std::set<std::string> claimed_;  // by an output, from an op that cannot give it
+  FunctionDefLibrary library_;
   std::set<size_t> seen_;
   std::vector<size_t> waiting_;
   std::set<std::string> added_;

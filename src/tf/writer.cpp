@@ -124,7 +124,8 @@ class GraphDefWriter : public ModelWriter {
   }
 
   void write(const Retyping& retyping, const Destination& destination) override {
-    const GraphDef graph = completed(Emitter(reading_.graph, reading_, retyping, {}).emit());
+    const GraphDef graph =
+        completed(Emitter(reading_.graph, reading_, retyping, {}).emit(source().library()));
     const bool as_text = destination.name.ends_with("txt");
     *destination.model << (as_text ? text_of(graph) : bytes_of(graph));
   }
@@ -140,7 +141,8 @@ class GraphDefWriter : public ModelWriter {
     Retyping unchanged;
     for (const auto& [id, shape] : excerpt.outputs)
       unchanged.outputs.emplace_back(written.values.at(id), id);
-    GraphDef out = Emitter(graph, part_with(excerpt.nodes.back()), unchanged, excerpt).emit();
+    GraphDef out = Emitter(graph, part_with(excerpt.nodes.back()), unchanged, excerpt)
+                       .emit(source().library());
     if (excerpt.anonymous) anonymize(out, written);
     written.bytes = bytes_of(completed(std::move(out)));
     return written;
@@ -156,11 +158,10 @@ class GraphDefWriter : public ModelWriter {
     return reading_;
   }
 
+  const GraphDef& source() const { return reading_.model->graph_def(); }
+
   GraphDef completed(GraphDef graph) const {
-    const GraphDef& source = reading_.model->graph_def();
-    if (source.has_versions()) *graph.mutable_versions() = source.versions();
-    if (std::ranges::any_of(graph.node(), has_function))
-      *graph.mutable_library() = source.library();
+    if (source().has_versions()) *graph.mutable_versions() = source().versions();
     return graph;
   }
 

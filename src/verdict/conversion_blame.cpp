@@ -1,5 +1,7 @@
 #include "verdict/conversion_blame.h"
 
+#include <ranges>
+
 #include "core/text.h"
 #include "verdict/audit.h"
 #include "verdict/closeups.h"
@@ -141,7 +143,8 @@ void explain(const Experiment& experiment, const Counterparts& counterparts,
             changed_constant(experiment.graph(), counterparts, experiment.node(id)))
       return conclude(id, change->cause, change->summary);
   }
-  for (const NodeId id : span) {
+  // Of several new ops the earlier ones only prepare, as for a clamp.
+  for (const NodeId id : std::views::reverse(span)) {
     const std::string difference = counterparts.difference_of(experiment.node(id).name);
     if (!difference.empty()) return conclude(id, Cause::conversion, difference);
   }

@@ -64,6 +64,17 @@ def test_the_other_commands_and_a_gpu_fit_the_schema():
     validate(on_gpu)
 
 
+@pytest.mark.parametrize("command", ["fix", "reduce"])
+def test_a_cure_fits_the_schema_and_renders_again(command, tmp_path):
+    case = overflow_case(tmp_path)
+    first = opdiff(command, *case, "-o", tmp_path / "result", *into(tmp_path / "first"))
+    assert first.returncode == 0
+    validate(json.loads((tmp_path / "first/json").read_text()))
+    again = opdiff("report", tmp_path / "first/json", *into(tmp_path / "again"))
+    assert again.stdout == first.stdout
+    assert contents(tmp_path / "again") == contents(tmp_path / "first")
+
+
 def test_stored_reports_fit_the_schema():
     stored = list((ROOT / "test/data").glob("*-schema-1.json"))
     assert len(stored) == 5
