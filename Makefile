@@ -1,7 +1,7 @@
 BUILD ?= build
 COMPILE = cmake --build $(BUILD) --parallel $(shell nproc)
 
-.PHONY: build setup demo test bundle lint clean
+.PHONY: build setup demo test conformance ops-page bundle lint clean
 
 build: setup
 	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
@@ -20,6 +20,13 @@ test: build
 	  python3-jsonschema python3-markdown-it python3-numpy python3-h5py
 	$(COMPILE)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+conformance: build
+	test/conformance/check $(BUILD)
+
+ops-page: build
+	$(COMPILE) --target opdiff_tests
+	OPDIFF_WRITE_OPS_PAGE=1 $(BUILD)/opdiff_tests -tc='the page of ops*'
 
 bundle: build
 	.ci/install-packages xz-utils

@@ -112,6 +112,8 @@ void add_run_options(CLI::App& run, RunOptions& options) {
   Group group = add_graph_options(run, options.graph);
   group.add("--reference", options.reference, "MODEL",
             "The original, which the reference runs instead");
+  group.add("--output-mask", options.output_masks, "OUTPUT=INPUT",
+            "Count an output only where that input is not zero. Repeatable");
   group.add("--shape", options.shapes, "NAME=1x3x224x224", "The shape of a generated input");
   group.add("--dim", options.dimensions, "SYMBOL=N", "The size of a symbolic dimension");
   group.add("--range", options.ranges, "NAME=LO:HI", "The values of a generated input");

@@ -22,6 +22,7 @@ std::map<std::string, std::string*> single_flags(RunOptions& options) {
 
 std::map<std::string, std::vector<std::string>*> repeated_flags(RunOptions& options) {
   return {{"--outputs", &options.graph.outputs},
+          {"--output-mask", &options.output_masks},
           {"--keep-fp32", &options.plan.keep_fp32},
           {"--gradient-seed", &options.gradient_seeds}};
 }

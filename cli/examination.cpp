@@ -31,7 +31,8 @@ Settings settings_of(const RunOptions& options) {
 NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const Loaded& loaded) {
   NamedArrays named;
   for (const auto& [name, id] : loaded.output_names) {
-    if (outputs.contains(id)) named.push_back({name, outputs.at(id)});
+    if (outputs.contains(id))
+      std::ranges::move(as_named(name, outputs.at(id)), std::back_inserter(named));
   }
   return named;
 }

@@ -1,6 +1,7 @@
 #include "cli/load.h"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -57,6 +58,31 @@ void set_up_gradients(const RunOptions& options, Program& program) {
         "--loss-scale: no output is a gradient. If one is, name the start of the backward pass "
         "with --gradient-seed");
   }
+}
+
+// Both names may hold "=", so the split is the first that leaves the name of an input.
+void mask_outputs(const std::string& argument, Loaded& loaded) {
+  Program& program = loaded.program;
+  const Graph& graph = program.graph();
+  size_t cut = argument.find('=');
+  if (cut == std::string::npos)
+    throw InputError("--output-mask takes OUTPUT=INPUT, but got \"{}\"", argument);
+  while (!graph.find_loosely(argument.substr(cut + 1)) &&
+         argument.find('=', cut + 1) != std::string::npos)
+    cut = argument.find('=', cut + 1);
+  const ValueId mask = find_value(graph, argument.substr(cut + 1), "--output-mask");
+  if (program.given(mask) == nullptr)
+    throw InputError("--output-mask: \"{}\" is no input with data", graph.values[mask].name);
+  const std::string pattern = argument.substr(0, cut);
+  std::vector<std::string> others;
+  for (const auto& [name, id] : loaded.output_names) {
+    const bool matches =
+        graph.find_loosely(pattern) == id || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    matches ? program.mask_output(id, mask) : others.push_back(name);
+  }
+  if (others.size() == loaded.output_names.size())
+    throw InputError("--output-mask: no output is called \"{}\"; they are {}", pattern,
+                     listed(others));
 }
 
 void load_recording(const Sample& sample, Loaded& loaded) {
@@ -140,6 +166,7 @@ Loaded load_program(const Graph& graph, const RunOptions& options, const Sample&
         value.name, value.is_variable ? "--checkpoint" : "--inputs");
   }
   loaded.generated = generate_inputs(program, generation);
+  for (const std::string& argument : options.output_masks) mask_outputs(argument, loaded);
   return loaded;
 }
 

@@ -71,6 +71,7 @@ struct RunOptions {
   std::string seed;
   std::string loss_scale;
   std::vector<std::string> gradient_seeds;
+  std::vector<std::string> output_masks;
 
   PlanOptions plan;
   std::string target;

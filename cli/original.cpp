@@ -28,7 +28,8 @@ Original original_of(const Graph& graph, const std::string& path, const Loaded& 
     const std::optional<ValueId> found = namesake(id);
     if (!found) continue;
     const Value& value = graph.values[*found];
-    require_shape(value, array.shape, fmt::format("input \"{}\" of {}", value.name, path));
+    if (!array.items)
+      require_shape(value, array.shape, fmt::format("input \"{}\" of {}", value.name, path));
     feeds[*found] = convert_array(array, value.dtype);
   }
   Program program(graph, outputs, std::move(feeds));

@@ -10,10 +10,12 @@ namespace {
 
 // The values that a set gives. Unnamed tensors count only if they fill all the inputs.
 std::set<ValueId> values_given(const Graph& graph, const TensorFile& file, std::string_view flag) {
+  if (sequence_of_item(graph, file.target) != no_value) return {};
   if (!file.target.empty()) return {find_value(graph, file.target, flag)};
   std::set<ValueId> given;
   for (const NamedArray& tensor : file.tensors) {
     if (const std::optional<ValueId> id = find_named(graph, tensor)) given.insert(*id);
+    if (const ValueId id = sequence_of_item(graph, tensor.name); id != no_value) given.insert(id);
   }
   const ValueIds inputs = positional_inputs(graph);
   if (std::ranges::count(file.tensors, "", &NamedArray::name) == std::ssize(inputs))

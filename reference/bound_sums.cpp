@@ -109,9 +109,14 @@ void BoundBackend::scan(Reduce op, View x, View out) {
 
 void BoundBackend::scatter(std::optional<Reduce> fold, View updates, View indices, View out) {
   const bool exact = is_exact(updates) && is_exact(out);
+  if (!exact && !fold) {
+    if (const View before = radius(out); is_exact(out)) values_.copy(before, new_radius(out));
+    values_.scatter(fold, updates, indices, out);
+    return values_.scatter(fold, clone(borrowed(radius(updates))).view(), indices, new_radius(out));
+  }
   if (!exact || !is_float(out.dtype) || fold.value_or(Reduce::minimum) >= Reduce::minimum) {
     values_.scatter(fold, updates, indices, out);
-    // No op scatters what it has computed itself.
+    // No op folds in what it has computed itself.
     if (!exact) allow_anything(out);
     return;
   }

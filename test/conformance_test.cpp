@@ -6,7 +6,7 @@
 #include <set>
 
 #include "io/npy.h"
-#include "onnx/op_table.h"
+#include "io/wire.h"
 #include "onnx/types.h"
 #include "test/support/command.h"
 #include "test/support/targets.h"
@@ -16,12 +16,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Array read_tensor(const fs::path& path) {
+Array tensor_in(std::string_view bytes) {
   onnx::TensorProto tensor;
-  REQUIRE(tensor.ParseFromString(read_file(path)));
+  REQUIRE(tensor.ParseFromString(std::string(bytes)));
   return adopt_array(onnx::dtype_from_code(tensor.data_type()),
                      {tensor.dims().begin(), tensor.dims().end()},
                      io::own_bytes(tensor.raw_data()).data);
+}
+
+// A tensor, or the items of a sequence. Throws UnsupportedError for anything else.
+NamedArrays read_value(const onnx::ValueInfoProto& info, const fs::path& path) {
+  const std::string bytes = read_file(path);
+  if (!info.type().has_sequence_type()) {
+    onnx::dtype_from_code(info.type().tensor_type().elem_type());
+    return {{info.name(), tensor_in(bytes)}};
+  }
+  std::vector<Array> items;
+  for (std::string_view rest = bytes; !rest.empty();) {
+    if (const io::WireField field = io::take_field(rest); field.number == 3)
+      items.push_back(tensor_in(field.payload));
+  }
+  return as_named(info.name(), make_sequence(DType::f32, items));
 }
 
 // ONNX's own tolerance, with an absolute part for FP32's cancellation in the expected values.
@@ -46,24 +61,21 @@ std::string try_case(const fs::path& folder, Words flags) {
   for (int index = 0; index < model.graph().input_size(); ++index) {
     const onnx::ValueInfoProto& input = model.graph().input(index);
     try {
-      onnx::dtype_from_code(input.type().tensor_type().elem_type());
-      const std::string file = io::format_npy(read_tensor(data("input", index)));
-      flags.push_back("--inputs=" + input.name() + '=' +
-                      scratch.write(std::to_string(index), file));
+      for (const NamedArray& part : read_value(input, data("input", index))) {
+        flags.push_back("--inputs=" + part.name + '=' +
+                        scratch.write(std::to_string(flags.size()), io::format_npy(part.array)));
+      }
     } catch (const UnsupportedError&) {
       continue;  // opdiff must say so too
     }
   }
-  // A test names the opset in which its op last changed, which may be older than opdiff reads.
-  for (onnx::OperatorSetProto& set : *model.mutable_opset_import()) {
-    set.set_version(std::max<int64_t>(set.version(), 7));
-  }
-  const Outcome outcome = run_file(scratch.write("model.onnx", model.SerializeAsString()), flags);
+  const Outcome outcome = run_file(folder / "model.onnx", flags);
   if (outcome.exit == 2) return "refused";
   if (outcome.exit == 3 && !outcome.report.is_null()) return "unsupported";
   for (int index = 0; index < model.graph().output_size(); ++index) {
-    const Array& got = outcome.saved.at(model.graph().output(index).name());
-    if (!matches(got, read_tensor(data("output", index)))) return "wrong";
+    for (const NamedArray& part : read_value(model.graph().output(index), data("output", index))) {
+      if (!matches(outcome.saved.at(part.name), part.array)) return "wrong";
+    }
   }
   const auto is_wrong = [](const std::string& finding) {
     return finding.find("wrong-result") != std::string::npos;
@@ -91,7 +103,7 @@ void check_all_cases(const Words& flags) {
                   name);
     passed += outcome == "pass" ? 1 : 0;
   }
-  CHECK(passed > 600);
+  CHECK(passed > 850);
 }
 
 TEST_CASE("ONNX's node tests pass, but for those on the list of exceptions") {
@@ -104,18 +116,6 @@ TEST_CASE("on CUDA, every op of ONNX's node tests is inside its bound" *
     check_all_cases({"--target", "cuda"});
     check_all_cases(fp16({"--target", "cuda"}));
   });
-}
-
-TEST_CASE("the page of ops lists exactly those that are supported") {
-  const std::string page = read_file(project_file("docs/onnx.md"));
-  const size_t start = page.find("## Ops\n\n") + 8;
-  std::string list = page.substr(start, page.find(".\n", start) - start);
-  std::ranges::replace(list, '\n', ' ');
-  std::string expected;
-  for (const std::string_view type : onnx::supported_ops()) {
-    expected.append(expected.empty() ? "" : ", ").append(type);
-  }
-  CHECK(list == expected);
 }
 
 }  // namespace

@@ -80,7 +80,9 @@ TEST_CASE("a file that is no model is refused, with its cause") {
   const Model model = Model().input("x", {}).op("y", "Abs", {"x"}).output("y");
   expect(refusal(""), 2, "m.onnx: it is empty");
   expect(refusal("version https://git-lfs.github.com/spec/v1\n"), 2, "Git LFS pointer");
-  expect(refusal(model.bytes(6)), 2, "it uses opset 6");
+  expect(refusal(model.bytes(6)), 0, "AGREE");
+  expect(refusal(Model().input("x", {"2"}).op("y", "PRelu", {"x", "x"}).output("y").bytes(6)), 3,
+         "the form of opset 6");
   expect(refusal(model.bytes(99)), 0, "The model uses opset 99");
   expect(run_file(scratch.path("")), 2, "it is a directory, and holds no saved_model.pb");
   const std::string whole = model.bytes();

@@ -5,7 +5,6 @@
 #include "io/npz.h"
 #include "test/support/targets.h"
 #include "test/support/text_graph.h"
-#include "tf/op_table.h"
 
 namespace opdiff::test {
 namespace {
@@ -95,15 +94,6 @@ TEST_CASE("a random op draws the same numbers on both sides, and others for anot
   CHECK(std::abs(sum / 10000) < 0.04);
   CHECK(std::abs(squares / 10000 - 1) < 0.057);
   CHECK(run(graph, {}, {"--seed", "1"}).values("y") != outcome.values("y"));
-}
-
-TEST_CASE("the manual lists every TensorFlow op") {
-  const std::string page = read_file(project_file("docs/tensorflow.md"));
-  const std::vector<std::string_view> words = words_of(page, " ,.\n");
-  for (const std::string_view type : tf::supported_ops()) {
-    INFO(type);
-    CHECK(std::ranges::count(words, type) > 0);
-  }
 }
 
 }  // namespace

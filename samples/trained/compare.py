@@ -63,7 +63,8 @@ def check(opdiff: Path, folder: Path) -> bool:
     sound = distance <= REFERENCE_TOLERANCE and single["verdict"] == "agree"
     print(f"{folder.name}\n  reference to ONNX Runtime  {distance:.2g}")
     print(f"  --precision fp32           {outcome(single)}")
-    print(f"  --precision fp16           {outcome(run(opdiff, model, '--precision', 'fp16'))}")
+    for low in ("fp16", "bf16"):
+        print(f"  --precision {low}           {outcome(run(opdiff, model, '--precision', low))}")
 
     if (folder / "half.onnx").exists():
         results = np.load(folder / "torch.npz")

@@ -1,21 +1,26 @@
 #!/usr/bin/env python3
-"""Fetches four trained models from Hugging Face and exports them, with real inputs.
+"""Fetches trained models from Hugging Face and exports them, with real inputs.
 
-Each model gets a folder with model.onnx and inputs.npz. The three PyTorch models also get
+Each model gets a folder with model.onnx and inputs.npz. ResNet, distilgpt2 and T5 also get
 half.onnx (the export of model.half()) and torch.npz (PyTorch's own FP64 and FP16 results).
 """
 
 import argparse
 import copy
+import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import onnxruntime
 import skimage.data
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.optimizer import optimize_model
 
 Tensors = dict[str, torch.Tensor]
 
@@ -23,6 +28,8 @@ SENTENCES = [
     "The committee postponed its vote until the engineers had explained why the bridge swayed.",
     "Half precision has five exponent bits.",
 ]
+# "Half precision has five exponent bits."
+PHONEMES = "hˈæf pɹɪsˈɪʒən hɐz fˈaɪv ɛkspˈoʊnənt bˈɪts."  # noqa: RUF001
 # For inputs that `opdiff fix` has not seen.
 UNSEEN = [
     "translate English to German: The ferry leaves at 6:45, unless the river has frozen.",
@@ -42,20 +49,20 @@ class OneOutput(torch.nn.Module):
         return result
 
 
-def tokenize(name: str, sentences: list[str] = SENTENCES) -> Tensors:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+def tokenize(name: str, sentences: list[str] = SENTENCES, side: str = "right") -> Tensors:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side=side)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return dict(tokenizer(sentences, padding=True, return_tensors="pt"))
 
 
-def photographs(batch: int) -> torch.Tensor:
+def photographs(batch: int, side: int = 224) -> torch.Tensor:
     """Crops of NASA's portrait of Eileen Collins, normalised as for ImageNet."""
     image = torch.from_numpy(skimage.data.astronaut()).permute(2, 0, 1).float() / 255
     mean = torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1)
     deviation = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
     image = (image - mean) / deviation
     corners = [32 * index for index in range(batch)]
-    return torch.stack([image[:, at : at + 224, at : at + 224] for at in corners])
+    return torch.stack([image[:, at : at + side, at : at + side] for at in corners])
 
 
 def save(path: Path, tensors: Tensors) -> None:
@@ -79,10 +86,40 @@ def export(model: torch.nn.Module, inputs: Tensors, field: str, folder: Path) ->
     save(folder / "torch.npz", results)
 
 
-def minilm(folder: Path) -> None:
+def export_plainly(
+    module: torch.nn.Module, inputs: Tensors, outputs: list[str], folder: Path, **options: Any
+) -> None:
+    save(folder / "inputs.npz", inputs)
+    torch.onnx.export(
+        module.eval(),
+        tuple(inputs.values()),
+        folder / "model.onnx",
+        input_names=list(inputs),
+        output_names=outputs,
+        verbose=False,
+        **options,
+    )
+
+
+def minilm(folder: Path, file: str = "onnx/model.onnx") -> None:
     name = "Xenova/all-MiniLM-L6-v2"
-    shutil.copyfile(hf_hub_download(name, "onnx/model.onnx"), folder / "model.onnx")
+    shutil.copyfile(hf_hub_download(name, file), folder / "model.onnx")
     save(folder / "inputs.npz", tokenize("sentence-transformers/all-MiniLM-L6-v2"))
+
+
+def minilm_int8(folder: Path) -> None:
+    minilm(folder, "onnx/model_quantized.onnx")
+
+
+def minilm_fused(folder: Path) -> None:
+    """As ONNX Runtime's tools leave it: fused, and with weights of four bits."""
+    minilm(folder)
+    path = str(folder / "model.onnx")
+    quantizer = MatMulNBitsQuantizer(
+        optimize_model(path, "bert", 12, 384).model, block_size=32, is_symmetric=True
+    )
+    quantizer.process()
+    quantizer.model.save_model_to_file(path)
 
 
 def resnet50(folder: Path, batch: int = 8) -> None:
@@ -107,12 +144,113 @@ def flan_t5(folder: Path) -> None:
     save(folder / "unseen.npz", unseen)
 
 
+def vit(folder: Path) -> None:
+    name = "google/vit-base-patch16-224"
+    model = transformers.ViTForImageClassification.from_pretrained(name)
+    pixels = torch.from_numpy(skimage.data.astronaut()[:448:2, :448:2]).permute(2, 0, 1) / 127.5 - 1
+    inputs = {"pixel_values": pixels[None]}
+    export_plainly(OneOutput(model, list(inputs), "logits"), inputs, ["logits"], folder)
+
+
+class Detector(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        name = "facebook/detr-resnet-50"
+        self.model = transformers.DetrForObjectDetection.from_pretrained(name)
+
+    def forward(self, pixels: torch.Tensor, mask: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        result = self.model(pixel_values=pixels, pixel_mask=mask)
+        return result.logits, result.pred_boxes
+
+
+def detr(folder: Path) -> None:
+    inputs = {"pixel_values": photographs(1, 512), "pixel_mask": torch.ones(1, 512, 512).long()}
+    export_plainly(Detector(), inputs, ["logits", "boxes"], folder)
+
+
+class CachedDecoder(torch.nn.Module):
+    """Takes and gives its cache as plain tensors: each layer's keys, then its values."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.model = transformers.GPT2LMHeadModel.from_pretrained(name)
+
+    def forward(
+        self, ids: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache(config=self.model.config)
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        result = self.model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
+        return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+
+def distilgpt2_cached(folder: Path) -> None:
+    """The batch is padded on the left, and its first four positions are in the cache."""
+    name = "distilbert/distilgpt2"
+    decoder, tokens = CachedDecoder(name).eval(), tokenize(name, side="left")
+    ids, mask = tokens["input_ids"], tokens["attention_mask"]
+    positions = (mask.cumsum(1) - 1).clamp(min=0)
+    with torch.no_grad():
+        past = decoder(ids[:, :4], mask[:, :4], positions[:, :4])[1:]
+    parts = [f"{layer}.{part}" for layer in range(len(past) // 2) for part in ("key", "value")]
+    inputs = {"input_ids": ids[:, 4:], "attention_mask": mask, "position_ids": positions[:, 4:]}
+    inputs |= {f"past_key_values.{part}": x for part, x in zip(parts, past, strict=True)}
+    new, old = {0: "batch", 1: "sequence_length"}, {0: "batch", 2: "past_sequence_length"}
+    shapes = (new, {0: "batch", 1: "total_sequence_length"}, new, (old,) * len(past))
+    outputs = ["logits", *(f"present.{part}" for part in parts)]
+    inputs = {key: x.contiguous() for key, x in inputs.items()}
+    export_plainly(decoder, inputs, outputs, folder, dynamic_shapes=shapes)
+
+
+def voice_and_inputs() -> tuple[str, dict[str, Any]]:
+    """Its scales are those of the noise, the lengths and the lengths' noise."""
+    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    settings = Path(hf_hub_download("rhasspy/piper-voices", file + ".json")).read_text()
+    ids = [json.loads(settings)["phoneme_id_map"][x][0] for x in f"^{'_'.join(' ' + PHONEMES)}_$"]
+    inputs = {
+        "input": np.array([ids]),
+        "input_lengths": np.array([len(ids)]),
+        "scales": np.array([0, 1, 0], "f"),
+    }
+    return hf_hub_download("rhasspy/piper-voices", file), inputs
+
+
+def piper(folder: Path) -> None:
+    path, inputs = voice_and_inputs()
+    shutil.copyfile(path, folder / "model.onnx")
+    np.savez(folder / "inputs.npz", allow_pickle=False, **inputs)
+
+
+def whisper(folder: Path) -> None:
+    """It hears what that voice says, taken from 22,050 to 16,000 samples a second."""
+    name = "openai/whisper-tiny"
+    path, inputs = voice_and_inputs()
+    speech = onnxruntime.InferenceSession(path).run(None, inputs)[0].ravel()
+    speech = np.interp(np.arange(0, len(speech), 22050 / 16000), np.arange(len(speech)), speech)
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(name)
+    features = {
+        "input_features": extractor(speech, sampling_rate=16000, return_tensors="pt").input_features
+    }
+    encoder = OneOutput(
+        transformers.WhisperModel.from_pretrained(name).encoder, list(features), "last_hidden_state"
+    )
+    export_plainly(encoder, features, ["last_hidden_state"], folder)
+
+
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": minilm,
+    "minilm-int8": minilm_int8,
+    "minilm-fused": minilm_fused,
     "resnet50": resnet50,
     "resnet50-single": lambda folder: resnet50(folder, 1),
     "distilgpt2": distilgpt2,
     "flan-t5": flan_t5,
+    "vit": vit,
+    "detr": detr,
+    "distilgpt2-cached": distilgpt2_cached,
+    "piper": piper,
+    "whisper": whisper,
 }
 
 

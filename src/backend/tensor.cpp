@@ -72,6 +72,12 @@ Array Tensor::download() const {
   return {dtype_, shape_, backend_->download(dense(*this).data_, size() * size_of(dtype_))};
 }
 
+Tensor list_holding(Backend& backend, DType dtype, std::span<const Tensor> items) {
+  TensorList list{dtype};
+  for (const Tensor& item : items) list.items.push_back(std::make_shared<const Tensor>(item));
+  return {backend, std::make_shared<const TensorList>(std::move(list))};
+}
+
 Tensor dense(const Tensor& x) {
   if (x.is_dense()) return x;
   const Tensor result(x.backend(), x.dtype(), x.shape());

@@ -8,7 +8,15 @@
 
 namespace opdiff {
 
-struct TensorList;
+class Tensor;
+
+struct TensorList {
+  DType dtype;
+  std::optional<Shape> item_shape;
+  bool grows;  // to take an item beyond its end
+  // Each is on the backend that made it. One that was never set is null, and reads as zeros.
+  std::vector<std::shared_ptr<const Tensor>> items;
+};
 
 // A shared, strided view of a backend's memory. Only the code that allocated it writes to it.
 // A default Tensor is absent: an optional input that was left out, or a result that was never made.
@@ -63,6 +71,8 @@ class Tensor {
 };
 
 using Tensors = std::vector<Tensor>;
+
+Tensor list_holding(Backend& backend, DType dtype, std::span<const Tensor> items);
 
 // These copy only where no view can express the result.
 Tensor dense(const Tensor& x);

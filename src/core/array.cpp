@@ -20,6 +20,10 @@ Array adopt_array(DType dtype, Shape shape, std::shared_ptr<const std::byte> dat
   return convert_array({stored, std::move(shape), std::move(data)}, dtype);
 }
 
+Array make_sequence(DType dtype, std::vector<Array> items) {
+  return {dtype, {0}, nullptr, std::make_shared<const std::vector<Array>>(std::move(items))};
+}
+
 Array convert_array(const Array& array, DType dtype) {
   if (array.dtype == dtype) return array;
   if (is_float(array.dtype) || is_float(dtype)) {

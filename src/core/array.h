@@ -18,6 +18,8 @@ struct Array {
   DType dtype = DType::f32;
   Shape shape;
   std::shared_ptr<const std::byte> data;
+  // An empty array may carry a sequence.
+  std::shared_ptr<const std::vector<Array>> items;
 
   int64_t size() const { return element_count(shape); }
   int64_t bytes() const { return size() * size_of(dtype); }
@@ -63,6 +65,8 @@ Array generate_array(DType dtype, const Shape& shape, Function element) {
   });
   return make_array(dtype, shape, std::move(bytes));
 }
+
+Array make_sequence(DType dtype, std::vector<Array> items);
 
 // Of a shape from a file. Throws InputError if no memory could hold it.
 int64_t checked_bytes(const Shape& shape, DType dtype);

@@ -95,6 +95,8 @@ class Stretch {
     const NodeId producer = graph_->values[id].producer;
     if (!places_.contains(producer) || failure_->program->given(id) != nullptr) return false;
     const size_t place = places_.at(producer);
+    // What ONNX implies cannot be written, and what TensorFlow does cannot be cut.
+    if (node_at(place).implied && graph_->framework == Framework::onnx) return false;
     if (place == anchor_ || node_at(place).implied) return true;
     if (node_at(place).is_random() || failure_->program->is_gradient_seed(id)) return false;
     if (failure_->recording != nullptr && !is_recorded(id)) return true;

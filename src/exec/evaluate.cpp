@@ -41,9 +41,11 @@ class Converter {
   Tensor operand(size_t index, const Tensor& x, Step& step) const {
     if (!is_float(x.dtype()) || x.list()) return widened(x.backend(), x);
     const bool wide = index < 32 && (precision_->wide_inputs >> index & 1) != 0;
-    if (node_->is_exact(index) || wide) return aligned(cast(x, real_));
+    if (node_->is_exact(index) || wide || is_quantised(node_->inputs[index]))
+      return aligned(cast(x, real_));
     // Rounding its result instead spares one Gather the conversion of a whole embedding table.
-    if (index == 0 && node_->role == Role::move && graph_->holds_floats(node_->outputs[0]))
+    if (index == 0 && node_->role == Role::move && !node_->quantises &&
+        graph_->holds_floats(node_->outputs[0]))
       return x;
     const ValueId id = node_->inputs[index];
     const bool settles =
@@ -54,14 +56,20 @@ class Converter {
   Tensor result(size_t index, const Tensor& x, Step& step) const {
     const ValueId id = node_->outputs[index];
     if (x.is_dead() || x.list()) return x;
-    if (graph_->holds_floats(id) && index >= node_->first_exact_output)
-      return dense(cast(x, real_));
+    if (graph_->holds_floats(id) && (index >= node_->first_exact_output || is_quantised(id))) {
+      // A policy leaves no doubles, and a bound must know that.
+      const bool is_cut = precision_->storage.value_or(Format::fp64) != Format::fp64 &&
+                          graph_->values[id].dtype == DType::f64 && is_float(x.dtype());
+      return dense(cast(is_cut ? round_to({Format::fp32}, x).tensor : x, real_));
+    }
     if (graph_->holds_floats(id)) return dense(narrowed(x, {false, index, format_for(id)}, step));
     // The way through the declared type makes integers wrap as they would there.
     return widened(x.backend(), cast(x, graph_->values[id].dtype));
   }
 
  private:
+  bool is_quantised(ValueId id) const { return graph_->values[id].encoding != Encoding::plain; }
+
   Format format_for(ValueId id) const {
     return precision_->storage.value_or(format_of(graph_->values[id].dtype));
   }

@@ -22,12 +22,24 @@ int64_t changed_values(const Array& given, const Array& converted) {
   return changed;
 }
 
+Array sequence_of_entries(const Array& array) {
+  if (array.shape.empty()) return make_sequence(array.dtype, {array});
+  std::vector<Array> items;
+  const Shape shape(array.shape.begin() + 1, array.shape.end());
+  const int64_t bytes = element_count(shape) * size_of(array.dtype);
+  for (int64_t offset = 0; offset < array.bytes(); offset += bytes)
+    items.push_back({array.dtype, shape, {array.data, array.data.get() + offset}});
+  return make_sequence(array.dtype, std::move(items));
+}
+
 class FeedBinder {
  public:
   FeedBinder(const Graph& graph, const ValueIds& outputs, bool may_cut)
       : graph_(&graph), outputs_(&outputs), may_cut_(may_cut) {}
 
   void bind_named(const TensorFile& file) {
+    if (!file.target.empty() && is_item(file.target))
+      return add_item(file.target, file, pick_target(file));
     if (!file.target.empty())
       return bind(find_value(*graph_, file.target, "--inputs"), file, pick_target(file));
     for (const NamedArray& tensor : file.tensors) {
@@ -36,6 +48,8 @@ class FeedBinder {
       const std::optional<ValueId> id = find_named(*graph_, tensor);
       if (id && std::ranges::count(graph_->main.inputs, *id) > 0) {
         bind(*id, file, array);
+      } else if (is_item(name)) {
+        add_item(name, file, array);
       } else if (id && (file.is_capture || may_cut_at(*id))) {
         bind(*id, file, array);
         result_.notes.push_back(
@@ -43,6 +57,21 @@ class FeedBinder {
       } else {
         result_.unmatched.push_back(fmt::format("\"{}\" in {}", name, file.path));
       }
+    }
+  }
+
+  void bind_sequences() {
+    for (const auto& [id, given] : items_) {
+      const Value& value = graph_->values[id];
+      std::vector<Array> items;
+      while (items.size() < given.size()) {
+        const std::string name = fmt::format("{}[{}]", value.name, items.size());
+        if (!given.contains(name))
+          throw InputError("the sequence \"{}\" lacks its item \"{}\"", value.name, name);
+        items.push_back(convert_array(given.at(name), value.dtype));
+      }
+      if (!result_.feeds.emplace(id, make_sequence(value.dtype, std::move(items))).second)
+        throw InputError("input \"{}\" is given twice", value.name);
     }
   }
 
@@ -64,6 +93,17 @@ class FeedBinder {
   BoundFeeds result() && { return std::move(result_); }
 
  private:
+  bool is_item(const std::string& name) const {
+    return sequence_of_item(*graph_, name) != no_value;
+  }
+
+  void add_item(const std::string& name, const TensorFile& file, const Array& array) {
+    const std::string what = fmt::format("input \"{}\" in {}", name, file.path);
+    require_shape(graph_->values[sequence_of_item(*graph_, name)], array.shape, what);
+    if (!items_[sequence_of_item(*graph_, name)].emplace(name, array).second)
+      throw InputError("{} is given twice", what);
+  }
+
   // A feed_dict can name any tensor. But a file of inputs often holds the expected outputs too.
   bool may_cut_at(ValueId id) const {
     return may_cut_ && graph_->framework == Framework::tensorflow &&
@@ -74,9 +114,11 @@ class FeedBinder {
   void bind(ValueId id, const TensorFile& file, const Array& array) {
     const Value& value = graph_->values[id];
     const std::string what = fmt::format("input \"{}\" in {}", value.name, file.path);
-    require_shape(value, array.shape, what);
+    if (!value.is_sequence) require_shape(value, array.shape, what);
     const Array converted = convert_array(array, value.dtype);
-    if (!result_.feeds.emplace(id, converted).second) throw InputError("{} is given twice", what);
+    if (!result_.feeds.emplace(id, value.is_sequence ? sequence_of_entries(converted) : converted)
+             .second)
+      throw InputError("{} is given twice", what);
     if (const int64_t changed = changed_values(array, converted); changed > 0) {
       result_.notes.push_back(fmt::format("Converting {} from {} to {} changed {}.", what,
                                           name_of(array.dtype), name_of(value.dtype),
@@ -87,6 +129,7 @@ class FeedBinder {
   const Graph* graph_;
   const ValueIds* outputs_;
   bool may_cut_;
+  std::map<ValueId, std::map<std::string, Array>> items_;
   BoundFeeds result_;
 };
 
@@ -116,6 +159,13 @@ std::optional<ValueId> find_named(const Graph& graph, const NamedArray& tensor) 
       tensor.is_path ? graph.find_loosely('/' + tensor.name) : std::nullopt;
   if (plain && rooted) return std::nullopt;
   return plain ? plain : rooted;
+}
+
+ValueId sequence_of_item(const Graph& graph, const std::string& name) {
+  if (!name.ends_with(']') || graph.find(name)) return no_value;
+  const ValueId id = graph.find(name.substr(0, name.rfind('['))).value_or(no_value);
+  return std::ranges::count(graph.main.inputs, id) > 0 && graph.values[id].is_sequence ? id
+                                                                                       : no_value;
 }
 
 const Array& pick_target(const TensorFile& file) {
@@ -159,6 +209,7 @@ BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
                       std::span<const TensorFile> files, bool may_cut) {
   FeedBinder binder(graph, outputs, may_cut);
   for (const TensorFile& file : files) binder.bind_named(file);
+  binder.bind_sequences();
   for (const TensorFile& file : files) binder.bind_by_position(file);
   return std::move(binder).result();
 }

@@ -47,4 +47,7 @@ void require_shape(const Value& value, const Shape& shape, std::string_view what
 BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
                       std::span<const TensorFile> files, bool may_cut);
 
+// The input that a name like "words[2]" is an item of, or none.
+ValueId sequence_of_item(const Graph& graph, const std::string& name);
+
 }  // namespace opdiff

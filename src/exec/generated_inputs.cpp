@@ -5,54 +5,50 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "core/text.h"
+#include "exec/dimensions.h"
 #include "exec/feeds.h"
 #include "exec/initial_values.h"
 
 namespace opdiff {
 namespace {
 
-using Symbols = std::map<std::string, int64_t>;
+constexpr int64_t usual_length = 16;
 
 bool mentions(std::string_view name, std::string_view word) {
   return lowercase(name).find(word) != std::string::npos;
 }
 
-// The sizes that the fed inputs give their symbols, and then those of the flags.
+// The sizes that the flags give the symbols, and then those of the fed inputs.
 Symbols known_symbols(const Program& program, const Generation& generation) {
   const Graph& graph = program.graph();
+  Symbols symbols(graph);
+  for (const auto& [symbol, size] : generation.dimensions) {
+    if (!symbols.exists(symbol))
+      throw InputError("--dim: no input has a dimension \"{}\". The model takes {}", symbol,
+                       describe_inputs(graph));
+    symbols.set(symbol, size);
+  }
   std::map<ValueId, Shape> shapes = generation.shapes;
-  for (const auto& [id, array] : program.feeds()) shapes[id] = array.shape;
-  Symbols symbols = generation.dimensions;
+  for (const auto& [id, array] : program.feeds()) {
+    if (!array.items) shapes[id] = array.shape;
+  }
   for (const auto& [id, shape] : shapes) {
     const Dimensions declared = graph.values[id].shape.value_or(Dimensions());
     for (size_t axis = 0; axis < std::min(declared.size(), shape.size()); ++axis) {
       const std::string& symbol = declared[axis].symbol;
       if (symbol.empty()) continue;
-      symbols.emplace(symbol, shape[axis]);
-      if (generation.dimensions.contains(symbol) && symbols[symbol] != shape[axis]) {
-        throw InputError("--dim {}={} contradicts input \"{}\", which has shape {}", symbol,
-                         symbols[symbol], graph.values[id].name, to_string(shape));
+      const int64_t size = symbols.set(symbol, shape[axis]);
+      if (generation.dimensions.contains(symbol) && size != shape[axis]) {
+        throw InputError("--dim {}={} contradicts input \"{}\", which has shape {}", symbol, size,
+                         graph.values[id].name, to_string(shape));
       }
     }
   }
   return symbols;
-}
-
-void require_known_symbols(const Graph& graph, const Symbols& given) {
-  std::set<std::string> symbols;
-  for (const ValueId id : graph.main.inputs) {
-    for (const Dimension& dimension : graph.values[id].shape.value_or(Dimensions())) {
-      symbols.insert(dimension.symbol);
-    }
-  }
-  for (const auto& [symbol, size] : given) {
-    if (symbols.contains(symbol)) continue;
-    throw InputError("--dim: no input has a dimension \"{}\". The model takes {}", symbol,
-                     describe_inputs(graph));
-  }
 }
 
 int64_t guess_size(const Dimensions& dimensions, size_t axis) {
@@ -61,9 +57,10 @@ int64_t guess_size(const Dimensions& dimensions, size_t axis) {
   if (mentions(symbol, "batch")) return 1;
   if (mentions(symbol, "channel")) return 3;
   if (mentions(symbol, "height") || mentions(symbol, "width")) return 224;
-  if (axis == 0 && dimensions.size() > 1 && !mentions(symbol, "seq")) return 1;
+  if (mentions(symbol, "seq") || mentions(symbol, "past")) return usual_length;
+  if (axis == 0 && dimensions.size() > 1) return 1;
   const bool image = dimensions.size() == 4 && ((few(1) && axis > 1) || (few(3) && axis < 3));
-  return image ? 224 : 16;
+  return image ? 224 : usual_length;
 }
 
 Shape choose_shape(const Value& input, Symbols& symbols, std::vector<std::string>& guesses) {
@@ -77,12 +74,7 @@ Shape choose_shape(const Value& input, Symbols& symbols, std::vector<std::string
     // Some converters call every open size "?".
     const bool named = !dimension.symbol.empty() && dimension.symbol != "?";
     int64_t size = dimension.size.value_or(guess_size(*input.shape, shape.size()));
-    if (!dimension.size && named) {
-      const auto [entry, guessed] = symbols.emplace(dimension.symbol, size);
-      if (guessed)
-        guesses.push_back("--dim " + shell_word(fmt::format("{}={}", entry->first, size)));
-      size = entry->second;
-    }
+    if (!dimension.size && named) size = symbols.resolve(dimension.symbol, size);
     nameless_guess |= !dimension.size && !named;
     shape.push_back(size);
   }
@@ -139,15 +131,18 @@ Array random_array(const Value& input, const Shape& shape, ValueRange range, uin
 }
 
 std::pair<Array, std::string> fill(const Program& program, ValueId id, const Shape& shape,
-                                   const Generation& generation) {
+                                   const Generation& generation, Symbols& symbols) {
   const Value& input = program.graph().values[id];
   const bool given = generation.ranges.contains(id);
   if (!given && !is_float(input.dtype) && !shape.empty() && mentions(input.name, "position")) {
-    const int64_t period =
-        std::max<int64_t>(std::min(shape.back(), table_rows(program, id).value_or(INT64_MAX)), 1);
-    return {
-        generate_array(input.dtype, shape, [&](int64_t at) { return at % shape.back() % period; }),
-        "counting from 0"};
+    const int64_t period = std::max<int64_t>(table_rows(program, id).value_or(INT64_MAX), 1);
+    const int64_t first =
+        input.shape
+            ? std::min<int64_t>(symbols.before(input.shape->back().symbol, usual_length), INT32_MAX)
+            : 0;
+    return {generate_array(input.dtype, shape,
+                           [&](int64_t at) { return (first + at % shape.back()) % period; }),
+            fmt::format("counting from {}", first)};
   }
   const ValueRange range = given ? generation.ranges.at(id) : default_range(program, id);
   return {random_array(input, shape, range, generation.seed),
@@ -166,7 +161,6 @@ void require_generated(const Program& program, ValueId id, std::string_view flag
 
 Generated generate_inputs(Program& program, const Generation& generation) {
   const Graph& graph = program.graph();
-  require_known_symbols(graph, generation.dimensions);
   for (const auto& [id, range] : generation.ranges) require_generated(program, id, "--range");
   for (const auto& [id, shape] : generation.shapes) {
     const bool repeats_data = program.given(id) != nullptr && program.given(id)->shape == shape;
@@ -196,10 +190,13 @@ Generated generate_inputs(Program& program, const Generation& generation) {
       throw LimitError("input \"{}\" {} needs {} of memory, and --max-memory is {}", input.name,
                        to_string(shape), byte_count(bytes), byte_count(generation.most_bytes));
     }
-    const auto [array, how] = fill(program, id, shape, generation);
-    program.feed(id, array);
+    const auto [array, how] = fill(program, id, shape, generation, symbols);
+    program.feed(id, input.is_sequence ? make_sequence(array.dtype, {array}) : array);
     generated.inputs.push_back(fmt::format("{} {}, {}", input.name, to_string(shape), how));
   }
+  for (const auto& [symbol, size] : std::views::reverse(symbols.guesses()))
+    generated.guesses.insert(generated.guesses.begin(),
+                             "--dim " + shell_word(fmt::format("{}={}", symbol, size)));
   return generated;
 }
 

@@ -13,20 +13,30 @@ constexpr size_t trip_count = 0;
 constexpr size_t condition = 1;
 constexpr size_t first_carried = 2;
 
-Tensor stacked(Backend& backend, const Tensors& parts, const Value& declared) {
+Tensor stacked(Backend& backend, const Tensors& parts, const Value& declared, Stacking how) {
   if (std::ranges::any_of(parts, std::logical_not())) return {};
+  if (how.as_list) return list_holding(backend, declared.dtype, parts);
   if (parts.empty()) {
     Shape shape{0};
     for (const Dimension& size : declared.shape.value_or(Dimensions())) {
       shape.push_back(size.size.value_or(0));
     }
-    return widened(backend, Tensor(backend, declared.dtype, shape));
+    const Tensor empty(backend, declared.dtype, shape);
+    return widened(backend, declared.shape ? move_axis(empty, 0, how.axis) : empty);
   }
   // After a change of sides the earlier parts are narrower than the later ones.
   const DType type = widened(backend, parts.back()).dtype();
   Tensors uniform;
   for (const Tensor& part : parts) uniform.push_back(cast(moved_to(backend, part), type));
-  return stack(uniform, 0);
+  if (how.reversed) std::ranges::reverse(uniform);
+  return stack(uniform, how.axis);
+}
+
+Tensor uploaded(Backend& backend, const Array& array) {
+  if (!array.items) return {backend, array};
+  Tensors items;
+  for (const Array& item : *array.items) items.emplace_back(backend, item);
+  return list_holding(backend, array.dtype, items);
 }
 
 }  // namespace
@@ -77,7 +87,7 @@ Tensor Machine::value(ValueId id, Backend& backend) const {
   }
   Tensor x;
   if (const Array* given = program_->given(id)) {
-    x = {backend, *given};
+    x = uploaded(backend, *given);
   } else if (const auto found = values_.find(id); found != values_.end()) {
     x = found->second;
   }
@@ -200,7 +210,10 @@ Tensors Machine::region_results(Backend& backend, const Tensors& inputs) const {
   const Frame& frame = frames_.back();
   for (const Tensors& parts : frame.stacks) {
     const Value& declared = program_->graph().values[frame.region->outputs[results.size() + 1]];
-    results.push_back(stacked(backend, parts, declared));
+    const size_t index = results.size() - inputs.size();
+    results.push_back(
+        stacked(backend, parts, declared,
+                index < node().stackings.size() ? node().stackings[index] : Stacking()));
   }
   return results;
 }

@@ -56,6 +56,10 @@ class Program {
   double loss_scale() const { return loss_scale_; }
   void scale_loss(double scale) { loss_scale_ = scale; }
 
+  // Such an output counts only where its mask, which has data, is not zero.
+  void mask_output(ValueId output, ValueId mask) { output_masks_[output] = mask; }
+  const std::map<ValueId, ValueId>& output_masks() const { return output_masks_; }
+
   // A pinned value outlives its last use. The outputs are pinned.
   void pin(ValueId id) { pinned_[id] = true; }
   bool is_pinned(ValueId id) const { return pinned_[id]; }
@@ -71,6 +75,7 @@ class Program {
   const Graph* graph_;
   ValueIds outputs_;
   Feeds feeds_;
+  std::map<ValueId, ValueId> output_masks_;
   std::vector<bool> needed_;
   std::vector<bool> pinned_;
   uint64_t random_seed_ = 0;

@@ -19,9 +19,12 @@ class Binder {
 
   size_t input_count() const { return node_->inputs.size(); }
   size_t output_count() const { return output_types_.size(); }
+  const std::string& name() const { return node_->name; }
+  bool has_input(size_t index) const {
+    return index < input_count() && node_->inputs[index] != no_value;
+  }
   DType input_type(size_t index) const {
-    const bool given = index < input_count() && node_->inputs[index] != no_value;
-    return given ? graph_->values[node_->inputs[index]].dtype : DType::f32;
+    return has_input(index) ? graph_->values[node_->inputs[index]].dtype : DType::f32;
   }
 
   void ignore(std::string_view name) { read_.emplace(name); }
@@ -33,6 +36,9 @@ class Binder {
   void truncates() { node_->truncates = true; }
   void ranks(Ranking ranking) { node_->ranking = ranking; }
   void looks_up(int64_t axis) { node_->lookup_axis = axis; }
+  void is_random() { node_->first_scratch_output = 0; }
+  // Its last input becomes a key, which differs between runs' seeds and between iterations.
+  void takes_random_key() { node_->inputs.push_back(graph_->random_key); }
 
   const std::vector<DType>& output_types() const { return output_types_; }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/array.h"
+#include "core/encoding.h"
 #include "core/source.h"
 #include "graph/lowering.h"
 
@@ -37,6 +38,8 @@ bool fits(const Dimensions& declared, const Shape& shape);
 struct Value {
   std::string name;
   DType dtype = DType::f32;
+  Encoding encoding = Encoding::plain;
+  bool is_sequence = false;  // the type and the shape are those of its items
   std::string foreign_type;  // names its type, if opdiff cannot hold that
   std::optional<Dimensions> shape;
   std::optional<Array> constant;
@@ -80,6 +83,13 @@ struct Ranking {
   size_t output;
 };
 
+// How a loop joins what its iterations give.
+struct Stacking {
+  int64_t axis = 0;
+  bool reversed = false;
+  bool as_list = false;
+};
+
 struct Node {
   std::string name;
   std::string type;
@@ -91,12 +101,14 @@ struct Node {
   Control control = Control::none;
   Lowering lowering;
   std::vector<Region> regions;
-  std::string unsupported;  // why it cannot run
-  std::string flaw;         // how it is malformed; it still runs, unless it is unsupported too
+  std::vector<Stacking> stackings;  // one for each stacked output, or none
+  std::string unsupported;          // why it cannot run
+  std::string flaw;  // how it is malformed; it still runs, unless it is unsupported too
   std::map<std::string, std::string> attributes;  // as text, for comparing graphs
   bool implied = false;       // the file has no such node, and reports leave it out
   bool housekeeping = false;  // it saves, initialises, updates or logs
   bool truncates = false;     // takes its first input to a whole number, toward one side
+  bool quantises = false;
 
   // A node that reads a dead value, or has one among its guards, does not run and gives dead
   // values.
@@ -106,6 +118,7 @@ struct Node {
   std::vector<size_t> exact_inputs;  // parameters such as Resize's scales, which no policy narrows
   size_t first_exact_output = SIZE_MAX;
   size_t first_scratch_output = SIZE_MAX;  // from here on, runtimes need not agree
+  std::string_view unbounded;              // why a runtime's result has no bound here
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 

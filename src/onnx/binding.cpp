@@ -22,6 +22,18 @@ Binding::Binding(const NodeProto& proto, int64_t opset, TensorReader& tensors, c
                  Node& node)
     : Binder(graph, node), proto_(&proto), opset_(opset), tensors_(&tensors) {
   output_types_.assign(node.outputs.size(), input_type(0));
+  output_elements_.assign(node.outputs.size(), input_element(0));
+}
+
+Element Binding::input_element(size_t index) const {
+  if (!has_input(index)) return {};
+  const Value& value = graph_->values[node_->inputs[index]];
+  return {value.dtype, value.encoding, value.is_sequence};
+}
+
+void Binding::yields(Element element, size_t output) {
+  Binder::yields(element.dtype, output);
+  if (output < output_elements_.size()) output_elements_[output] = element;
 }
 
 bool Binding::wants_output(size_t index) const {
@@ -85,6 +97,10 @@ Array Binding::tensor(std::string_view name) {
   Array array = tensors_->read(find(name, a_tensor, true)->t());
   if (array.size() == 1) noted(name, array.at<double>(0));
   return array;
+}
+
+Element Binding::tensor_element(std::string_view name) {
+  return element_from_code(find(name, a_tensor, true)->t().data_type());
 }
 
 const GraphProto& Binding::graph(std::string_view name) { return find(name, a_graph, true)->g(); }

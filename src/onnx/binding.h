@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/binder.h"
+#include "onnx/types.h"
 
 namespace opdiff::onnx {
 
@@ -25,6 +26,16 @@ class Binding : public Binder {
   int64_t opset() const { return opset_; }
   bool wants_output(size_t index) const;
 
+  Element input_element(size_t index) const;
+  Element output_element(size_t index) const { return output_elements_.at(index); }
+  void yields(Element element, size_t output = 0);
+  void yields(DType type, size_t output = 0) { yields(Element{type}, output); }
+
+  void gives_exact_from(size_t output) { node_->first_exact_output = output; }
+  void quantises() { node_->quantises = true; }
+  // The text must be a literal.
+  void has_no_bound(std::string_view reason) { node_->unbounded = reason; }
+
   bool has(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
   bool flag(std::string_view name, bool fallback = false);
@@ -35,6 +46,7 @@ class Binding : public Binder {
   std::vector<double> reals(std::string_view name);
   std::vector<std::string> texts(std::string_view name);
   Array tensor(std::string_view name);
+  Element tensor_element(std::string_view name);
   const GraphProto& graph(std::string_view name);
 
   // The first option is the default.
@@ -61,6 +73,7 @@ class Binding : public Binder {
   const NodeProto* proto_;
   int64_t opset_;
   TensorReader* tensors_;
+  std::vector<Element> output_elements_;
 };
 
 }  // namespace opdiff::onnx

@@ -70,9 +70,10 @@ class Anonymizer {
 };
 
 void describe_value(ValueInfoProto& info, const Value& value, const std::optional<Shape>& shape) {
+  if (value.is_sequence) throw UnsupportedError("a cut at the sequence {}", value.name);
   info.set_name(value.name);
   TensorTypeProto& type = *info.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(code_of(value.dtype));
+  type.set_elem_type(code_of(value.dtype, value.encoding));
   if (!shape) return;
   ShapeProto& sizes = *type.mutable_shape();
   for (const int64_t size : *shape) sizes.add_dim()->set_dim_value(size);
@@ -114,7 +115,7 @@ WrittenExcerpt write_excerpt(Reading& reading, const Excerpt& excerpt) {
   for (const auto& [id, array] : excerpt.constants) {
     TensorProto& tensor = *out.add_initializer();
     tensor.set_name(graph.values[id].name);
-    placer.fill(tensor, array);
+    placer.fill(tensor, array, graph.values[id].encoding);
   }
   std::set<std::string> domains;
   for (const NodeId id : excerpt.nodes) {

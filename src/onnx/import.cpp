@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
+#include "onnx/functions.h"
 #include "onnx/graph_reader.h"
 #include "onnx/wire.h"
 
 namespace opdiff::onnx {
 namespace {
 
-constexpr int64_t oldest_opset = 7;
 constexpr int64_t newest_opset = 29;
 
 ModelProto parse_model(std::string_view bytes) {
@@ -27,17 +27,11 @@ ModelProto parse_model(std::string_view bytes) {
 
 int64_t opset_of(const ModelProto& model) {
   if (model.opset_import().empty()) {
-    throw InputError("it names no opset, so it is cut short or older than opset {}", oldest_opset);
+    throw InputError("it names no opset, so it is cut short or older than ONNX 1.0");
   }
   const auto found = std::ranges::find_if(
       model.opset_import(), [](const OperatorSetProto& set) { return is_default(set.domain()); });
   if (found == model.opset_import().end()) return newest_opset;
-  if (found->version() < oldest_opset) {
-    throw InputError(
-        "it uses opset {}, and opdiff reads {} and later; onnx.version_converter can "
-        "upgrade it",
-        found->version(), oldest_opset);
-  }
   return found->version();
 }
 
@@ -47,6 +41,7 @@ Reading::Reading(io::ModelFiles& files, const std::string& path)
     : tensors(files, path, files.open(path)) {
   try {
     model = parse_model(files.open(path).text());
+    inline_functions(model);
     opset = opset_of(model);
     read_graph(*this);
   } catch (const InputError& error) {

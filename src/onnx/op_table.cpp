@@ -6,13 +6,16 @@
 namespace opdiff::onnx {
 namespace {
 
-const std::map<std::string_view, OpRow>& table() {
+// By domain and type.
+const std::map<std::array<std::string_view, 2>, OpRow>& table() {
   static const auto rows = [] {
-    std::map<std::string_view, OpRow> all;
+    std::map<std::array<std::string_view, 2>, OpRow> all;
     for (const auto family :
-         {activation_ops, elementwise_ops, indexing_ops, layout_ops, normalization_ops, product_ops,
-          recurrent_ops, reduction_ops, resize_ops, window_ops}) {
-      for (const OpRow& row : family()) all.emplace(row.type, row);
+         {activation_ops, attention_ops, bit_ops, elementwise_ops, indexing_ops, layout_ops,
+          loss_ops, normalization_ops, product_ops, quantization_ops, recurrent_ops, reduction_ops,
+          resize_ops, runtime_attention_ops, runtime_fusion_ops, sampling_ops, sequence_ops,
+          signal_ops, window_ops}) {
+      for (const OpRow& row : family()) all.insert({{row.domain, row.type}, row});
     }
     return all;
   }();
@@ -21,14 +24,17 @@ const std::map<std::string_view, OpRow>& table() {
 
 }  // namespace
 
-const OpRow* find_op(std::string_view type) {
-  const auto found = table().find(type);
+const OpRow* find_op(std::string_view domain, std::string_view type) {
+  const auto found = table().find({domain, type});
   return found == table().end() ? nullptr : &found->second;
 }
 
-std::vector<std::string_view> supported_ops() {
-  std::vector<std::string_view> types{"Constant", "If", "Loop"};
-  for (const auto& [type, row] : table()) types.push_back(type);
+std::vector<std::string_view> supported_ops(std::string_view domain) {
+  std::vector<std::string_view> types;
+  if (domain.empty()) types = {"Constant", "If", "Loop", "Scan", "SequenceMap"};
+  for (const auto& [key, row] : table()) {
+    if (row.domain == domain) types.push_back(row.type);
+  }
   std::ranges::sort(types);
   return types;
 }

@@ -8,10 +8,13 @@
 
 namespace opdiff::onnx {
 
+constexpr std::string_view runtime_domain = "com.microsoft";
+
 struct OpRow {
   std::string_view type;
   Role role;
   std::function<Lowering(Binding&)> bind;
+  std::string_view domain;  // empty for the default
 };
 using OpRows = std::vector<OpRow>;
 
@@ -22,20 +25,29 @@ inline std::function<Lowering(Binding&)> plain(Lowering lowering) {
 
 // Each family has a file of its own.
 OpRows activation_ops();
+OpRows attention_ops();
+OpRows bit_ops();
 OpRows elementwise_ops();
 OpRows indexing_ops();
 OpRows layout_ops();
+OpRows loss_ops();
 OpRows normalization_ops();
 OpRows product_ops();
+OpRows quantization_ops();
 OpRows recurrent_ops();
 OpRows reduction_ops();
 OpRows resize_ops();
+OpRows runtime_attention_ops();
+OpRows runtime_fusion_ops();
+OpRows sampling_ops();
+OpRows sequence_ops();
+OpRows signal_ops();
 OpRows window_ops();
 
-// Null if the default domain has no such op, or opdiff lacks it.
-const OpRow* find_op(std::string_view type);
+// Null if opdiff lacks it.
+const OpRow* find_op(std::string_view domain, std::string_view type);
 
 // Sorted, with the ops that the importer handles itself.
-std::vector<std::string_view> supported_ops();
+std::vector<std::string_view> supported_ops(std::string_view domain = {});
 
 }  // namespace opdiff::onnx

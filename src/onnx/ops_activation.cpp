@@ -37,6 +37,15 @@ Lowering bind_gelu(Binding& node) {
   return [form](const Operands& in) { return form(in[0]); };
 }
 
+// The activation of the first input, times the second.
+OpRow gated(std::string_view type, const std::function<Lowering(Binding&)>& bind_gate) {
+  return {type, Role::general, [bind_gate](Binding& node) -> Lowering {
+            return [gate = bind_gate(node)](const Operands& in) {
+              return gate(in).tensors[0] * in[1];
+            };
+          }};
+}
+
 Lowering bind_selu(Binding& node) {
   return [alpha = node.real("alpha", 1.67326319F), gamma = node.real("gamma", 1.05070102F)](
              const Operands& in) { return elu(in[0], alpha) * gamma; };
@@ -57,6 +66,8 @@ Lowering bind_shrink(Binding& node) {
 }  // namespace
 
 OpRows activation_ops() {
+  const OpRow swish =
+      with_alpha("Swish", 1, [](const Tensor& x, double alpha) { return x * sigmoid(x * alpha); });
   return {
       simple("Relu", relu),
       simple("Softplus", softplus),
@@ -69,7 +80,9 @@ OpRows activation_ops() {
       with_alpha(
           "LeakyRelu", 0.01F,
           [](const Tensor& x, double alpha) { return leaky_relu(x, scalar_like(x, alpha)); }),
-      with_alpha("Swish", 1, [](const Tensor& x, double alpha) { return x * sigmoid(x * alpha); }),
+      swish,
+      gated("SwiGLU", swish.bind),
+      gated("GeGLU", bind_gelu),
       {"PRelu", Role::general, plain([](const Operands& in) { return leaky_relu(in[0], in[1]); })},
       {"Gelu", Role::general, bind_gelu},
       {"Selu", Role::general, bind_selu},

@@ -3,6 +3,7 @@
 #include "onnx/op_table.h"
 #include "onnx/types.h"
 #include "ops/arithmetic.h"
+#include "ops/quantization.h"
 
 namespace opdiff::onnx {
 namespace {
@@ -76,23 +77,35 @@ Lowering bind_clip(Binding& node) {
 }
 
 Lowering bind_where(Binding& node) {
-  node.yields(node.input_type(1));
+  node.yields(node.input_element(1));
   return [](const Operands& in) { return select(in[0], in[1], in[2]); };
 }
 
-// The executor converts every result to its output's type, so a cast has nothing left to do.
-Lowering cast_to(DType type, Binding& node) {
+// A cast to a small float is quantisation, which both sides do.
+Lowering cast_to_small_float(Element type, Binding& node) {
+  node.quantises();
+  const Levels levels{type.dtype, type.encoding, node.flag("saturate", true)};
+  if (type.encoding != Encoding::e8m0)
+    return [levels](const Operands& in) { return to_small_float(in[0], levels); };
+  const auto toward = node.choice<Toward>(
+      "round_mode", {{"up", Toward::up}, {"down", Toward::down}, {"nearest", Toward::nearest}});
+  return [=](const Operands& in) { return to_power_of_two(in[0], toward, levels.saturates); };
+}
+
+// The executor converts every result to its output's type, so most casts have nothing left to do.
+Lowering cast_to(Element type, Binding& node) {
   node.yields(type);
-  if (!is_float(type) && type != DType::boolean) node.truncates();
-  // These concern 8-bit floats alone.
   node.ignore("saturate");
   node.ignore("round_mode");
-  return [](const Operands& in) { return in[0]; };
+  if (is_small_float(type.encoding)) return cast_to_small_float(type, node);
+  if (!is_float(type.dtype) && type.dtype != DType::boolean) node.truncates();
+  if (type.encoding == Encoding::plain) return [](const Operands& in) { return in[0]; };
+  return [type](const Operands& in) { return to_four_bits(in[0], type.encoding); };
 }
 
 Lowering bind_cast_like(Binding& node) {
   node.keeps_exact({1});
-  return cast_to(node.input_type(1), node);
+  return cast_to(node.input_element(1), node);
 }
 
 Lowering bind_dropout(Binding& node) {
@@ -167,7 +180,7 @@ OpRows elementwise_ops() {
       {"IsInf", Role::general, bind_is_inf},
 
       {"Cast", Role::move,
-       [](Binding& node) { return cast_to(dtype_from_code(node.integer("to")), node); }},
+       [](Binding& node) { return cast_to(element_from_code(node.integer("to")), node); }},
       {"CastLike", Role::move, bind_cast_like},
       {"Identity", Role::move, plain([](const Operands& in) { return in[0]; })},
       {"Dropout", Role::move, bind_dropout},

@@ -1,6 +1,7 @@
-#include "backend/primitives.h"
 #include "onnx/op_table.h"
+#include "ops/arithmetic.h"
 #include "ops/indexing.h"
+#include "ops/selection.h"
 
 namespace opdiff::onnx {
 namespace {
@@ -33,16 +34,32 @@ Lowering bind_gather_nd(Binding& node) {
   };
 }
 
-Lowering bind_scatter_elements(Binding& node) {
-  return [axis = node.integer("axis", 0), fold = fold_of(node)](const Operands& in) {
-    return scatter_elements(in[0], in[1], in[2], axis, fold);
+using Scatter =
+    std::function<Tensor(const Tensor&, const Tensor&, const Tensor&, std::optional<Reduce>)>;
+
+Lowering scattering(Binding& node, const Scatter& scatter) {
+  if (node.text("reduction", "none") != "mean")
+    return [scatter, fold = fold_of(node)](const Operands& in) {
+      return scatter(in[0], in[1], in[2], fold);
+    };
+  // The value that was there counts once, and integers round down.
+  return [scatter](const Operands& in) {
+    const auto ones = [](const Tensor& x) { return broadcast_to(scalar_like(x, 1), x.shape()); };
+    const Tensor sums = scatter(in[0], in[1], in[2], Reduce::sum);
+    const Tensor counts = scatter(ones(in[0]), in[1], ones(in[2]), Reduce::sum);
+    return (is_float(sums.dtype()) ? sums : sums - floored_remainder(sums, counts)) / counts;
   };
 }
 
-Lowering bind_scatter_nd(Binding& node) {
-  return
-      [fold = fold_of(node)](const Operands& in) { return scatter_nd(in[0], in[1], in[2], fold); };
+Lowering bind_scatter_elements(Binding& node) {
+  return scattering(
+      node, [axis = node.integer("axis", 0)](const Tensor& x, const Tensor& indices,
+                                             const Tensor& updates, std::optional<Reduce> fold) {
+        return scatter_elements(x, indices, updates, axis, fold);
+      });
 }
+
+Lowering bind_scatter_nd(Binding& node) { return scattering(node, scatter_nd); }
 
 Lowering bind_top_k(Binding& node) {
   const int64_t axis = node.integer("axis", -1);
@@ -87,6 +104,46 @@ Lowering bind_range(Binding& node) {
   return [](const Operands& in) { return range(in[0], in[1], in[2]); };
 }
 
+// With no axis, these work on the flattened tensor.
+template <class Function>
+Lowering along_optional_axis(Binding& node, Function apply) {
+  return [apply, flattens = !node.has("axis"), axis = node.integer("axis", 0)](const Operands& in) {
+    return apply(flattens ? reshape(in[0], {in[0].size()}) : in[0], axis, in);
+  };
+}
+
+Lowering bind_compress(Binding& node) {
+  return along_optional_axis(node, [](const Tensor& x, int64_t axis, const Operands& in) {
+    return compress(x, in[1], axis);
+  });
+}
+
+Lowering bind_unique(Binding& node) {
+  for (const size_t output : {1, 2, 3}) node.yields(DType::i64, output);
+  return along_optional_axis(
+      node, [sorted = node.flag("sorted", true)](const Tensor& x, int64_t axis, const Operands&) {
+        return unique(x, axis, sorted);
+      });
+}
+
+Lowering bind_reverse_sequence(Binding& node) {
+  const int64_t batch = node.integer("batch_axis", 1);
+  if (batch < 0 || batch > 1 || node.integer("time_axis", 0) != 1 - batch)
+    throw InputError("its two axes must be 0 and 1");
+  return [batch](const Operands& in) {
+    return move_axis(reverse_starts(move_axis(in[0], batch, 0), in.integers(1)), 0, batch);
+  };
+}
+
+Lowering bind_eye_like(Binding& node) {
+  node.keeps_exact({0});
+  if (node.has("dtype")) node.yields(dtype_from_code(node.integer("dtype")));
+  return [diagonal = node.integer("k", 0)](const Operands& in) {
+    return triangle(triangle(full(in[0].backend(), DType::i64, in[0].shape(), 1), diagonal, true),
+                    diagonal, false);
+  };
+}
+
 }  // namespace
 
 OpRows indexing_ops() {
@@ -102,6 +159,10 @@ OpRows indexing_ops() {
       {"OneHot", Role::general, bind_one_hot},
       {"Trilu", Role::general, bind_trilu},
       {"Range", Role::general, bind_range},
+      {"Compress", Role::move, bind_compress},
+      {"Unique", Role::general, bind_unique},
+      {"ReverseSequence", Role::move, bind_reverse_sequence},
+      {"EyeLike", Role::general, bind_eye_like},
   };
 }
 

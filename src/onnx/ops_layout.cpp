@@ -31,7 +31,7 @@ Lowering bind_size(Binding& node) {
 
 Lowering bind_constant_of_shape(Binding& node) {
   const Array value = node.has("value") ? node.tensor("value") : make_array<float>({}, {0});
-  node.yields(value.dtype);
+  node.yields(node.has("value") ? node.tensor_element("value") : Element());
   return [value](const Operands& in) {
     return broadcast_to(reshape(Tensor(in[0].backend(), value), {}), in.integers(0));
   };
@@ -136,6 +136,25 @@ Lowering bind_pad(Binding& node) {
   };
 }
 
+Lowering bind_center_crop_pad(Binding& node) {
+  return [given = node.integers("axes")](const Operands& in) {
+    const Tensor& x = in[0];
+    const Ints sizes = in.integers(1);
+    const Ints axes = given.empty() ? iota(0, x.rank()) : given;
+    if (sizes.size() != axes.size())
+      throw OpError("sizes {} do not fit {} axes", to_string(sizes), axes.size());
+    Ints before(x.rank(), 0);
+    Ints after(x.rank(), 0);
+    for (size_t at = 0; at < axes.size(); ++at) {
+      const int64_t axis = resolve_axis(axes[at], x.rank());
+      const int64_t added = element_count(Ints{sizes[at]}) - x.size(axis);
+      before[axis] = added / 2;
+      after[axis] = added - added / 2;
+    }
+    return pad(x, before, after, PadMode::constant, scalar_like(x, 0));
+  };
+}
+
 OpRow blocks(std::string_view type, Tensor (*rearrange)(const Tensor&, int64_t, bool)) {
   return {type, Role::move, [=](Binding& node) -> Lowering {
             const int64_t block = node.integer("blocksize");
@@ -164,6 +183,7 @@ OpRows layout_ops() {
       {"Tile", Role::move, plain([](const Operands& in) { return tile(in[0], in.integers(1)); })},
       {"Concat", Role::general, bind_concat},
       {"Pad", Role::general, bind_pad},
+      {"CenterCropPad", Role::general, bind_center_crop_pad},
       blocks("DepthToSpace", depth_to_space),
       blocks("SpaceToDepth", space_to_depth),
   };

@@ -78,6 +78,14 @@ Lowering bind_lp_norm(Binding& node) {
   };
 }
 
+Lowering bind_mean_variance_norm(Binding& node) {
+  const Ints axes = node.has("axes") ? node.integers("axes") : Ints{0, 2, 3};
+  return [axes, epsilon = node.real("epsilon", 1e-9F)](const Operands& in) {
+    const Standardised x = standardise(in[0], axes.empty() ? iota(0, in[0].rank()) : axes, 0);
+    return (in[0] - x.mean) / (sqrt(x.variance) + epsilon);
+  };
+}
+
 Lowering bind_lrn(Binding& node) {
   const LocalResponse response{node.integer("size"), node.real("alpha", 1e-4F),
                                node.real("beta", 0.75F), node.real("bias", 1)};
@@ -92,6 +100,7 @@ OpRows normalization_ops() {
       {"LayerNormalization", Role::centre, bind_layer_norm},
       {"InstanceNormalization", Role::centre, bind_instance_norm},
       {"GroupNormalization", Role::centre, bind_group_norm},
+      {"MeanVarianceNormalization", Role::centre, bind_mean_variance_norm},
       {"RMSNormalization", Role::general, bind_rms_norm},
       {"LpNormalization", Role::general, bind_lp_norm},
       {"LRN", Role::general, bind_lrn},

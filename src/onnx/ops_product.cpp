@@ -1,5 +1,6 @@
 #include "onnx/op_table.h"
 #include "ops/arithmetic.h"
+#include "ops/indexing.h"
 #include "ops/linear.h"
 
 namespace opdiff::onnx {
@@ -30,6 +31,18 @@ Lowering bind_einsum(Binding& node) {
       [equation = node.text("equation")](const Operands& in) { return einsum(equation, in.all()); };
 }
 
+Lowering bind_grouped_matmul(Binding& node) {
+  return [transposes = node.flag("transB")](const Operands& in) {
+    const Tensor products = grouped_product(in[0], transposes ? transposed(in[1]) : in[1], in[2]);
+    return in.has(3) ? products + gather(in[3], in[2], 0) : products;
+  };
+}
+
+Lowering bind_determinant(Binding& node) {
+  node.has_no_bound("a runtime may pivot in another order");
+  return [](const Operands& in) { return determinant(in[0]); };
+}
+
 }  // namespace
 
 OpRows product_ops() {
@@ -38,6 +51,8 @@ OpRows product_ops() {
        plain([](const Operands& in) { return matrix_product(in[0], in[1]); })},
       {"Gemm", Role::product, bind_gemm},
       {"Einsum", Role::product, bind_einsum},
+      {"GroupedMatMul", Role::product, bind_grouped_matmul},
+      {"Det", Role::general, bind_determinant},
   };
 }
 

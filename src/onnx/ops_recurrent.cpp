@@ -46,6 +46,14 @@ class ActivationReader {
         return hard_sigmoid(x, a, b);
       };
     }
+    if (word == "thresholdedrelu")
+      return [a = next(alphas_, 1)](const Tensor& x) { return thresholded_relu(x, a); };
+    if (word == "affine")
+      return [a = next(alphas_, 1), b = next(betas_, 0)](const Tensor& x) { return x * a + b; };
+    if (word == "scaledtanh")
+      return [a = next(alphas_, 1), b = next(betas_, 1)](const Tensor& x) {
+        return ops::tanh(x * b) * a;
+      };
     throw UnsupportedError("activation {}", name);
   }
 

@@ -56,6 +56,19 @@ OpRow cumulative(std::string_view type, Role role, Reduce op) {
           }};
 }
 
+Lowering bind_global_lp_pool(Binding& node) {
+  return [p = static_cast<double>(node.integer("p", 2))](const Operands& in) {
+    const Tensor sums = sum(power(abs(in[0]), scalar_like(in[0], p)), iota(2, in[0].rank()));
+    return power(sums, scalar_like(sums, 1 / p));
+  };
+}
+
+Lowering bind_log_cumulative_sum(Binding& node) {
+  return [axis = node.integer("axis", 0)](const Operands& in) {
+    return log_cumulative_sum_exp(in[0], axis);
+  };
+}
+
 }  // namespace
 
 OpRows reduction_ops() {
@@ -76,6 +89,8 @@ OpRows reduction_ops() {
                 [](const Tensor& x, IntSpan axes) { return sum(x * x, axes); }),
       global_pool("GlobalAveragePool", Role::sum, mean),
       global_pool("GlobalMaxPool", Role::general, folded<Reduce::maximum>),
+      {"GlobalLpPool", Role::sum, bind_global_lp_pool},
+      {"LogCumSumExp", Role::general, bind_log_cumulative_sum},
       extreme("ArgMin", Reduce::arg_minimum),
       extreme("ArgMax", Reduce::arg_maximum),
       cumulative("CumSum", Role::sum, Reduce::sum),

@@ -16,6 +16,17 @@ struct Resize {
   Resampling how;
   Ints axes;
   Aspect aspect = Aspect::stretch;
+  std::vector<double> region;  // the starts, then the ends
+
+  Resampling of_axis(size_t at, size_t axis_count) const {
+    if (how.alignment != Alignment::tf_crop_and_resize) return how;
+    if (region.size() != 2 * axis_count)
+      throw OpError("its region has {} values for {} axes", region.size(), axis_count);
+    Resampling cropping = how;
+    cropping.start = region[at];
+    cropping.end = region[at + axis_count];
+    return cropping;
+  }
 };
 
 Interpolation interpolation_of(Binding& node) {
@@ -43,7 +54,8 @@ Tensor resize_by(const Tensor& x, const std::vector<double>& scales, const Resiz
   for (size_t at = 0; at < axes.size(); ++at) {
     // Runtimes take this product in FP32, where 10 x 0.7 is 7.
     const float size = static_cast<float>(x.size(axes[at])) * static_cast<float>(scales[at]);
-    result = resize_axis(result, axes[at], convert<int64_t>(size), scales[at], spec.how);
+    result = resize_axis(result, axes[at], convert<int64_t>(size), scales[at],
+                         spec.of_axis(at, axes.size()));
   }
   return result;
 }
@@ -60,7 +72,7 @@ Tensor resize_to(const Tensor& x, const Ints& sizes, const Resize& spec) {
   Tensor result = interpolable(x, spec);
   for (size_t at = 0; at < axes.size(); ++at) {
     const auto size = convert<int64_t>(std::round(scales[at] * old_size(at)));
-    result = resize_axis(result, axes[at], size, scales[at], spec.how);
+    result = resize_axis(result, axes[at], size, scales[at], spec.of_axis(at, axes.size()));
   }
   return result;
 }
@@ -76,9 +88,6 @@ Lowering bind_upsample(Binding& node) {
 
 Lowering bind_resize(Binding& node) {
   if (node.opset() < 11) return bind_upsample(node);
-  if (node.flag("antialias")) throw UnsupportedError("antialias=1");
-  // Only the cropping mode reads it, and that is refused below.
-  node.ignore("extrapolation_value");
   node.keeps_exact({1, 2});
   const Resize spec{
       {interpolation_of(node),
@@ -88,17 +97,21 @@ Lowering bind_resize(Binding& node) {
                                {"pytorch_half_pixel", Alignment::pytorch_half_pixel},
                                {"tf_half_pixel_for_nn", Alignment::tf_half_pixel_for_nn},
                                {"align_corners", Alignment::align_corners},
-                               {"asymmetric", Alignment::asymmetric}}),
+                               {"asymmetric", Alignment::asymmetric},
+                               {"tf_crop_and_resize", Alignment::tf_crop_and_resize}}),
        node.choice<Nearest>("nearest_mode", {{"round_prefer_floor", Nearest::round_prefer_floor},
                                              {"round_prefer_ceil", Nearest::round_prefer_ceil},
                                              {"floor", Nearest::floor},
                                              {"ceil", Nearest::ceil}}),
-       node.real("cubic_coeff_a", -0.75F), node.flag("exclude_outside")},
+       node.real("cubic_coeff_a", -0.75F), node.flag("exclude_outside"), node.flag("antialias"), 0,
+       1, node.real("extrapolation_value", 0)},
       node.integers("axes"),
       node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
                                                        {"not_larger", Aspect::not_larger},
                                                        {"not_smaller", Aspect::not_smaller}})};
-  return [spec](const Operands& in) {
+  return [plain = spec](const Operands& in) {
+    Resize spec = plain;
+    if (in.has(1)) spec.region = in[1].download().values<double>();
     if (in.has(3) && in[3].size() > 0) return resize_to(in[0], in.integers(3), spec);
     return resize_by(in[0], in[2].download().values<double>(), spec);
   };

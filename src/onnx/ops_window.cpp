@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include "onnx/op_table.h"
+#include "onnx/windows.h"
 #include "ops/arithmetic.h"
 #include "ops/convolution.h"
 #include "ops/pooling.h"
@@ -28,8 +31,9 @@ WindowSpec pool_window_of(Binding& node) {
 }
 
 Lowering bind_conv(Binding& node) {
-  const Convolution spec{window_of(node), node.integer("group", 1)};
-  return [spec](const Operands& in) { return convolve(in[0], in[1], in.optional(2), spec); };
+  return [spec = convolution_of(node)](const Operands& in) {
+    return convolve(in[0], in[1], in.optional(2), spec);
+  };
 }
 
 Lowering bind_conv_transpose(Binding& node) {
@@ -50,8 +54,14 @@ Lowering bind_max_pool(Binding& node) {
 }
 
 Lowering bind_average_pool(Binding& node) {
-  return [spec = pool_window_of(node), padded = node.flag("count_include_pad")](
-             const Operands& in) { return average_pool(in[0], spec, padded); };
+  const WindowSpec spec = pool_window_of(node);
+  const bool padded = node.flag("count_include_pad");
+  // ONNX's own test counts what hangs over the padding there, and nowhere else.
+  if (padded && spec.round_up &&
+      std::ranges::any_of(spec.dilations, [](int64_t x) { return x > 1; }))
+    throw UnsupportedError(
+        "count_include_pad with ceil_mode and dilations, on which implementations differ");
+  return [=](const Operands& in) { return average_pool(in[0], spec, padded); };
 }
 
 Lowering bind_lp_pool(Binding& node) {
@@ -62,7 +72,31 @@ Lowering bind_lp_pool(Binding& node) {
   };
 }
 
+Lowering bind_max_unpool(Binding& node) {
+  return [spec = pool_window_of(node)](const Operands& in) {
+    const Window window = unplaced_window(spec, in[0]);
+    Shape shape = in[0].shape();
+    for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+      shape[axis + 2] = (shape[axis + 2] - 1) * window.strides[axis] + window.kernel[axis] -
+                        window.pads_before[axis] - window.pads_after[axis];
+    }
+    if (in.has(2)) shape = in.integers(2);
+    const Tensor zeros = broadcast_to(scalar_like(in[0], 0), {element_count(shape), 1});
+    return reshape(scatter_rows(zeros, in.integers(1), in[0], std::nullopt), shape);
+  };
+}
+
+Lowering bind_col2im(Binding& node) {
+  return [given = window_of(node)](const Operands& in) {
+    WindowSpec spec = given;
+    spec.kernel = in.integers(2);
+    return fold_columns(in[0], in.integers(1), spec);
+  };
+}
+
 }  // namespace
+
+Convolution convolution_of(Binding& node) { return {window_of(node), node.integer("group", 1)}; }
 
 OpRows window_ops() {
   return {
@@ -71,6 +105,8 @@ OpRows window_ops() {
       {"MaxPool", Role::general, bind_max_pool},
       {"AveragePool", Role::sum, bind_average_pool},
       {"LpPool", Role::sum, bind_lp_pool},
+      {"MaxUnpool", Role::move, bind_max_unpool},
+      {"Col2Im", Role::sum, bind_col2im},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <set>
 
+#include "core/text.h"
 #include "onnx/node_order.h"
 #include "onnx/tensor_placer.h"
 #include "onnx/types.h"
@@ -37,6 +38,7 @@ std::vector<bool> boundary_of(const Graph& graph, const Retyping& retyping) {
   for (const auto& [name, id] : retyping.outputs) boundary[id] = true;
   for (const Node& node : graph.nodes) {
     if (!node.unsupported.empty()) mark(node.inputs);
+    if (is_opaque(node)) mark(reads_of(graph, node));
     for (const Region& region : node.regions) mark(region.outputs);
   }
   return boundary;
@@ -150,7 +152,8 @@ class Retyper {
     const auto named = std::ranges::find_if_not(source.output(), &std::string::empty);
     const ValueId first = named == source.output().end() ? no_value : ids_.at({&home, *named});
     const NodeId id = first == no_value ? no_node : graph_->values[first].producer;
-    if (id != no_node && graph_->nodes[id].unsupported.empty()) return add_op(id, source);
+    if (id != no_node && graph_->nodes[id].unsupported.empty() && !is_opaque(graph_->nodes[id]))
+      return add_op(id, source);
     placer_.carry(node);
     if (const std::optional<Array> data = first == no_value ? std::nullopt : converted(first)) {
       node.clear_attribute();
@@ -189,6 +192,13 @@ class Retyper {
   // For the ops that do not take it from an input.
   void set_result_type(NodeProto& node, DType type) {
     if (node.op_type() == "Cast") attribute_of(node, "to", integer_attribute).set_i(code_of(type));
+    const auto is_among = [&](std::string_view types) {
+      return std::ranges::count(words_of(types), node.op_type()) > 0;
+    };
+    if (is_among("EyeLike RandomNormal RandomNormalLike"))
+      attribute_of(node, "dtype", integer_attribute).set_i(code_of(type));
+    if (is_among("BlackmanWindow HammingWindow HannWindow MelWeightMatrix"))
+      attribute_of(node, "output_datatype", integer_attribute).set_i(code_of(type));
     if (node.op_type() != "ConstantOfShape") return;
     TensorProto& value = *attribute_of(node, "value", tensor_attribute).mutable_t();
     placer_.fill(value, generate_array(type, {1}, [&](int64_t) { return only_float_of(value); }));

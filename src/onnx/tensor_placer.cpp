@@ -14,12 +14,13 @@ constexpr size_t page_size = 4096;
 
 }  // namespace
 
-void TensorPlacer::fill(TensorProto& tensor, const Array& array) {
+void TensorPlacer::fill(TensorProto& tensor, const Array& array, Encoding encoding) {
   tensor.mutable_dims()->Assign(array.shape.begin(), array.shape.end());
-  tensor.set_data_type(code_of(array.dtype));
+  tensor.set_data_type(code_of(array.dtype, encoding));
   tensor.clear_float_data();
   tensor.clear_double_data();
   tensor.clear_int32_data();
+  if (encoding != Encoding::plain) return place(tensor, encode_array(encoding, array));
   place(tensor, io::Bytes{array.data, static_cast<size_t>(array.bytes())}.text());
 }
 

@@ -46,7 +46,8 @@ Array from_fields(const TensorProto& tensor, DType dtype, const Shape& shape) {
     case DType::f32: return from_field(tensor.float_data(), dtype, shape);
     case DType::f64: return from_field(tensor.double_data(), dtype, shape);
     case DType::i64: return from_field(tensor.int64_data(), dtype, shape);
-    case DType::u32: return from_field(tensor.uint64_data(), dtype, shape);
+    case DType::u32:
+    case DType::u64: return from_field(tensor.uint64_data(), dtype, shape);
     default: return from_field(tensor.int32_data(), dtype, shape);
   }
 }
@@ -54,22 +55,28 @@ Array from_fields(const TensorProto& tensor, DType dtype, const Shape& shape) {
 }  // namespace
 
 Array TensorReader::read(const TensorProto& tensor) {
-  const DType dtype = dtype_from_code(tensor.data_type());
+  const auto [dtype, encoding, is_sequence] = element_from_code(tensor.data_type());
+  const bool is_plain = encoding == Encoding::plain;
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   try {
-    const auto expected = static_cast<size_t>(element_count(shape) * size_of(dtype));
+    const int64_t count = element_count(shape);
+    const auto expected =
+        static_cast<size_t>(is_plain ? count * size_of(dtype) : encoded_bytes(encoding, count));
     const Extent extent = extent_of(tensor.raw_data());
     io::Bytes data{bytes_.from(extent.offset), extent.size};
     if (tensor.data_location() == stored_externally) {
       data = external_bytes(tensor, expected);
     } else if (data.size == 0) {
-      return from_fields(tensor, dtype, shape);
+      if (is_plain) return from_fields(tensor, dtype, shape);
+      // The list has one entry for each byte.
+      data = {from_fields(tensor, DType::u8, {static_cast<int64_t>(expected)}).data, expected};
     }
     if (data.size != expected) {
       throw InputError("{} {} takes {} bytes, but it has {}", name_of(dtype), to_string(shape),
                        expected, data.size);
     }
-    return adopt_array(dtype, shape, data.data);
+    return is_plain ? adopt_array(dtype, shape, data.data)
+                    : decode_array(encoding, shape, data.data.get());
   } catch (const Error& error) {
     throw InputError("tensor \"{}\": {}", tensor.name(), error.what());
   }
@@ -82,8 +89,10 @@ std::optional<io::Bytes> TensorReader::raw_bytes(const TensorProto& tensor) {
                                  : std::nullopt;
   }
   try {
-    const Array array = read(tensor);
-    return io::Bytes{array.data, static_cast<size_t>(array.bytes())};
+    const auto [dtype, encoding, is_sequence] = element_from_code(tensor.data_type());
+    const int64_t count = element_count(Shape(tensor.dims().begin(), tensor.dims().end()));
+    return external_bytes(tensor, encoding == Encoding::plain ? count * size_of(dtype)
+                                                              : encoded_bytes(encoding, count));
   } catch (const UnsupportedError&) {
     return external_bytes(tensor, std::nullopt);
   }

@@ -2,12 +2,22 @@
 
 #include <cstdint>
 
-#include "core/dtype.h"
+#include "core/encoding.h"
 
 namespace opdiff::onnx {
 
-// From TensorProto.DataType. Throws UnsupportedError, with the type's name, if opdiff lacks it.
+// What a value holds.
+struct Element {
+  DType dtype = DType::f32;
+  Encoding encoding = Encoding::plain;
+  bool is_sequence = false;
+};
+
+// Codes are TensorProto.DataType. Both throw UnsupportedError, which names the type.
+Element element_from_code(int64_t code);
+// For where no quantised type is allowed.
 DType dtype_from_code(int64_t code);
-int code_of(DType dtype);
+
+int code_of(DType dtype, Encoding encoding = Encoding::plain);
 
 }  // namespace opdiff::onnx

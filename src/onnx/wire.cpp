@@ -13,7 +13,7 @@ namespace {
 // Three messages make one level of If or Loop. Protobuf's own parser stops at 100.
 constexpr int deepest = 90;
 
-enum class Message : uint8_t { model, graph, node, attribute, sparse, tensor, raw_data };
+enum class Message : uint8_t { model, function, graph, node, attribute, sparse, tensor, raw_data };
 
 struct Edge {
   Message parent;
@@ -22,7 +22,10 @@ struct Edge {
 };
 
 // Every way from a model down to raw data, by the field numbers in onnx.proto.
-constexpr std::array<Edge, 10> edges{{
+constexpr std::array<Edge, 13> edges{{
+    {Message::model, 25, Message::function},
+    {Message::function, 7, Message::node},
+    {Message::function, 11, Message::attribute},
     {Message::model, 7, Message::graph},
     {Message::graph, 1, Message::node},
     {Message::graph, 5, Message::tensor},

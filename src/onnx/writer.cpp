@@ -1,7 +1,10 @@
 #include "onnx/writer.h"
 
+#include <set>
+
 #include "core/text.h"
 #include "onnx/excerpt.h"
+#include "onnx/op_table.h"
 #include "onnx/retype.h"
 
 namespace opdiff::onnx {
@@ -15,7 +18,8 @@ struct Since {
   std::string_view types;
 };
 
-constexpr std::array fp16_since{Since{14, "CumSum"}, Since{20, "IsInf"}, Since{28, "Celu"}};
+constexpr std::array fp16_since{Since{14, "CumSum"}, Since{20, "IsInf"}, Since{28, "Celu"},
+                                Since{no_opset, "NonMaxSuppression"}};
 
 // Any other op takes it from opset 13.
 constexpr std::array bf16_since{
@@ -28,10 +32,11 @@ constexpr std::array bf16_since{
         "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Dropout Elu GRU "
         "GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LSTM "
         "LpNormalization LpPool MaxPool Mish RNN Round Selu Sin Sinh Softplus Softsign Tan "
-        "ThresholdedRelu"},
+        "ThresholdedRelu DeformConv Det EyeLike GlobalLpPool GridSample MaxUnpool "
+        "NegativeLogLikelihoodLoss RoiAlign RandomNormal RandomNormalLike"},
     Since{24, "TopK"},
-    Since{28, "Celu Einsum"},
-    Since{no_opset, "OneHot Resize Scatter Shrink Upsample"}};
+    Since{28, "Celu Compress Einsum ReverseSequence Unique"},
+    Since{no_opset, "NonMaxSuppression OneHot Resize Scatter Shrink Upsample"}};
 
 int64_t first_opset(std::string_view op, DType type) {
   if (size_of(type) > 2) return 0;
@@ -45,7 +50,8 @@ int64_t first_opset(std::string_view op, DType type) {
 // The executor holds some inputs exact, and narrows some results, where ONNX's types differ.
 void follow_type_constraints(Graph& graph, int64_t opset) {
   for (Node& node : graph.nodes) {
-    if (node.type == "CastLike") node.exact_inputs.clear();
+    if (node.type == "CastLike" || node.type == "MatMulNBits" || node.type == "RandomNormalLike")
+      node.exact_inputs.clear();
     if (node.type == "LayerNormalization") node.first_exact_output = 1;
     if (node.type != "Pow" || node.inputs.size() < 2 || node.inputs[1] == no_value) continue;
     // Before opset 12 the exponent has the base's type, and many runtimes still want that.
@@ -61,10 +67,32 @@ class OnnxWriter : public ModelWriter {
  public:
   OnnxWriter(io::ModelFiles& files, const std::string& path) : reading_(files, path) {
     follow_type_constraints(reading_.graph, reading_.opset);
+    // Inner nodes have the lower ids.
+    for (NodeId id = static_cast<NodeId>(reading_.graph.nodes.size()); id-- > 0;) {
+      const Node& node = reading_.graph.nodes[id];
+      if (!is_opaque(node) && !hidden_.contains(id)) continue;
+      for (const Region& region : node.regions)
+        hidden_.insert(region.nodes.begin(), region.nodes.end());
+    }
   }
 
   std::string objection(NodeId id, DType type) const override {
-    const std::string& op = reading_.graph.nodes[id].type;
+    const Node& node = reading_.graph.nodes[id];
+    const std::string& op = node.type;
+    const auto touches = [&](auto is_such) {
+      const auto test = [&](ValueId value) {
+        return value != no_value && is_such(reading_.graph.values[value]);
+      };
+      return std::ranges::any_of(node.inputs, test) || std::ranges::any_of(node.outputs, test);
+    };
+    if (hidden_.contains(id)) return "opdiff does not rewrite the bodies of Scan and SequenceMap";
+    if (touches([](const Value& x) { return x.is_sequence; })) return "a sequence keeps its type";
+    if (node.quantises || op == "DequantizeLinear" || op == "GatherBlockQuantized" ||
+        touches([](const Value& x) { return x.encoding != Encoding::plain; }))
+      return "quantisation keeps its types";
+    if (type == DType::bf16 && find_op({}, op) == nullptr)
+      return "ONNX Runtime's own ops may lack BF16";
+    if (op == "BitCast") return "its bits would change";
     if (op == "Range") return "its bounds would lose digits";
     if (reading_.opset >= first_opset(op, type)) return {};
     return fmt::format("{} takes no {} in opset {}", op, uppercase(name_of(format_of(type))),
@@ -79,6 +107,7 @@ class OnnxWriter : public ModelWriter {
 
  private:
   Reading reading_;
+  std::set<NodeId> hidden_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "backend/bounding.h"
 #include "ops/arithmetic.h"
 #include "ops/indexing.h"
 
@@ -58,7 +59,14 @@ Tensor softmax(const Tensor& x, int64_t axis) {
 
 Tensor log_softmax(const Tensor& x, int64_t axis) {
   const Tensor z = shifted(x, axis);
-  return z - log(reduce_axis(Reduce::sum, exp(z), axis));
+  const Tensor terms = exp(z);
+  // A bound must allow for the plain formula, which most runtimes use.
+  if (dynamic_cast<BoundingBackend*>(&x.backend()) != nullptr || x.size() == 0)
+    return z - log(reduce_axis(Reduce::sum, terms, axis));
+  // Beside the largest term, which is 1, the sum would lose the small ones.
+  const Tensor is_top = logical_not(z);
+  const Tensor ties = reduce_axis(Reduce::sum, cast(is_top, z.dtype()), axis) + -1;
+  return z - unary(Unary::log1p, reduce_axis(Reduce::sum, select(is_top, z, terms), axis) + ties);
 }
 
 Tensor hardmax(const Tensor& x, int64_t axis) {

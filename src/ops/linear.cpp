@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <string>
 
 #include "core/error.h"
 #include "ops/arithmetic.h"
+#include "ops/indexing.h"
 #include "ops/layout.h"
 #include "ops/reduction.h"
 
@@ -148,6 +150,49 @@ Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {
     result = contract(result, terms[next], needed);
   }
   return arranged(result, output);
+}
+
+Tensor grouped_product(const Tensor& x, const Tensor& matrices, const Tensor& choices) {
+  if (x.rank() != 2 || matrices.rank() != 3 || choices.rank() != 2 || choices.size(0) != x.size(0))
+    throw OpError("choices {} do not fit {} and {}", to_string(choices.shape()),
+                  to_string(x.shape()), to_string(matrices.shape()));
+  std::map<int64_t, Ints> places;
+  int64_t count = 0;
+  for (const int64_t choice : choices.download().values<int64_t>())
+    places[choice].push_back(count++);
+  Tensors products{full(x.backend(), x.dtype(), {0, matrices.size(2)}, 0)};
+  Ints order(count);
+  count = 0;
+  for (const auto& [choice, group] : places) {
+    Ints rows;
+    for (const int64_t place : group) {
+      order[place] = count++;
+      rows.push_back(place / choices.size(1));
+    }
+    products.push_back(matmul(take(x, 0, std::move(rows)), entry(matrices, 0, choice)));
+  }
+  return reshape(take(concat(products, 0), 0, std::move(order)),
+                 join(choices.shape(), Ints{matrices.size(2)}));
+}
+
+// Gaussian elimination, on the largest pivot of each column.
+Tensor determinant(const Tensor& x) {
+  if (x.size(-1) != x.size(-2)) throw OpError("{} holds no square matrices", to_string(x.shape()));
+  const Shape batch(x.shape().begin(), x.shape().end() - 2);
+  Tensor rest = reshape(x, {element_count(batch), x.size(-1), x.size(-1)});
+  Tensor product = full(x.backend(), x.dtype(), {rest.size(0), 1, 1}, 1);
+  for (int64_t size = x.size(-1); size > 0; --size) {
+    const Tensor best = reduce_axis(Reduce::arg_maximum, abs(narrow(rest, 2, 0, 1)), 1);
+    const Tensor row = gather_elements(rest, broadcast_to(best, {rest.size(0), 1, size}), 1);
+    const Tensor pivot = narrow(row, 2, 0, 1);
+    product = product * select(best > 0, -pivot, pivot);
+    const Tensor swapped =
+        select(equal(coordinates(x.backend(), rest.shape(), 1), best), narrow(rest, 1, 0, 1), rest);
+    const Tensor below = narrow(swapped, 1, 1, size - 1);
+    const Tensor factors = select(logical_not(pivot), pivot, narrow(below, 2, 0, 1) / pivot);
+    rest = narrow(below - factors * row, 2, 1, size - 1);
+  }
+  return reshape(product, batch);
 }
 
 }  // namespace opdiff::ops

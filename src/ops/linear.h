@@ -15,4 +15,10 @@ Tensor matrix_product(const Tensor& a, const Tensor& b);
 
 Tensor einsum(std::string_view equation, std::span<const Tensor> operands);
 
+// Row m of x by each of the matrices that row m of `choices` picks: [rows, choices, columns].
+Tensor grouped_product(const Tensor& x, const Tensor& matrices, const Tensor& choices);
+
+// Of the last two axes.
+Tensor determinant(const Tensor& x);
+
 }  // namespace opdiff::ops

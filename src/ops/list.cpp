@@ -101,6 +101,22 @@ Tensor list_with(const Tensor& list, int64_t index, const Tensor& item) {
   return carried(list.backend(), std::move(result));
 }
 
+Tensor list_inserting(const Tensor& list, int64_t index, const Tensor& item) {
+  if (index < 0 || index > list_size(list))
+    throw OpError("a list of {} has no place {}", list_size(list), index);
+  TensorList result = list_of(list);
+  result.items.insert(result.items.begin() + index, std::make_shared<const Tensor>(item));
+  return carried(list.backend(), std::move(result));
+}
+
+Tensor list_without(const Tensor& list, int64_t index) {
+  if (index < 0 || index >= list_size(list))
+    throw OpError("a list of {} has no item {}", list_size(list), index);
+  TensorList result = list_of(list);
+  result.items.erase(result.items.begin() + index);
+  return carried(list.backend(), std::move(result));
+}
+
 Tensor list_scatter(const Tensor& list, IntSpan indices, const Tensor& items) {
   if (items.size(0) != std::ssize(indices)) {
     throw OpError("{} indices do not fit {}", indices.size(), to_string(items.shape()));

@@ -8,18 +8,6 @@
 
 #include "backend/tensor.h"
 
-namespace opdiff {
-
-struct TensorList {
-  DType dtype;
-  std::optional<Shape> item_shape;
-  bool grows;  // to take an item beyond its end
-  // Each is on the backend that made it. One that was never set is null, and reads as zeros.
-  std::vector<std::shared_ptr<const Tensor>> items;
-};
-
-}  // namespace opdiff
-
 namespace opdiff::ops {
 
 Tensor new_list(Backend& backend, const TensorList& blank, int64_t size);
@@ -32,6 +20,8 @@ Tensor list_item(const Tensor& list, int64_t index, const std::optional<Shape>& 
 Tensor list_gather(const Tensor& list, IntSpan indices, const std::optional<Shape>& shape);
 
 Tensor list_with(const Tensor& list, int64_t index, const Tensor& item);
+Tensor list_inserting(const Tensor& list, int64_t index, const Tensor& item);
+Tensor list_without(const Tensor& list, int64_t index);
 // The items are the entries of the first axis.
 Tensor list_scatter(const Tensor& list, IntSpan indices, const Tensor& items);
 

@@ -59,4 +59,18 @@ Tensor cumulate(const Tensor& x, int64_t axis, Cumulation how) {
   return how.reverse ? flip(result, axis) : result;
 }
 
+// Each pass doubles how far back an element has summed. No one shift would suit every prefix.
+Tensor log_cumulative_sum_exp(const Tensor& x, int64_t axis) {
+  Tensor result = clone(x);
+  const int64_t size = x.size(axis);
+  for (int64_t reach = 1; reach < size; reach *= 2) {
+    const Tensor later = narrow(result, axis, reach, size - reach);
+    const Tensor earlier = narrow(result, axis, 0, size - reach);
+    // Equal infinities have no difference.
+    const Tensor gap = select(equal(later, earlier), scalar_like(x, 0), abs(later - earlier));
+    copy_into(later, maximum(later, earlier) + unary(Unary::log1p, exp(-gap)));
+  }
+  return result;
+}
+
 }  // namespace opdiff::ops

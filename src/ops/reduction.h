@@ -20,5 +20,6 @@ struct Cumulation {
   bool reverse;
 };
 Tensor cumulate(const Tensor& x, int64_t axis, Cumulation how);
+Tensor log_cumulative_sum_exp(const Tensor& x, int64_t axis);
 
 }  // namespace opdiff::ops

@@ -14,6 +14,7 @@ enum class Alignment : uint8_t {
   tf_half_pixel_for_nn,
   align_corners,
   asymmetric,
+  tf_crop_and_resize,
 };
 
 enum class Nearest : uint8_t { round_prefer_floor, round_prefer_ceil, floor, ceil };
@@ -24,6 +25,11 @@ struct Resampling {
   Nearest nearest = Nearest::floor;
   double cubic_coefficient = -0.75;
   bool exclude_outside = false;
+  bool antialias = false;
+  // For cropping: the part of the axis, from 0 to 1, and the value beyond its ends.
+  double start = 0;
+  double end = 1;
+  double outside = 0;
 };
 
 // The scale is `size` over the old size, unless the size was rounded from it.

@@ -101,4 +101,25 @@ Tensor map_windows(const Tensor& images, const Window& window, double fill,
   return result;
 }
 
+Tensor fold_columns(const Tensor& columns, const Shape& plane, const WindowSpec& spec) {
+  Backend& backend = columns.backend();
+  const int64_t area = element_count(plane);
+  // Unfolding an image of its own positions, from 1 on, tells where each entry goes; padding is 0.
+  const Tensor positions =
+      reshape(scan(Reduce::sum, full(backend, DType::i64, {area}, 1), 0), join(Ints{1, 1}, plane));
+  const Window window = place_window(spec, positions);
+  const int64_t elements = element_count(window.kernel);
+  const int64_t windows = element_count(window.output);
+  if (columns.rank() != 3 || columns.size(1) % elements != 0 || columns.size(2) != windows)
+    throw OpError("columns {} do not fit {} windows of {}", to_string(columns.shape()), windows,
+                  to_string(window.kernel));
+  const Ints planes{columns.size(0), columns.size(1) / elements};
+  const Tensor entries =
+      move_axis(reshape(columns, {element_count(planes), elements * windows}), 1, 0);
+  const Tensor sums = scatter_rows(
+      full(backend, columns.dtype(), {area + 1, entries.size(1)}, 0),
+      unfold(positions, window, 0, windows, 0).download().values<int64_t>(), entries, Reduce::sum);
+  return reshape(move_axis(narrow(sums, 0, 1, area), 0, 1), join(planes, plane));
+}
+
 }  // namespace opdiff::ops

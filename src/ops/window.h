@@ -36,4 +36,8 @@ int64_t tile_columns(const Tensor& images, const Window& window);
 Tensor map_windows(const Tensor& images, const Window& window, double fill,
                    const std::function<Tensor(const Tensor&)>& function);
 
+// Adds columns [batch, channels x window elements, windows] into images whose planes have this
+// shape.
+Tensor fold_columns(const Tensor& columns, const Shape& plane, const WindowSpec& spec);
+
 }  // namespace opdiff::ops

@@ -44,10 +44,6 @@ class Binding : public Binder {
   // The outputs from this one on are a kernel's own business, and differ between devices.
   void has_scratch_outputs(size_t first) { node_->first_scratch_output = first; }
   void merges() { node_->merges = true; }
-  void is_random() { node_->first_scratch_output = 0; }
-  // Its last input becomes a key, which differs between runs' seeds and between iterations.
-  void takes_random_key() { node_->inputs.push_back(graph_->random_key); }
-  const std::string& name() const { return node_->name; }
 
   // Throws UnsupportedError.
   void require_all_read() const;

@@ -39,8 +39,10 @@ void Writer::begin_sample(const std::string& name, const Program& program) {
   sample_ = fmt::format("samples/{}/", samples_++);
   digests_.clear();
   file_.write(sample_ + "name", name);
-  for (const auto& [id, array] : program.feeds())
-    file_.write(sample_ + "inputs/" + link_name(graph_->values[id].name), array);
+  for (const auto& [id, array] : program.feeds()) {
+    for (const NamedArray& part : as_named(graph_->values[id].name, array))
+      file_.write(sample_ + "inputs/" + link_name(part.name), part.array);
+  }
 }
 
 void Writer::digest(const Observation& seen) {

@@ -111,7 +111,8 @@ class Auditor {
     }
     notes_ = bounds_->take_notes();
     if (step.dead) return Tensors(node.outputs.size(), Tensor::dead());
-    return step.skipped || notes_.guessed ? Tensors(node.outputs.size()) : step.outputs;
+    return step.skipped || notes_.guessed || !node.unbounded.empty() ? Tensors(node.outputs.size())
+                                                                     : step.outputs;
   }
 
   void settle(NodeId id, const Tensors& expected) {
@@ -204,6 +205,8 @@ class Auditor {
     for (const Instruction& instruction : program_->main().instructions) {
       const NodeId id = instruction.node;
       if (!judged[id]) mark(instruction, spanned[id] ? wide_span : past_the_end);
+      if (!experiment_->node(id).unbounded.empty())
+        mark(instruction, experiment_->node(id).unbounded);
       if (!is_narrow(id)) continue;
       const BoundCheck& check = audit_.checks.at(id);
       if (check.too_wide && check.violation.empty()) mark(instruction, too_wide_a_bound);

@@ -50,7 +50,7 @@ class Inquiry {
            conclude(Cause::overflow, evidence.overflow);
   }
 
-  void explain_by_rounding() {
+  void explain_by_rounding(const Survey& survey) {
     Culprit& culprit = blame_->culprit;
     const Precision precision = experiment_->target.precision(blame_->node);
     culprit.summary =
@@ -63,6 +63,15 @@ class Inquiry {
       blame_->magnifier = magnifier->node;
       culprit.magnifier = experiment_->op_name(magnifier->node);
       culprit.cause = magnifier->subtracts ? Cause::cancellation : Cause::rounding;
+      if (const std::optional<double> total = drift_before_step(survey, *magnifier)) {
+        culprit.dominates = false;
+        culprit.summary += fmt::format(
+            ", which tips {} ({}) over a step. No one op dominates: the ops before that move its "
+            "input by {}, and this one by {}",
+            culprit.magnifier->name, culprit.magnifier->type, number(*total),
+            number(magnifier->arriving));
+        return;
+      }
       culprit.summary += describe(*magnifier);
     }
     if (!culprit.dominates) {
@@ -73,6 +82,23 @@ class Inquiry {
   }
 
  private:
+  // Behind a step such as Ceil, D jumps at whichever op tips a value over, however small its share.
+  // Gives the drift of the step's input if the culprit's share of it is under half.
+  std::optional<double> drift_before_step(const Survey& survey, const Magnifier& magnifier) const {
+    const Node& node = experiment_->node(magnifier.node);
+    const Graph& graph = experiment_->graph();
+    const bool is_step = node.truncates || node.quantises || node.type == "Round" ||
+                         !graph.holds_floats(node.outputs[0]);
+    double total = 0;
+    for (const ValueId id : node.inputs) {
+      if (graph.holds_floats(id) && survey.tensors[id].target)
+        total = std::max(total, survey.tensors[id].drift);
+    }
+    const bool is_chance =
+        is_step && total <= experiment_->tolerance && total > 2 * magnifier.arriving;
+    return is_chance && magnifier.node != blame_->node ? std::optional(total) : std::nullopt;
+  }
+
   std::string describe(const Magnifier& magnifier) const {
     const Node& node = experiment_->node(magnifier.node);
     if (magnifier.node == blame_->node) {
@@ -182,7 +208,7 @@ Blame explain_step(const Experiment& experiment, const Survey& survey, Replayer&
   }
   culprit.tensor = tensor_at(experiment, survey, before, taken);
   Inquiry inquiry(experiment, replayer, before, taken, blame);
-  if (!inquiry.explain_by_range()) inquiry.explain_by_rounding();
+  if (!inquiry.explain_by_range()) inquiry.explain_by_rounding(survey);
   return blame;
 }
 

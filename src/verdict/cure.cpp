@@ -196,6 +196,10 @@ Cure find_cure(const Experiment& experiment, const Survey& survey, const Blame& 
   if (!blame.culprit.dominates && blame.culprit.cause == Cause::rounding) {
     cure.advice =
         "Use a finer format for much of the model, or set --tolerance if this drift will do.";
+    if (blame.culprit.magnifier)
+      cure.advice = fmt::format(
+          "Give all the ops that lead to {} more digits; `opdiff fix` finds which must have them.",
+          blame.culprit.magnifier->name);
   }
   // A recording cannot be run again.
   if (experiment.audit != nullptr) return cure;

@@ -14,8 +14,10 @@
 #include "verdict/loss_scale.h"
 #include "verdict/nan_origin.h"
 #include "verdict/near_ties.h"
+#include "verdict/padding.h"
 #include "verdict/recorded_blame.h"
 #include "verdict/search.h"
+#include "verdict/step_flips.h"
 #include "verdict/tolerance.h"
 
 namespace opdiff {
@@ -133,6 +135,7 @@ void report_culprit(const Experiment& experiment, const Survey& survey, const Re
   result.verdict = Verdict::diverged;
   result.culprit = blame.culprit;
   if (result.loss_scale && !blame.is_in_file) result.cure = cure_by_loss_scale(*result.loss_scale);
+  if (!result.cure) result.cure = cure_by_masking(experiment, survey, result.outputs);
   if (!result.cure && settings.seeks_cure)
     result.cure = find_cure(experiment, survey, blame, settings.policy, settings.tolerance);
   if (!survey.failure.empty() && survey.failure != blame.culprit.summary) {
@@ -148,7 +151,12 @@ std::map<ValueId, Array> outputs_of(const Experiment& experiment, const Machine&
     const Tensor tensor = reference.value(id, backend);
     if (!tensor) continue;
     const DType type = is_float(value.dtype) ? DType::f64 : value.dtype;
-    outputs[id] = convert_array(tensor.download(), type);
+    const auto on_host = [&](const Tensor& x) { return convert_array(x.download(), type); };
+    outputs[id] = on_host(tensor);
+    if (!value.is_sequence || !tensor.list()) continue;
+    std::vector<Array> items;
+    for (const auto& item : tensor.list()->items) items.push_back(on_host(*item));
+    outputs[id] = make_sequence(type, std::move(items));
   }
   return outputs;
 }
@@ -205,6 +213,7 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   if (follower) result.conversion = {.paired = follower->amend(survey)};
   report_coverage(experiment, survey, result);
   result.outputs = judge_outputs(experiment, survey, survey.reference, survey.target);
+  if (!follower) forgive_step_flips(experiment, survey, result);
   if (program.has_gradients())
     result.loss_scale = study_loss_scale(experiment, survey, result.outputs);
   result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;

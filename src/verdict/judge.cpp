@@ -2,22 +2,58 @@
 
 #include <algorithm>
 
+#include "backend/primitives.h"
 #include "core/text.h"
 #include "verdict/audit.h"
 #include "verdict/near_ties.h"
+#include "verdict/output_masks.h"
 #include "verdict/statistics.h"
 
 namespace opdiff {
 namespace {
 
-OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId id,
-                   const Tensor& reference, const Tensor& candidate) {
+// A sequence is judged as its items, end to end.
+Tensor end_to_end(const Tensor& x, Backend& backend) {
+  if (!x || !x.list() || x.list()->items.empty()) return x;
+  Tensors parts;
+  for (const auto& item : x.list()->items)
+    parts.push_back(reshape(widened(backend, *item), {item->size()}));
+  return concat(parts, 0);
+}
+
+void leave_out_padding(const Experiment& experiment, ValueId id, Tensor& reference,
+                       Tensor& candidate, OutputReport& report) {
+  const ValueId mask_id = experiment.program->output_masks().at(id);
+  const Array& mask = *experiment.program->given(mask_id);
+  const std::string& name = experiment.graph().values[mask_id].name;
+  const Tensor counted_part = where_counted(reference, mask);
+  if (!counted_part || (counted_part.size() == 0 && reference.size() > 0)) {
+    throw InputError("--output-mask: \"{}\" {} {} output \"{}\" {}", name, to_string(mask.shape),
+                     counted_part ? "hides all of" : "does not fit", report.tensor.name,
+                     to_string(reference.shape()));
+  }
+  if (candidate && candidate.shape() != reference.shape()) return;
+  if (counted_part.size() < reference.size())
+    report.exemption = fmt::format(
+        "{} where {} is zero", counted(reference.size() - counted_part.size(), "element"), name);
+  reference = counted_part;
+  if (candidate) candidate = where_counted(candidate, mask);
+}
+
+OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId id, Tensor reference,
+                   Tensor candidate) {
+  if (experiment.graph().values[id].is_sequence) {
+    reference = end_to_end(reference, *experiment.reference.backend);
+    candidate = end_to_end(candidate, *experiment.reference.backend);
+  }
   const auto on_host = [](const Tensor& x) { return widened(x.backend(), x).download(); };
   OutputReport report{{experiment.graph().values[id].name, reference.shape()},
                       experiment.tolerance};
   report.is_gradient = experiment.program->is_gradient(id);
   report.tensor.is_hole = is_hole(experiment, id);
   if (report.is_gradient) report.tolerance *= experiment.gradient_allowance;
+  if (experiment.program->output_masks().contains(id))
+    leave_out_padding(experiment, id, reference, candidate, report);
   if (!candidate) {
     report.tensor.reference = summarise(*experiment.threads, on_host(reference));
     return report;
@@ -28,8 +64,9 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
   report.tensor.target = comparison.target;
   report.tensor.drift = comparison.drift;
   if (comparison.masked > 0) {
-    report.exemption =
-        fmt::format("a mask's constant in {}", counted(comparison.masked, "element"));
+    report.exemption +=
+        fmt::format("{}a mask's constant in {}", report.exemption.empty() ? "" : ", nor ",
+                    counted(comparison.masked, "element"));
   }
   if (survey.cancelled[id] && std::isfinite(comparison.drift) && comparison.drift > 0) {
     report.tensor.drift = 0;

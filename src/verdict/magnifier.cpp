@@ -44,7 +44,7 @@ class Tracker {
       if (trace.drift == 0) continue;
       if (!is_float(a.dtype())) {
         if (best_) continue;
-        best_ = {id, false, 0};
+        best_ = {id, false, 0, incoming.drift};
         return false;
       }
       if (!weigh(id, incoming, trace.drift)) return false;
@@ -77,7 +77,8 @@ class Tracker {
       return false;
     }
     if (std::isinf(drift)) return false;
-    if (factor > (best_ ? best_->factor : marked_factor)) best_ = {id, subtracts(node), factor};
+    if (factor > (best_ ? best_->factor : marked_factor))
+      best_ = {id, subtracts(node), factor, incoming.drift};
     return true;
   }
 

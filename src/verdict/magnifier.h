@@ -9,7 +9,8 @@ namespace opdiff {
 struct Magnifier {
   NodeId node;
   bool subtracts;
-  double factor;  // of the relative error; 0 if only a few elements lost all their digits
+  double factor;        // of the relative error; 0 if only a few elements lost all their digits
+  double arriving = 0;  // how far the error had moved that op's inputs
 };
 
 // Follows the error of one step of the target through the reference's later steps, and finds the
