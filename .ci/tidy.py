@@ -17,6 +17,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # These define or use a main function, or macros that set up a library.
 ALONE = {"main.cpp"}
+# At its default of 225,000 steps for each function, the analyzer takes over eight minutes on one
+# large folder, and CI would pass its 45.
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=15000"]
 
 
 def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
@@ -39,7 +42,8 @@ def check(build: Path, unit: Path, flags: list[str], sources: list[Path]) -> boo
     combined.write_text(
         "".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in sources)
     )
-    command = ["clang-tidy-19", "--quiet", str(combined), "--", *flags, "-fno-caret-diagnostics"]
+    command = ["clang-tidy-19", "--quiet", str(combined), "--", *flags, *ANALYZER]
+    command.append("-fno-caret-diagnostics")
     done = subprocess.run(command, cwd=build, check=False, capture_output=True, text=True)
     print(done.stdout + (done.stderr if done.returncode else ""), end="", flush=True)
     return done.returncode == 0

@@ -5,6 +5,6 @@
 
 namespace opdiff::cli {
 
-ExitCode fix_command(const FixOptions& options, const Console& console);
+ExitCode fix_command(const FixOptions& fix, const Console& console);
 
 }  // namespace opdiff::cli

@@ -38,6 +38,16 @@ TEST_CASE("a harmless overflow ahead of the fault is not blamed, and one behind 
                                     "unknown overflow in later"});
 }
 
+TEST_CASE("a drift that creeps over the tolerance names the finding that made most of it") {
+  Model model = with_input();
+  // The overflow loses 0.0195 of the result's norm, and rounding 1 + 2^-11 the rest.
+  model.constant("divisors", floats({2}, {1, 1e5})).op("first", "Div", {"x", "divisors"});
+  model.constant("tie", floats({2}, {0x1p-11, 0})).op("y", "Add", {"first", "tie"}).output("y");
+  const Outcome outcome = run(model, x_is({1, 1950}), fp16({"--tolerance", "0.01949"}));
+  CHECK(outcome.blame() == "rounding in y");
+  expect(outcome, 1, "But 0.0195 of it comes from the overflow in first (Div)");
+}
+
 TEST_CASE("a small harmful finding comes before a larger fault") {
   Model model = with_input();
   model.constant("divisors", floats({2}, {1, 1e5}))

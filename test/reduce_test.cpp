@@ -26,8 +26,9 @@ struct Reduced {
   Outcome run_again() const {
     REQUIRE_MESSAGE(outcome.exit == 0, outcome.error);
     Words command = outcome.report["command"];
-    for (std::string& word : command)
-      word = fs::exists(folder + '/' + word) ? folder + '/' + word : word;
+    for (std::string& word : command) {
+      if (const fs::path path = fs::path(folder) / word; fs::exists(path)) word = path;
+    }
     return with_json(command);
   }
 

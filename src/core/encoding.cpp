@@ -14,10 +14,11 @@ double value_of_code(Encoding encoding, int code) {
   if (code == sign && (encoding == Encoding::e4m3fnuz || encoding == Encoding::e5m2fnuz))
     return NAN;
   const int one = 1 << type.fraction_bits;
-  const int exponent = code % sign / one;
-  double size = std::ldexp(code % one + (exponent > 0 ? one : 0),
+  const int exponent = (code & (sign - 1)) >> type.fraction_bits;
+  const int fraction = code & (one - 1);
+  double size = std::ldexp(fraction + (exponent > 0 ? one : 0),
                            std::max(exponent, 1) - type.bias - type.fraction_bits);
-  if (size > type.largest) size = encoding == Encoding::e5m2 && code % one == 0 ? HUGE_VAL : NAN;
+  if (size > type.largest) size = encoding == Encoding::e5m2 && fraction == 0 ? HUGE_VAL : NAN;
   return code >= sign ? -size : size;
 }
 

@@ -139,8 +139,13 @@ class Stretch {
       (is_constant ? excerpt.constants : excerpt.inputs)[id] = convert_array(*known, value.dtype);
       return true;
     });
+    return replay(places, std::move(wanted), excerpt);
+  }
+
+  // Runs the model until the steps have read all that is wanted.
+  bool replay(const std::set<size_t>& places, std::set<ValueId> wanted, Excerpt& excerpt) const {
     try {
-      for (Machine machine(program); !wanted.empty() && !machine.done();
+      for (Machine machine(*failure_->program); !wanted.empty() && !machine.done();
            machine.advance(failure_->side)) {
         const Ints position = machine.position();
         if (position.size() != frame_.size() + 1 ||

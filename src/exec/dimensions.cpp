@@ -30,11 +30,12 @@ Symbols::Symbols(const Graph& graph) {
   for (auto& [symbol, formula] : formulas_) formula = formula_in(symbol);
 }
 
+bool Symbols::is_plain(const std::string& name) const {
+  return !name.empty() && exists(name) && !name.starts_with("total_") &&
+         name.find_first_of("+-*") == std::string::npos;
+}
+
 Symbols::Formula Symbols::formula_in(const std::string& text) const {
-  const auto is_plain = [&](const std::string& name) {
-    return !name.empty() && exists(name) && !name.starts_with("total_") &&
-           name.find_first_of("+-*") == std::string::npos;
-  };
   const auto with_past = [&](const std::string& name) {
     return is_plain(name) && is_plain("past_" + name) ? Formula{{{name, 1}, {"past_" + name, 1}}}
                                                       : Formula();
@@ -47,6 +48,10 @@ Symbols::Formula Symbols::formula_in(const std::string& text) const {
   if (rest.starts_with("past_") && rest.ends_with("+1")) {
     if (Formula sum = with_past(rest.substr(5, rest.size() - 7)); !sum.factors.empty()) return sum;
   }
+  return sum_in(rest);
+}
+
+Symbols::Formula Symbols::sum_in(const std::string& rest) const {
   Formula formula;
   for (size_t start = 0, end = 0; start < rest.size(); start = end) {
     end = std::min(rest.find_first_of("+-", start + 1), rest.size());

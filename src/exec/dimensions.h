@@ -31,7 +31,10 @@ class Symbols {
     int64_t constant = 0;
   };
 
+  bool is_plain(const std::string& name) const;
   Formula formula_in(const std::string& text) const;
+  // Of a text with no spaces.
+  Formula sum_in(const std::string& rest) const;
   std::optional<int64_t> solved(const std::string& symbol) const;
 
   std::map<std::string, Formula> formulas_;

@@ -11,6 +11,11 @@ namespace opdiff::onnx {
 constexpr std::string_view runtime_domain = "com.microsoft";
 
 struct OpRow {
+  // In an aggregate, clang's analyzer takes a function's memory for a leak.
+  OpRow(std::string_view type, Role role, std::function<Lowering(Binding&)> bind,
+        std::string_view domain = {})
+      : type(type), role(role), bind(std::move(bind)), domain(domain) {}
+
   std::string_view type;
   Role role;
   std::function<Lowering(Binding&)> bind;

@@ -38,7 +38,7 @@ Lowering bind_quantize(Binding& node) {
 Lowering bind_dequantize(Binding& node) {
   const int64_t code = node.integer("output_dtype", 0);
   node.yields(code != 0 ? dtype_from_code(code) : node.input_type(1));
-  node.keeps_exact({0, 1, 2});
+  node.keeps_exact({1, 2});
   return
       [axis = node.integer("axis", 1), block = node.integer("block_size", 0)](const Operands& in) {
         return dequantize(in[0], per_block(in[1], in[0], axis, block),
@@ -85,7 +85,7 @@ Lowering bind_conv_integer(Binding& node) {
 }
 
 Lowering bind_qlinear_matmul(Binding& node) {
-  node.keeps_exact({0, 1, 2, 3, 4, 5, 6, 7});
+  node.keeps_exact({1, 4, 6});
   return [levels = levels_of(node, node.input_element(7))](const Operands& in) {
     const Tensor real =
         dequantize(integer_product(in[0], in[2], in[3], in[5]), by_rows(in[1]) * in[4], {});

@@ -53,8 +53,8 @@ Tensor shift_bits(const Tensor& x, const Tensor& amounts, DType type, bool leftw
     const bool fills = !leftward && value < 0 && type != DType::u64;
     if (amount < 0 || amount >= 8 * size_of(type)) return fills ? -1 : 0;
     const auto word = static_cast<uint64_t>(value);
-    return fills ? value >> amount
-                 : static_cast<int64_t>(leftward ? word << amount : word >> amount);
+    if (fills) return value >> amount;
+    return static_cast<int64_t>(leftward ? word << amount : word >> amount);
   });
 }
 

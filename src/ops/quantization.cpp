@@ -41,7 +41,7 @@ Tensor to_small_float(const Tensor& x, const Levels& levels) {
   const Tensor step =
       binade_of(abs(real), std::ldexp(1, 1 - type.bias), 16) * std::ldexp(1, -type.fraction_bits);
   const Tensor rounded = unary(Unary::round_even, real / step) * step;
-  const Tensor held = clamp(rounded, type.lowest, type.largest);
+  Tensor held = clamp(rounded, type.lowest, type.largest);
   // It has no NaN.
   if (levels.encoding == Encoding::e2m1)
     return select(equal(real, real), held, scalar_like(real, 0));

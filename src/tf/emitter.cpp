@@ -281,26 +281,29 @@ void Emitter::add_outputs() {
     const auto [base, index] = split_output(name);
     claimed_.contains(base) ? void(aliases[base][index] = id) : void(read(ports.at(id)));
   }
-  for (const auto& [base, values] : aliases) {
-    const auto& [last, id] = *values.rbegin();
-    const DType declared = graph_->values[id].dtype;
-    const DType stored = retyping_->stored(*graph_, id);
-    const bool casts = last == 0 && stored != declared;
-    NodeDef& node = nodes_.emplace(SIZE_MAX, NodeDef())->second;
-    node.set_name(base);
-    node.set_op(casts ? "Cast" : "Identity");
-    if (last == 0) {
-      node.add_input(read(ports.at(id), stored));
-      set_type_attribute(node, casts ? "SrcT" : "T", stored);
-      if (casts) set_type_attribute(node, "DstT", declared);
-      continue;
-    }
-    node.set_op("IdentityN");
-    for (size_t index = 0; index <= last; ++index) {
-      const ValueId value = values.contains(index) ? values.at(index) : id;
-      node.add_input(read(ports.at(value)));
-      (*node.mutable_attr())["T"].mutable_list()->add_type(code_of(graph_->values[value].dtype));
-    }
+  for (const auto& [base, values] : aliases) add_alias(base, values, ports);
+}
+
+void Emitter::add_alias(const std::string& base, const std::map<size_t, ValueId>& values,
+                        const std::map<ValueId, Port>& ports) {
+  const auto& [last, id] = *values.rbegin();
+  const DType declared = graph_->values[id].dtype;
+  const DType stored = retyping_->stored(*graph_, id);
+  const bool casts = last == 0 && stored != declared;
+  NodeDef& node = nodes_.emplace(SIZE_MAX, NodeDef())->second;
+  node.set_name(base);
+  node.set_op(casts ? "Cast" : "Identity");
+  if (last == 0) {
+    node.add_input(read(ports.at(id), stored));
+    set_type_attribute(node, casts ? "SrcT" : "T", stored);
+    if (casts) set_type_attribute(node, "DstT", declared);
+    return;
+  }
+  node.set_op("IdentityN");
+  for (size_t index = 0; index <= last; ++index) {
+    const ValueId value = values.contains(index) ? values.at(index) : id;
+    node.add_input(read(ports.at(value)));
+    (*node.mutable_attr())["T"].mutable_list()->add_type(code_of(graph_->values[value].dtype));
   }
 }
 

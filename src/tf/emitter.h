@@ -34,6 +34,9 @@ class Emitter {
   void add_op(size_t index);
   void thaw_reader(size_t index, NodeDef& node);
   void add_outputs();
+  // A node of this name that gives these values, by their places.
+  void add_alias(const std::string& base, const std::map<size_t, ValueId>& values,
+                 const std::map<ValueId, Port>& ports);
   NodeDef* add_once(size_t place, const std::string& name, const char* type);
 
   const Graph* graph_;

@@ -49,6 +49,14 @@ class NameTable {
   std::map<std::string, std::string> names_;
 };
 
+void strip_text(const std::string& key, AttrValue& kept, NameTable& table) {
+  if (key == "frame_name") kept.set_s(table.renamed("frame " + kept.s()));
+  if (key == "message" || key == "container" || key == "shared_name" || key == "tensor_array_name")
+    kept.set_s("");
+  if (!kept.has_tensor()) return;
+  for (std::string& text : *kept.mutable_tensor()->mutable_string_val()) text.clear();
+}
+
 // Of a node's text, only the attributes that choose its arithmetic stay.
 void anonymize(GraphDef& graph, WrittenExcerpt& written) {
   NameTable table;
@@ -63,12 +71,7 @@ void anonymize(GraphDef& graph, WrittenExcerpt& written) {
     for (const auto& [key, value] : node.attr()) {
       if (key.starts_with('_')) continue;
       AttrValue& kept = (*bare.mutable_attr())[key] = value;
-      if (key == "frame_name") kept.set_s(table.renamed("frame " + value.s()));
-      if (key == "message" || key == "container" || key == "shared_name" ||
-          key == "tensor_array_name")
-        kept.set_s("");
-      if (!kept.has_tensor()) continue;
-      for (std::string& text : *kept.mutable_tensor()->mutable_string_val()) text.clear();
+      strip_text(key, kept, table);
     }
     node = std::move(bare);
   }

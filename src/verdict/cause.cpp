@@ -12,6 +12,7 @@ namespace {
 
 // The squares of values from here on come close to the end of FP32's range.
 constexpr double unsquarable = 1e18;
+constexpr double mild_factor = 32;
 
 class Inquiry {
  public:
@@ -59,7 +60,10 @@ class Inquiry {
                     precision.arithmetic.accumulator == Format::fp16 ? ", in its sums too," : "",
                     number(local_drift(*step_)));
     const std::optional<Magnifier> magnifier = find_magnifier(*experiment_, *before_, *step_);
-    if (magnifier) {
+    // Where the drift only creeps over the tolerance, a mild magnifier explains nothing.
+    const bool creeps = culprit.drift_after < 1.1 * culprit.drift_before;
+    const bool is_mild = magnifier && magnifier->factor > 0 && magnifier->factor < mild_factor;
+    if (magnifier && (!creeps || !is_mild)) {
       blame_->magnifier = magnifier->node;
       culprit.magnifier = experiment_->op_name(magnifier->node);
       culprit.cause = magnifier->subtracts ? Cause::cancellation : Cause::rounding;
@@ -75,13 +79,33 @@ class Inquiry {
       culprit.summary += describe(*magnifier);
     }
     if (!culprit.dominates) {
+      const std::string before = number(culprit.drift_before);
+      const std::string after = number(culprit.drift_after);
       culprit.summary +=
-          fmt::format(". No one op dominates: the drift builds up, and here goes from {} to {}",
-                      number(culprit.drift_before), number(culprit.drift_after));
+          fmt::format(". No one op dominates: the drift builds up, and here {} {}",
+                      before == after ? "passes" : "goes from " + before + " to", after);
+      culprit.summary += largest_share(survey);
     }
   }
 
  private:
+  // A finding counts as harmless while its own rise is within the tolerance, and may yet be most of
+  // what passes it.
+  std::string largest_share(const Survey& survey) const {
+    constexpr size_t most_tried = 4;
+    for (const Event& event :
+         std::span(survey.events).first(std::min(survey.events.size(), most_tried))) {
+      if (event.node >= blame_->node) break;
+      const double rise = replayer_->drift_at(event.step + 1) - replayer_->drift_at(event.step);
+      if (2 * rise > blame_->culprit.drift_after) {
+        return fmt::format(". But {} of it comes from the {} in {} ({})", number(rise),
+                           name_of(event.finding.cause), event.finding.op.name,
+                           event.finding.op.type);
+      }
+    }
+    return {};
+  }
+
   // Behind a step such as Ceil, D jumps at whichever op tips a value over, however small its share.
   // Gives the drift of the step's input if the culprit's share of it is under half.
   std::optional<double> drift_before_step(const Survey& survey, const Magnifier& magnifier) const {

@@ -249,6 +249,7 @@ def test_flips_between_steps_raise_no_alarm(code, scale, tmp_path):
     targets = [["--precision", "fp32"], ["--precision", "fp16"], ["--recorded", "recording.npz"]]
     reports = [opdiff(tmp_path, model, feeds, "--outputs", "y11", *flags) for flags in targets]
     assert [report["verdict"] for report in reports] == ["agree"] * 3
+    assert {op["precision"] for op in reports[1]["ops"]} == {"fp16"}
     assert "quantisation steps" in reports[1]["outputs"][0]["exemption"]
 
 
