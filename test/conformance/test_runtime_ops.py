@@ -44,10 +44,10 @@ def record(model, feeds):
     return dict(zip([x.name for x in session.get_outputs()], session.run(None, feeds), strict=True))
 
 
-def opdiff(folder, model, feeds, *flags, command="run"):
+def opdiff(folder, model, feeds, *flags):
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     np.savez(folder / "inputs.npz", **feeds)
-    words = [OPDIFF, command, "model.onnx", "--inputs", "inputs.npz", "--json", "-", *flags]
+    words = [OPDIFF, "run", "model.onnx", "--inputs", "inputs.npz", "--json", "-", *flags]
     done = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
