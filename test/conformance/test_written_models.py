@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-
 from test_runtime_ops import OPDIFF
 
 SAMPLE = Path(__file__).parents[2] / "samples/rms_norm"
