@@ -19,7 +19,7 @@ test: build
 	@.ci/install-packages gdb chromium chromium-driver python3-pytest python3-selenium \
 	  python3-jsonschema python3-markdown-it python3-numpy python3-h5py
 	$(COMPILE)
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --parallel 2 --output-on-failure --no-tests=error
 
 conformance: build
 	test/conformance/check $(BUILD)

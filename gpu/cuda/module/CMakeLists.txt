@@ -8,7 +8,7 @@ endif()
 set(OPDIFF_CUDA_ARCH all-major CACHE STRING "The value of nvcc's -arch")
 # No fused multiply-adds, as on the host.
 set(flags -std=c++20 -O2 -lineinfo --fmad=false --expt-relaxed-constexpr -arch=${OPDIFF_CUDA_ARCH}
-          -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
+          --threads=0 -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
           -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src)
 if(OPDIFF_WERROR)
   list(APPEND flags -Werror=all-warnings)
