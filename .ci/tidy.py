@@ -7,6 +7,7 @@ the names that are private to a file must be unique in their folder.
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,16 +23,23 @@ ALONE = {"main.cpp"}
 ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=15000"]
 
 
+def sources_in(compiled: Path) -> list[Path]:
+    """A file of CMake's unity build only includes others."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
     """For each folder, its compiler flags and its sources."""
     found: dict[Path, tuple[list[str], list[Path]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
         words = shlex.split(entry["command"])
-        if source.is_relative_to(build) or Path(words[0]).name == "nvcc":
-            continue
-        unit = (source if source.name in ALONE else source.parent).relative_to(ROOT)
-        found.setdefault(unit, (words[1 : words.index("-o")], []))[1].append(source)
+        for source in sources_in(Path(entry["file"])):
+            if source.is_relative_to(build):
+                continue
+            unit = (source if source.name in ALONE else source.parent).relative_to(ROOT)
+            found.setdefault(unit, (words[1 : words.index("-o")], []))[1].append(source)
     return found
 
 

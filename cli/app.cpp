@@ -13,6 +13,7 @@
 #include "cli/report.h"
 #include "cli/run.h"
 #include "core/error.h"
+#include "core/nearest.h"
 #include "core/text.h"
 #include "exec/running_op.h"
 
@@ -114,7 +115,8 @@ void add_run_options(CLI::App& run, RunOptions& options) {
             "The original, which the reference runs instead");
   group.add("--output-mask", options.output_masks, "OUTPUT=INPUT",
             "Count an output only where that input is not zero. Repeatable");
-  group.add("--shape", options.shapes, "NAME=1x3x224x224", "The shape of a generated input");
+  group.add("--shape", options.shapes, "NAME=1x3x224x224",
+            "The shape of a generated input, or of a raw file");
   group.add("--dim", options.dimensions, "SYMBOL=N", "The size of a symbolic dimension");
   group.add("--range", options.ranges, "NAME=LO:HI", "The values of a generated input");
   group.add("--seed", options.seed, "N", "For generated inputs and random ops (default 0)");
@@ -211,15 +213,32 @@ CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
   return command;
 }
 
-CLI::App& add_report_command(CLI::App& app, std::string& saved, ReportOptions& options) {
+CLI::App& add_report_command(CLI::App& app, std::vector<std::string>& saved,
+                             ReportOptions& options) {
   CLI::App& command =
       *app.add_subcommand("report", "Render the reports of a run again, without running it");
   command.footer(
       "Example:\n  opdiff report run.json --html run.html\n\n"
       "Exit codes: 0 whatever the run's verdict was, 2 bad usage or input.");
-  command.add_option("SAVED", saved, "What --json or --trace wrote")->required()->option_text(" ");
+  command
+      .add_option("SAVED", saved,
+                  "What --json or --trace wrote. Several merge, as samples of one run")
+      ->required()
+      ->option_text(" ");
   add_report_options(command, options);
   return command;
+}
+
+// For the first word that it did not take.
+std::string nearest_words(const CLI::App& command) {
+  const std::vector<std::string> strays = command.remaining();
+  if (strays.empty()) return {};
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const CLI::App* inner : command.get_subcommands({})) known.push_back(inner->get_name());
+  return did_you_mean(strays[0].substr(0, strays[0].find('=')), known);
 }
 
 int fail(const Console& console, std::string_view message, ExitCode code) {
@@ -247,7 +266,7 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
   const CLI::App& inspect = add_inspect_command(app, inspect_options);
   DiffOptions diff_options;
   const CLI::App& diff = add_diff_command(app, diff_options);
-  std::string saved;
+  std::vector<std::string> saved;
   ReportOptions report_options;
   const CLI::App& report = add_report_command(app, saved, report_options);
   DoctorOptions doctor_options;
@@ -265,8 +284,9 @@ int dispatch(const std::vector<std::string>& arguments, const Console& console) 
     return app.exit(request, *console.out.text, *console.error.text);
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> begun = app.get_subcommands();
-    throw InputError("{}; see `opdiff {}--help`", error.what(),
-                     begun.empty() ? "" : begun[0]->get_name() + ' ');
+    throw InputError("{}; see `opdiff {}--help`.{}", error.what(),
+                     begun.empty() ? "" : begun[0]->get_name() + ' ',
+                     nearest_words(begun.empty() ? app : *begun[0]));
   }
   if (run.parsed()) return run_command(options, console);
   if (fix.parsed()) return fix_command(fix_options, console);
@@ -289,6 +309,8 @@ int run_app(const std::vector<std::string>& arguments, const Console& console) {
     return code;
   } catch (const Error& error) {
     return fail(console, error.what(), bad_input);
+  } catch (const std::bad_alloc&) {
+    return fail(console, "the machine ran out of memory", incomplete);
   } catch (const std::exception& error) {
     const std::string when = when_among_ops();
     return fail(console,

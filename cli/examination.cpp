@@ -80,7 +80,8 @@ const std::shared_ptr<Model>& Examination::model() {
 
 std::vector<Sample> Examination::samples() {
   const int64_t most_bytes = hardware().most_bytes;
-  return find_samples(model()->graph, options_.graph.inputs, options_.recorded, most_bytes);
+  return find_samples(model()->graph, options_.graph.inputs, options_.recorded, most_bytes,
+                      shapes_of(model()->graph, options_));
 }
 
 Loaded Examination::load(const Sample& sample) {

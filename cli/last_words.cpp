@@ -94,6 +94,8 @@ void speak_before_dying() {
   action.sa_handler = on_deadly_signal;
   action.sa_flags = SA_ONSTACK;
   sigfillset(&action.sa_mask);
+  // Past a limit on file sizes, the write then fails as on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   for (const Death& death : deaths) {
     struct sigaction before{};
     sigaction(death.signal, nullptr, &before);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/flag_values.h"
+#include "core/nearest.h"
 #include "core/text.h"
 #include "exec/feeds.h"
 
@@ -81,8 +82,8 @@ void mask_outputs(const std::string& argument, Loaded& loaded) {
     matches ? program.mask_output(id, mask) : others.push_back(name);
   }
   if (others.size() == loaded.output_names.size())
-    throw InputError("--output-mask: no output is called \"{}\"; they are {}", pattern,
-                     listed(others));
+    throw InputError("--output-mask: no output is called \"{}\"; they are {}.{}", pattern,
+                     listed(others), did_you_mean(pattern, others));
 }
 
 void load_recording(const Sample& sample, Loaded& loaded) {
@@ -95,10 +96,7 @@ Generation generation_of(const Graph& graph, const RunOptions& options, int64_t 
   Generation generation{.seed = static_cast<uint64_t>(
                             parse_count("--seed", options.seed.empty() ? "0" : options.seed, 0)),
                         .most_bytes = most_bytes};
-  for (const std::string& text : options.shapes) {
-    const auto [name, shape] = parse_shape(text);
-    generation.shapes[find_value(graph, name, "--shape")] = shape;
-  }
+  generation.shapes = shapes_of(graph, options);
   for (const std::string& text : options.ranges) {
     const auto [name, range] = parse_range(text);
     generation.ranges[find_value(graph, name, "--range")] = range;
@@ -111,6 +109,15 @@ Generation generation_of(const Graph& graph, const RunOptions& options, int64_t 
 }
 
 }  // namespace
+
+GivenShapes shapes_of(const Graph& graph, const RunOptions& options) {
+  GivenShapes shapes;
+  for (const std::string& text : options.shapes) {
+    const auto [name, shape] = parse_shape(text);
+    shapes[find_value(graph, name, "--shape")] = shape;
+  }
+  return shapes;
+}
 
 std::vector<std::string> sources_of(const GraphOptions& options,
                                     const std::vector<std::string>& recorded) {
@@ -146,6 +153,11 @@ Loaded load_program(const Graph& graph, const RunOptions& options, const Sample&
   check_nodes(options.graph.model, loaded);
   set_up_gradients(options, program);
   if (!sample.recorded.empty()) load_recording(sample, loaded);
+  if (loaded.recording) {
+    // Those were for raw files.
+    std::erase_if(generation.shapes,
+                  [&](const auto& given) { return loaded.recording->contains(given.first); });
+  }
   if (!loaded.unmatched.empty()) {
     for (const ValueId open : program.open_inputs()) {
       if (graph.values[open].is_variable) continue;

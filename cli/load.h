@@ -17,6 +17,8 @@ struct Loaded {
   std::optional<Recording> recording;
 };
 
+GivenShapes shapes_of(const Graph& graph, const RunOptions& options);
+
 // The files that these options name.
 std::vector<std::string> sources_of(const GraphOptions& options,
                                     const std::vector<std::string>& recorded = {});

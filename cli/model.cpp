@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "host/machine.h"
+#include "io/foreign_file.h"
 #include "onnx/import.h"
 #include "onnx/writer.h"
 #include "tf/import.h"
@@ -10,6 +11,20 @@
 #include "trace/reader.h"
 
 namespace opdiff::cli {
+namespace {
+
+void import_from_disk(Model& model, const io::Bytes& bytes, const std::string& checkpoint) {
+  if (tf::is_model(bytes)) {
+    model.checkpoint = tf::find_checkpoint(model.path, bytes, checkpoint);
+    model.graph = tf::import_model(model.files, model.path, model.checkpoint);
+    return;
+  }
+  model.graph = onnx::import_model(model.files, model.path);
+  if (!checkpoint.empty())
+    throw InputError("--checkpoint is for TensorFlow graphs, and {} is ONNX", model.path);
+}
+
+}  // namespace
 
 Model import_carried(trace::CarriedModel carried) {
   Model model{io::ModelFiles(std::move(carried.files)), carried.path, carried.checkpoint};
@@ -42,17 +57,18 @@ Model load_model(const std::string& path, const std::string& checkpoint, bool as
   const io::Bytes bytes = model.files.open(model.path);
   if (io::is_hdf5(bytes)) {
     throw InputError(
-        "{} is HDF5, but no capture of opdiff's. If it is a Keras model, export it as a SavedModel",
+        "{} is HDF5, but no capture of opdiff's. If it is a Keras model, load it in Python, and "
+        "give "
+        "it to opdiff.check or write a SavedModel with model.export",
         path);
   }
-  if (tf::is_model(bytes)) {
-    model.checkpoint = tf::find_checkpoint(model.path, bytes, checkpoint);
-    model.graph = tf::import_model(model.files, model.path, model.checkpoint);
-    return model;
+  try {
+    import_from_disk(model, bytes, checkpoint);
+  } catch (const InputError&) {
+    // Only now, since a model's weights could look like anything.
+    io::refuse_foreign_model(path, bytes);
+    throw;
   }
-  model.graph = onnx::import_model(model.files, model.path);
-  if (!checkpoint.empty())
-    throw InputError("--checkpoint is for TensorFlow graphs, and {} is ONNX", path);
   return model;
 }
 

@@ -2,18 +2,45 @@
 
 #include "cli/report_files.h"
 #include "host/machine.h"
-#include "io/mapped_file.h"
+#include "io/unicode.h"
 #include "reports/json_reader.h"
 #include "trace/reader.h"
+#include "verdict/samples.h"
 
 namespace opdiff::cli {
+namespace {
 
-ExitCode report_command(const std::string& saved, const ReportOptions& options,
+Result read_saved(const std::string& path) {
+  if (const auto trace = trace::Reader::open(path, host::machine_memory()))
+    return reports::read_json_report(trace->report(), path);
+  return reports::read_json_report(io::without_byte_order_mark(io::map_file(path)).text(), path);
+}
+
+Result merge_saved(const std::vector<std::string>& paths) {
+  SampleSeries series;
+  std::string first;
+  for (const std::string& path : paths) {
+    Result result = read_saved(path);
+    if (result.repair || result.reduction)
+      throw InputError("{} is from `fix` or `reduce`; only the reports of runs merge", path);
+    const TargetReport& target = result.target;
+    const std::string tested =
+        fmt::format("{} {}, policy {}", target.kind,
+                    target.precision ? name_of(*target.precision) : "graph", target.policy);
+    if (first.empty()) first = tested;
+    if (tested != first)
+      throw InputError("{} tested {}, but {} tested {}", path, tested, paths[0], first);
+    series.add(path, std::move(result));
+  }
+  return std::move(series).result();
+}
+
+}  // namespace
+
+ExitCode report_command(const std::vector<std::string>& saved, const ReportOptions& options,
                         const Console& console) {
-  const ReportFiles files(console, options, {}, {saved});
-  const auto trace = trace::Reader::open(saved, host::machine_memory());
-  files.write(reports::read_json_report(
-      trace ? trace->report() : std::string(io::map_file(saved).text()), saved));
+  const ReportFiles files(console, options, {}, saved);
+  files.write(saved.size() == 1 ? read_saved(saved[0]) : merge_saved(saved));
   return success;
 }
 

@@ -5,7 +5,7 @@
 
 namespace opdiff::cli {
 
-ExitCode report_command(const std::string& saved, const ReportOptions& options,
+ExitCode report_command(const std::vector<std::string>& saved, const ReportOptions& options,
                         const Console& console);
 
 }  // namespace opdiff::cli

@@ -65,9 +65,10 @@ void deal_out(const std::vector<TensorSets>& series, TensorSets Sample::* member
 }  // namespace
 
 std::vector<Sample> find_samples(const Graph& graph, const std::vector<std::string>& inputs,
-                                 const std::vector<std::string>& recorded, int64_t most_bytes) {
-  const std::vector<TensorSets> given = series_of(inputs, {false, most_bytes, &graph});
-  const std::vector<TensorSets> dumped = series_of(recorded, {true, most_bytes, &graph});
+                                 const std::vector<std::string>& recorded, int64_t most_bytes,
+                                 const GivenShapes& shapes) {
+  const std::vector<TensorSets> given = series_of(inputs, {false, most_bytes, &graph, shapes});
+  const std::vector<TensorSets> dumped = series_of(recorded, {true, most_bytes, &graph, shapes});
   size_t count = 1;
   for (const auto* series : {&given, &dumped}) {
     for (const TensorSets& sets : *series) count = std::max(count, sets.size());

@@ -15,7 +15,8 @@ struct Sample {
 // with the first and so on, and one that has no further samples goes with all. There is at least
 // one sample. Throws InputError.
 std::vector<Sample> find_samples(const Graph& graph, const std::vector<std::string>& inputs,
-                                 const std::vector<std::string>& recorded, int64_t most_bytes);
+                                 const std::vector<std::string>& recorded, int64_t most_bytes,
+                                 const GivenShapes& shapes = {});
 
 std::vector<TensorFile> read_all(const TensorSets& sets);
 

@@ -5,7 +5,9 @@
 #include <filesystem>
 
 #include "core/text.h"
+#include "io/foreign_file.h"
 #include "io/npy.h"
+#include "io/npz.h"
 #include "io/polygraphy.h"
 #include "io/tensor_file.h"
 #include "onnx/tensors.h"
@@ -78,28 +80,56 @@ class SetOpener {
     if (const auto reader = trace::Reader::open(path, request_.most_bytes))
       return open_trace(path, reader);
     const io::Bytes bytes = io::map_file(path);
+    const std::optional<RawTensor> raw = raw_tensor(path);
+    // Bare numbers can begin like JSON, a pickle or a TensorProto, so they are the last resort.
+    const bool may_be_raw = raw && raw->fits(bytes) && !io::is_zip(bytes) && !io::is_npy(bytes);
+    try {
+      TensorSets sets = open_formatted(path, bytes, may_be_raw);
+      if (!sets.empty()) return sets;
+    } catch (const InputError&) {
+      if (!may_be_raw) throw;
+    }
+    if (raw && bytes.size > 0)
+      return {set_of(path, [=] { return NamedArrays{{"", raw->read(path, bytes)}}; })};
+    throw InputError(
+        "{} is {}; expected NumPy's .npy or .npz, HDF5, safetensors, a TensorProto, Polygraphy's "
+        "JSON, or raw elements as NAME=FILE",
+        path, bytes.size == 0 ? "empty" : "in an unknown format");
+  }
+
+  // None if the format is unknown. Unless it is `eager`, a damaged file fails only in its turn.
+  TensorSets open_formatted(const std::string& path, const io::Bytes& bytes, bool eager) const {
+    io::refuse_foreign_tensors(path, bytes);
     if (io::holds_one_set(bytes)) {
-      return {set_of(path, [=, request = request_] {
+      const TensorSet set = set_of(path, [=, request = request_] {
         NamedArrays tensors = io::read_tensors(path, bytes, request.most_bytes);
         if (request.results && request.graph != nullptr && io::is_npy(bytes))
           tensors[0].name = fs::path(path).stem();
         return tensors;
-      })};
+      });
+      if (eager) set.read();
+      return {set};
     }
     if (io::is_json(bytes)) return open_polygraphy(path, bytes);
-    if (bytes.text().starts_with('\x80')) {
-      throw InputError(
-          "{} is a pickle, which opdiff never loads. Save it with numpy.savez, or with Polygraphy "
-          "0.27 or later",
-          path);
+    if (!onnx::is_tensor(bytes)) return {};
+    return {
+        set_of(path, [tensor = onnx::read_tensor(path, bytes)] { return NamedArrays{tensor}; })};
+  }
+
+  // With no NAME, only the ending tells raw elements from a wrong file.
+  std::optional<RawTensor> raw_tensor(const fs::path& path) const {
+    if (request_.graph == nullptr) return std::nullopt;
+    const Graph& graph = *request_.graph;
+    std::optional<ValueId> id = graph.find_loosely(target_);
+    const bool is_raw = is_among(".bin .dat .raw", lowercase(path.extension().string()));
+    if (target_.empty()) {
+      const ValueIds inputs = positional_inputs(graph);
+      id = is_raw && !request_.results && inputs.size() == 1 ? std::optional(inputs[0])
+                                                             : std::nullopt;
+    } else if (!id && is_raw) {
+      id = find_value(graph, target_, request_.results ? "--recorded" : "--inputs");
     }
-    if (!onnx::is_tensor(bytes)) {
-      throw InputError(
-          "{} is {}; expected NumPy's .npy or .npz, HDF5, safetensors, a TensorProto or "
-          "Polygraphy's JSON",
-          path, bytes.size == 0 ? "empty" : "in an unknown format");
-    }
-    return {set_of(path, [=] { return NamedArrays{onnx::read_tensor(path, bytes)}; })};
+    return id ? std::optional(RawTensor(graph, *id, request_.shapes)) : std::nullopt;
   }
 
   TensorSets open_trace(const std::string& path,
@@ -154,7 +184,9 @@ class SetOpener {
   void find_tensor_files(const fs::path& folder, Paths& files) const {
     for (const fs::path& path : entries_in(folder)) {
       std::error_code ignored;
-      if (!is_folder(path) && is_one_tensor(path)) files.push_back(path);
+      // A pipe among them would never end.
+      if (!is_folder(path) && !fs::is_other(path, ignored) && is_one_tensor(path))
+        files.push_back(path);
       if (is_folder(path) && !fs::is_symlink(path, ignored)) find_tensor_files(path, files);
     }
   }
@@ -168,6 +200,7 @@ class SetOpener {
       NamedArrays tensors;
       for (const fs::path& file : files) {
         const io::Bytes bytes = io::map_file(file);
+        io::refuse_stand_in(file, bytes);
         const bool is_npy = lowercase(file.extension().string()) == ".npy";
         tensors.push_back(is_npy ? named_by_place(file, folder) : onnx::read_tensor(file, bytes));
         if (is_npy) tensors.back().array = io::parse_npy(bytes, file);
@@ -189,10 +222,11 @@ class SetOpener {
     if (std::ranges::any_of(files, belongs)) return {one_set(folder, files)};
     TensorSets sets;
     for (const fs::path& path : depth < deepest_sets ? entries_in(folder) : Paths()) {
-      const std::vector<std::string_view> endings = words_of(".npz .h5 .hdf5 .safetensors .json");
-      if (!is_folder(path) &&
-          std::ranges::count(endings, lowercase(path.extension().string())) == 0)
-        continue;
+      std::error_code ignored;
+      const bool is_set =
+          !fs::is_other(path, ignored) &&
+          is_among(".npz .h5 .hdf5 .safetensors .json", lowercase(path.extension().string()));
+      if (!is_folder(path) && !is_set) continue;
       for (TensorSet& set : open(path, depth + 1)) sets.push_back(std::move(set));
     }
     if (sets.empty() && depth == 0)

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/raw_tensor.h"
 #include "exec/feeds.h"
 
 namespace opdiff::cli {
@@ -21,6 +22,7 @@ struct SetRequest {
   bool results;  // or else inputs, from a file that has both
   int64_t most_bytes;
   const Graph* graph = nullptr;  // tells a folder of samples from the scopes of names
+  GivenShapes shapes;            // of raw files
 };
 
 // `argument` is PATH or NAME=PATH. Throws InputError.

@@ -20,6 +20,7 @@ class BoundBackend final : public BoundingBackend {
   Tensor dumped(const Array& array, Format format) override;
 
   std::shared_ptr<std::byte> allocate(int64_t bytes) override;
+  int64_t room() const override { return values_.room(); }
   std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host, int64_t bytes) override;
   std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
                                             int64_t bytes) override;

@@ -3,16 +3,26 @@ find_package(doctest 2.4 REQUIRED)
 set(OPDIFF_ONNX_TESTDATA /usr/share/libonnx-testdata/data
     CACHE PATH "ONNX's conformance data, from Debian's libonnx-testdata")
 
+add_subdirectory(fuzz)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
 add_executable(opdiff_tests ${sources})
-target_link_libraries(opdiff_tests PRIVATE opdiff_cli opdiff_onnx_schema doctest::doctest
+target_link_libraries(opdiff_tests PRIVATE opdiff_fuzz_targets doctest::doctest
                                            nlohmann_json::nlohmann_json)
 target_compile_definitions(opdiff_tests PRIVATE OPDIFF_ROOT="${PROJECT_SOURCE_DIR}"
                                                 OPDIFF_ONNX_TESTDATA="${OPDIFF_ONNX_TESTDATA}")
 # Optimising the tests would take longer than running them.
 target_compile_options(opdiff_tests PRIVATE -O0)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_test(NAME opdiff_tests COMMAND opdiff_tests)
+
+# The pool alone builds in seconds, for ThreadSanitizer.
+if(OPDIFF_SANITIZE STREQUAL thread)
+  add_executable(opdiff_thread_tests thread_pool_test.cpp)
+  target_compile_definitions(opdiff_thread_tests PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
+  target_link_libraries(opdiff_thread_tests PRIVATE opdiff_core doctest::doctest)
+endif()
 
 add_subdirectory(standin)
 add_dependencies(opdiff_tests opdiff_cuda_standin)

@@ -18,6 +18,7 @@ class CudaBackend final : public Backend {
   DType real() const override { return DType::f32; }
 
   std::shared_ptr<std::byte> allocate(int64_t bytes) override;
+  int64_t room() const override { return host_->room(); }
   std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host, int64_t bytes) override;
   std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
                                             int64_t bytes) override;

@@ -28,6 +28,7 @@ struct Strided {
 
   OPDIFF_PORTABLE int64_t size() const {
     int64_t count = 1;
+    OPDIFF_ROLLED
     for (int axis = 0; axis < rank; ++axis) count *= shape[axis];
     return count;
   }
@@ -36,6 +37,7 @@ struct Strided {
   template <class T>
   OPDIFF_PORTABLE T& at(int64_t index) const {
     int64_t offset = 0;
+    OPDIFF_ROLLED
     for (int axis = rank - 1; axis > 0; --axis) {
       offset += index % shape[axis] * strides[axis];
       index /= shape[axis];

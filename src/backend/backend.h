@@ -73,6 +73,8 @@ class Backend {
   void count_multiplications(double count) { multiplications_ += count; }
 
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes) = 0;
+  // How much more of the host's memory it may take.
+  virtual int64_t room() const = 0;
   // A backend that works in host memory shares the bytes in both directions.
   virtual std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host,
                                             int64_t bytes) = 0;

@@ -114,6 +114,8 @@ Tensor widened(Backend& backend, const Tensor& x) {
   return aligned(dense(cast(moved_to(backend, x), type)));
 }
 
+Array on_host(const Tensor& x) { return widened(x.backend(), x).download(); }
+
 Rounded round_to(Rounding rounding, const Tensor& x) {
   if (contains(rounding.format, x.format()) || x.size() == 0) return {x, {}};
   const Tensor out(x.backend(), x.dtype(), x.shape());
@@ -188,7 +190,7 @@ Tensor scatter_rows(const Tensor& x, Ints indices, const Tensor& updates,
                     std::optional<Reduce> fold) {
   require_same_type(x, updates);
   for (int64_t& index : indices) index = resolve_index(index, x.size(0));
-  const Tensor rows = reshape(updates, {std::ssize(indices), x.size(1)});
+  const Tensor rows = reshape(aligned(updates), {std::ssize(indices), x.size(1)});
   Tensor out = clone(x);
   if (rows.size() == 0) return out;
   const Tensor table = index_tensor(x.backend(), {rows.size(0)}, std::move(indices));
@@ -206,13 +208,13 @@ Tensor reduce_axis(Reduce op, const Tensor& x, int64_t axis) {
                 x.dtype() == DType::boolean ? std::max(value, 0.0) : value);
   }
   Tensor out(x.backend(), op >= Reduce::arg_minimum ? DType::i64 : x.dtype(), shape);
-  if (out.size() > 0) x.backend().reduce(op, around_axis(x, axis).view(), out.view());
+  if (out.size() > 0) x.backend().reduce(op, around_axis(aligned(x), axis).view(), out.view());
   return out;
 }
 
 Tensor scan(Reduce op, const Tensor& x, int64_t axis) {
   require_numbers(x);
-  const Tensor lines = around_axis(x, axis);
+  const Tensor lines = around_axis(aligned(x), axis);
   Tensor out(x.backend(), x.dtype(), x.shape());
   if (out.size() > 0) x.backend().scan(op, lines.view(), out.view());
   return out;
@@ -238,8 +240,8 @@ Tensor unfold(const Tensor& x, const Window& window, int64_t first_column, int64
               double fill) {
   const Tensor out(x.backend(), x.dtype(), {x.size(1), element_count(window.kernel), columns});
   if (out.size() == 0) return out.known_to_fit(x.format());
-  const bool dense_planes = entry(entry(x, 0, 0), 0, 0).is_dense();
-  x.backend().unfold(window, first_column, fill, (dense_planes ? x : dense(x)).view(), out.view());
+  const bool readable = x.is_aligned() && entry(entry(x, 0, 0), 0, 0).is_dense();
+  x.backend().unfold(window, first_column, fill, (readable ? x : clone(x)).view(), out.view());
   return out.known_to_fit(x.format());
 }
 

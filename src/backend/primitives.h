@@ -22,6 +22,8 @@ Tensor cast(const Tensor& x, DType dtype);
 Tensor aligned(const Tensor& x);
 // The same values, dense, in a type that the backend computes in.
 Tensor widened(Backend& backend, const Tensor& x);
+// Widened on its own backend, and downloaded.
+Array on_host(const Tensor& x);
 
 struct Rounded {
   Tensor tensor;

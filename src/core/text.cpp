@@ -105,6 +105,10 @@ std::vector<std::string_view> words_of(std::string_view text, std::string_view s
   return words;
 }
 
+bool is_among(std::string_view words, std::string_view word) {
+  return std::ranges::count(words_of(words), word) > 0;
+}
+
 std::string lowercase(std::string_view text) {
   std::string result(text);
   for (char& c : result) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));

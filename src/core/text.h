@@ -29,6 +29,7 @@ std::string shell_command(std::span<const std::string> words);
 
 // Those that are not empty.
 std::vector<std::string_view> words_of(std::string_view text, std::string_view separators = " ");
+bool is_among(std::string_view words, std::string_view word);
 
 std::string lowercase(std::string_view text);
 std::string uppercase(std::string_view text);

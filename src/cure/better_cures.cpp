@@ -39,7 +39,7 @@ class Patterns {
 
  private:
   static bool is(const Node* node, std::string_view types) {
-    return node != nullptr && std::ranges::count(words_of(types), node->type) > 0;
+    return node != nullptr && is_among(types, node->type);
   }
 
   const Node* source_of(const Node& node, size_t input) const {

@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "backend/primitives.h"
+#include "core/heap_limit.h"
+#include "core/text.h"
 #include "exec/running_op.h"
 
 namespace opdiff {
@@ -118,8 +120,17 @@ Step convert_and_compute(const Graph& graph, const Node& node, const Precision& 
 Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
                  std::span<const Tensor> inputs) {
   Step step;
-  run_op(node.name.c_str(), node.type.c_str(),
-         [&] { step = convert_and_compute(graph, node, precision, backend, inputs); });
+  try {
+    const HeapLimit limit(backend.room());
+    run_op(node.name.c_str(), node.type.c_str(),
+           [&] { step = convert_and_compute(graph, node, precision, backend, inputs); });
+  } catch (const HeapRefusal& refusal) {
+    throw LimitError("it needs {} of memory, and --max-memory leaves {}",
+                     byte_count(static_cast<int64_t>(std::min<uint64_t>(refusal.bytes, INT64_MAX))),
+                     byte_count(std::max<int64_t>(backend.room(), 0)));
+  } catch (const std::length_error&) {
+    throw LimitError("it needs more memory than any machine has");
+  }
   return step;
 }
 

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/nearest.h"
 #include "core/text.h"
 
 namespace opdiff {
 namespace {
 
-// Ordinary rounding to a narrower float does not count.
+// Ordinary rounding from one float to a narrower one does not count.
 int64_t changed_values(const Array& given, const Array& converted) {
   if (given.dtype == converted.dtype) return 0;
   int64_t changed = 0;
@@ -16,8 +17,10 @@ int64_t changed_values(const Array& given, const Array& converted) {
   for (int64_t at = 0; at < size; ++at) {
     const auto before = given.at<double>(at);
     const auto after = converted.at<double>(at);
-    const bool overflowed = std::isinf(after) && !std::isinf(before);
-    if (is_float(converted.dtype) ? overflowed : before != after) ++changed;
+    const bool left_range =
+        (std::isinf(after) && !std::isinf(before)) || (after == 0 && before != 0);
+    const bool rounds = is_float(converted.dtype) && is_float(given.dtype);
+    if (rounds ? left_range : before != after) ++changed;
   }
   return changed;
 }
@@ -148,8 +151,10 @@ ValueId find_value(const Graph& graph, std::string_view name, std::string_view f
   }
   std::vector<std::string> outputs;
   for (const ValueId id : graph.main.outputs) outputs.push_back('"' + graph.values[id].name + '"');
-  throw InputError("{}: the model has no tensor \"{}\". It takes {} and gives {}", flag, name,
-                   describe_inputs(graph), listed(outputs));
+  std::vector<std::string> names;
+  for (const auto& [known, id] : graph.names) names.push_back(graph.values[id].name);
+  throw InputError("{}: the model has no tensor \"{}\".{} It takes {} and gives {}", flag, name,
+                   did_you_mean(name, names), describe_inputs(graph), listed(outputs));
 }
 
 std::optional<ValueId> find_named(const Graph& graph, const NamedArray& tensor) {
@@ -174,8 +179,10 @@ const Array& pick_target(const TensorFile& file) {
     return tensor.name == file.target || (tensor.is_path && '/' + tensor.name == file.target);
   });
   if (found != file.tensors.end()) return found->array;
-  throw InputError("{} holds {} tensors, and none is called \"{}\"", file.path, file.tensors.size(),
-                   file.target);
+  std::vector<std::string> names;
+  for (const NamedArray& tensor : file.tensors) names.push_back(tensor.name);
+  throw InputError("{} holds {} tensors, and none is called \"{}\". They are {}", file.path,
+                   file.tensors.size(), file.target, listed(names));
 }
 
 ValueIds positional_inputs(const Graph& graph) {

@@ -73,10 +73,6 @@ std::vector<ListChange> possible_changes() {
   return changes;
 }
 
-bool is_among(std::string_view words, std::string_view type) {
-  return std::ranges::count(words_of(words), type) > 0;
-}
-
 }  // namespace
 
 std::string_view tensorflow_type(const Graph& graph, const Node& node) {

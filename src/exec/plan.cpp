@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/nearest.h"
 #include "exec/paint.h"
 
 namespace opdiff {
@@ -21,6 +22,13 @@ bool matches(const std::string& pattern, const Node& node) {
   return matches_text(pattern, node.name) ||
          (!module.empty() &&
           (matches_text(pattern, module) || matches_text(pattern + ".*", module)));
+}
+
+std::vector<std::string> names_to_match(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Node& node : graph.nodes)
+    names.insert(names.end(), {node.name, node.source.module, "type:" + node.type});
+  return names;
 }
 
 // The ops whose floats serve only as parameters, such as the arithmetic behind Resize's scales.
@@ -80,7 +88,8 @@ std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>&
       if (matches(pattern, graph.nodes[id])) found[id] = matched = true;
     }
     if (!matched) {
-      throw InputError("{} {} matches no op's name, module path or type:OP", flag, pattern);
+      throw InputError("{} {} matches no op's name, module path or type:OP.{}", flag, pattern,
+                       did_you_mean(pattern, names_to_match(graph)));
     }
   }
   // Inner nodes have the lower ids.

@@ -34,6 +34,7 @@ class Binder {
   }
   void keeps_exact(std::initializer_list<size_t> inputs) { node_->exact_inputs = inputs; }
   void truncates() { node_->truncates = true; }
+  void rounds() { node_->rounds = true; }
   void ranks(Ranking ranking) { node_->ranking = ranking; }
   void looks_up(int64_t axis) { node_->lookup_axis = axis; }
   void is_random() { node_->first_scratch_output = 0; }

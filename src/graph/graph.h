@@ -108,6 +108,7 @@ struct Node {
   bool implied = false;       // the file has no such node, and reports leave it out
   bool housekeeping = false;  // it saves, initialises, updates or logs
   bool truncates = false;     // takes its first input to a whole number, toward one side
+  bool rounds = false;        // takes it to the nearest one
   bool quantises = false;
 
   // A node that reads a dead value, or has one among its guards, does not run and gives dead

@@ -12,6 +12,7 @@ class HostBackend : public Backend {
   HostBackend(ThreadPool& threads, MemoryPool& memory);
 
   std::shared_ptr<std::byte> allocate(int64_t bytes) override;
+  int64_t room() const override { return memory_->room(); }
   std::shared_ptr<std::byte> upload(std::shared_ptr<const std::byte> host, int64_t bytes) override;
   std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
                                             int64_t bytes) override;

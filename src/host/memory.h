@@ -18,6 +18,7 @@ class MemoryPool {
 
   // Throws LimitError before it would pass the limit.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
+  int64_t room() const { return limit_ - lent_; }
 
  private:
   std::shared_ptr<std::byte> lend(std::byte* data, int64_t capacity);

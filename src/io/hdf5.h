@@ -3,13 +3,13 @@
 // As much of HDF5 as opdiff needs. Everything here throws InputError.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <set>
-#include <utility>
 #include "core/named_array.h"
 #include "io/mapped_file.h"
 
@@ -37,31 +37,37 @@ class Hdf5Handle {
 // Refuses a file that refers to other files. A path inside it has no leading slash.
 class Hdf5Reader {
  public:
-  // No one dataset may unpack to more than `most_bytes`.
+  // No one call may unpack more than `most_bytes`.
   Hdf5Reader(std::string path, int64_t most_bytes);
 
   const std::string& path() const { return path_; }
   // The paths below a group, or of all for "". They are in the order of their creation if the file
   // has kept that, and else sorted.
   Texts datasets(const std::string& group) const;
-  bool has(const std::string& dataset) const;
+  bool has(const std::string& dataset) const { return datasets_.contains(dataset); }
 
-  bool holds_numbers(const std::string& dataset) const;
-  // It points into the mapped file where it can.
-  Array array(const std::string& dataset) const;
+  bool holds_numbers(const std::string& dataset) const { return find(dataset).dtype.has_value(); }
+  // They point into the mapped file where they can.
+  std::vector<Array> arrays(const Texts& names) const;
+  Array array(const std::string& dataset) const { return arrays({dataset})[0]; }
   Texts texts(const std::string& dataset) const;
 
  private:
-  void list_links();
-  Hdf5Handle open(const std::string& dataset) const;
-  void reserve(const std::string& dataset, int64_t bytes) const;
+  struct Dataset {
+    size_t place = 0;
+    std::string problem;
+    std::optional<Texts> texts;
+    std::optional<DType> dtype;
+    Shape shape;
+    std::optional<size_t> offset;
+  };
+
+  const Dataset& find(const std::string& name) const;
 
   std::string path_;
   int64_t most_bytes_;
   Bytes bytes_;
-  Hdf5Handle file_;
-  Texts datasets_;
-  std::set<std::string> index_;
+  std::map<std::string, Dataset> datasets_;
 };
 
 // Makes the groups on a path as it goes. They keep the order of their members.

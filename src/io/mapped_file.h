@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <string_view>
@@ -20,5 +21,7 @@ Bytes own_bytes(std::string text);
 
 // Maps a file, or reads it whole if it is a pipe. Throws InputError.
 Bytes map_file(const std::filesystem::path& path);
+// A file that is null has failed to open. `path` names it in errors.
+Bytes map_open_file(FILE* file, const std::string& path);
 
 }  // namespace opdiff::io

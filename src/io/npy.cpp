@@ -74,9 +74,17 @@ Bytes rearranged(std::string_view data, const Shape& shape, int64_t size, bool f
   return own_bytes(std::move(result));
 }
 
-Array parse(const Bytes& bytes) {
-  const std::string_view text = bytes.text();
-  if (!is_npy(bytes)) throw InputError("it is not in NumPy's .npy format");
+struct NpyHeader {
+  DType dtype;
+  Shape shape;
+  size_t start;
+  bool fortran;
+  bool swap;
+};
+
+// `text` is the start of a file of `size` bytes.
+NpyHeader parse_header(std::string_view text, size_t size) {
+  if (!text.starts_with(magic)) throw InputError("it is not in NumPy's .npy format");
   if (text.size() < 12) throw InputError("it ends inside its header");
   if (text[6] < 1 || text[6] > 3) throw InputError("its format version {} is unknown", +text[6]);
   const size_t length_bytes = text[6] == 1 ? 2 : 4;
@@ -90,27 +98,38 @@ Array parse(const Bytes& bytes) {
   const DType dtype = parse_type(type);
   const Shape shape = parse_shape(header);
   const auto expected = static_cast<size_t>(element_count(shape) * size_of(dtype));
-  if (text.size() - start != expected) {
+  if (size - start != expected) {
     throw InputError("{} {} takes {} bytes, but it has {}", name_of(dtype), to_string(shape),
-                     expected, text.size() - start);
+                     expected, size - start);
   }
-  const bool fortran = value_of(header, "fortran_order").starts_with("True");
-  const bool swap = type.starts_with('>');
-  if (!fortran && !swap) return adopt_array(dtype, shape, bytes.from(start));
-  return adopt_array(dtype, shape,
-                     rearranged(text.substr(start), shape, size_of(dtype), fortran, swap).data);
+  const std::string_view order = value_of(header, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False"))
+    throw InputError("its fortran_order is neither True nor False");
+  return {dtype, shape, start, order.starts_with("True"), type.starts_with('>')};
+}
+
+NpyHeader header_of(std::string_view text, size_t size, const std::string& label) {
+  try {
+    return parse_header(text, size);
+  } catch (const Error& error) {
+    throw InputError("cannot read {}: {}", label, error.what());
+  }
 }
 
 }  // namespace
 
 bool is_npy(const Bytes& bytes) { return bytes.text().starts_with(magic); }
 
+void check_npy_size(std::string_view start, size_t size, const std::string& label) {
+  header_of(start, size, label);
+}
+
 Array parse_npy(const Bytes& bytes, const std::string& label) {
-  try {
-    return parse(bytes);
-  } catch (const Error& error) {
-    throw InputError("cannot read {}: {}", label, error.what());
-  }
+  const auto [dtype, shape, start, fortran, swap] = header_of(bytes.text(), bytes.size, label);
+  if (!fortran && !swap) return adopt_array(dtype, shape, bytes.from(start));
+  return adopt_array(
+      dtype, shape,
+      rearranged(bytes.text().substr(start), shape, size_of(dtype), fortran, swap).data);
 }
 
 std::string format_npy(const Array& array) {

@@ -25,15 +25,40 @@ Bytes unpack(zip_t* archive, const zip_stat_t& entry, const std::string& label) 
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!file) throw InputError("cannot read {}: {}", label, zip_strerror(archive));
-  // Asking for a byte too many reaches the end, where the checksum is tested.
-  std::string content(entry.size + 1, '\0');
-  const zip_int64_t read = zip_fread(file.get(), content.data(), content.size());
-  if (read != static_cast<zip_int64_t>(entry.size) ||
-      zip_fread(file.get(), &content.back(), 1) != 0) {
-    throw InputError("cannot read {}: it is damaged", label);
+  // The size may be a lie, so memory is touched only as the bytes come.
+  constexpr size_t piece = size_t{1} << 20;
+  std::string content;
+  content.reserve(entry.size + 1);
+  for (zip_int64_t read = 1; read > 0;) {
+    // Asking for a byte too many reaches the end, where the checksum is tested.
+    const size_t done = content.size();
+    content.resize(std::min(done + piece, entry.size + 1));
+    read = zip_fread(file.get(), &content[done], content.size() - done);
+    content.resize(done + std::max<zip_int64_t>(read, 0));
+    if (read < 0 || content.size() > entry.size || (read == 0 && done < entry.size))
+      throw InputError("cannot read {}: it is damaged", label);
+    if (done == 0) check_npy_size(content, entry.size, label);
   }
-  content.pop_back();
   return own_bytes(std::move(content));
+}
+
+// All are checked before any is unpacked.
+std::vector<zip_stat_t> entries_of(zip_t* archive, const std::string& label, int64_t most_bytes) {
+  std::vector<zip_stat_t> entries;
+  auto allowance = static_cast<uint64_t>(most_bytes);
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
+    zip_stat_t& entry = entries.emplace_back();
+    if (zip_stat_index(archive, index, 0, &entry) != 0)
+      throw InputError("cannot read {}: {}", label, zip_strerror(archive));
+    if (!std::string_view(entry.name).ends_with(".npy"))
+      throw InputError("{} is a zip archive but no .npz: it holds \"{}\"", label, entry.name);
+    if (entry.size > allowance) {
+      throw LimitError("{} unpacks to more than {} of memory, which is --max-memory", label,
+                       byte_count(most_bytes));
+    }
+    allowance -= entry.size;
+  }
+  return entries;
 }
 
 }  // namespace
@@ -48,22 +73,8 @@ NamedArrays parse_npz(const Bytes& bytes, const std::string& label, int64_t most
   const Archive archive = open_archive(buffer, ZIP_RDONLY);
   if (!archive) throw InputError("cannot read {}: the zip archive is cut short or damaged", label);
   NamedArrays arrays;
-  auto allowance = static_cast<uint64_t>(most_bytes);
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    zip_stat_t entry{};
-    if (zip_stat_index(archive.get(), index, 0, &entry) != 0) {
-      throw InputError("cannot read {}: {}", label, zip_strerror(archive.get()));
-    }
-    std::string name = entry.name;
-    if (!name.ends_with(".npy")) {
-      throw InputError("{} is a zip archive but no .npz: it holds \"{}\"", label, name);
-    }
-    name.resize(name.size() - 4);
-    if (entry.size > allowance) {
-      throw LimitError("{} unpacks to more than {} of memory, which is --max-memory", label,
-                       byte_count(most_bytes));
-    }
-    allowance -= entry.size;
+  for (const zip_stat_t& entry : entries_of(archive.get(), label, most_bytes)) {
+    const std::string name(entry.name, std::strlen(entry.name) - 4);
     const std::string entry_label = fmt::format("\"{}\" in {}", name, label);
     arrays.push_back({name, parse_npy(unpack(archive.get(), entry, entry_label), entry_label)});
   }

@@ -19,10 +19,11 @@ bool are_positional(const NamedArrays& arrays) {
 
 NamedArrays read_plain_hdf5(const std::string& path, int64_t most_bytes) {
   const Hdf5Reader file(path, most_bytes);
+  Texts names = file.datasets("");
+  std::erase_if(names, [&](const std::string& name) { return !file.holds_numbers(name); });
   NamedArrays arrays;
-  for (const std::string& name : file.datasets("")) {
-    if (file.holds_numbers(name)) arrays.push_back({name, file.array(name), true});
-  }
+  for (const Array& array : file.arrays(names))
+    arrays.push_back({names[arrays.size()], array, true});
   return arrays;
 }
 

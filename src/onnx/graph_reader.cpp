@@ -83,7 +83,7 @@ void guard_unsigned(const Graph& graph, Node& node) {
     if (node.inputs[index] == no_value || graph.values[node.inputs[index]].dtype != DType::u64)
       continue;
     if ((node.role == Role::move && !node.type.starts_with("Cast")) ||
-        std::ranges::count(words_of(indifferent), node.type) > 0)
+        is_among(indifferent, node.type))
       return;
     node.lowering = [index, lowering = std::move(node.lowering)](const Operands& in) {
       if (std::ranges::any_of(in.integers(index), [](int64_t x) { return x < 0; }))

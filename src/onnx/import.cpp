@@ -15,9 +15,6 @@ constexpr int64_t newest_opset = 29;
 
 ModelProto parse_model(std::string_view bytes) {
   if (bytes.empty()) throw InputError("it is empty");
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw InputError("it is a Git LFS pointer, not the model; fetch that with `git lfs pull`");
-  }
   ModelProto model;
   if (!model.ParseFromString(outline_of(bytes)) || !model.has_graph()) {
     throw InputError("it is damaged, or no ONNX or TensorFlow file");

@@ -14,9 +14,9 @@ OpRow function(std::string_view type, Unary op, Role role = Role::general) {
   return {type, role, plain([op](const Operands& in) { return unary(op, in[0]); })};
 }
 
-OpRow truncation(std::string_view type, Unary op) {
+OpRow to_whole(std::string_view type, Unary op) {
   return {type, Role::general, [op](Binding& node) -> Lowering {
-            node.truncates();
+            op == Unary::round_even ? node.rounds() : node.truncates();
             return [op](const Operands& in) { return unary(op, in[0]); };
           }};
 }
@@ -132,17 +132,17 @@ OpRows elementwise_ops() {
       function("Asinh", Unary::asinh),
       function("Atan", Unary::atan),
       function("Atanh", Unary::atanh),
-      truncation("Ceil", Unary::ceil),
+      to_whole("Ceil", Unary::ceil),
       function("Cos", Unary::cos),
       function("Cosh", Unary::cosh),
       function("Erf", Unary::erf),
       function("Exp", Unary::exp),
       function("Expm1", Unary::expm1),
-      truncation("Floor", Unary::floor),
+      to_whole("Floor", Unary::floor),
       function("Log", Unary::log),
       function("Log1p", Unary::log1p),
       function("Neg", Unary::negate, Role::scale),
-      function("Round", Unary::round_even),
+      to_whole("Round", Unary::round_even),
       function("Sigmoid", Unary::sigmoid),
       function("Sign", Unary::sign),
       function("Sin", Unary::sin),

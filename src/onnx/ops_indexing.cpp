@@ -131,7 +131,7 @@ Lowering bind_reverse_sequence(Binding& node) {
   if (batch < 0 || batch > 1 || node.integer("time_axis", 0) != 1 - batch)
     throw InputError("its two axes must be 0 and 1");
   return [batch](const Operands& in) {
-    return move_axis(reverse_starts(move_axis(in[0], batch, 0), in.integers(1)), 0, batch);
+    return reverse_starts(in[0], in.integers(1), batch, 1 - batch);
   };
 }
 

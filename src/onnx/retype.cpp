@@ -192,12 +192,10 @@ class Retyper {
   // For the ops that do not take it from an input.
   void set_result_type(NodeProto& node, DType type) {
     if (node.op_type() == "Cast") attribute_of(node, "to", integer_attribute).set_i(code_of(type));
-    const auto is_among = [&](std::string_view types) {
-      return std::ranges::count(words_of(types), node.op_type()) > 0;
-    };
-    if (is_among("EyeLike RandomNormal RandomNormalLike"))
+    const auto is_one_of = [&](std::string_view types) { return is_among(types, node.op_type()); };
+    if (is_one_of("EyeLike RandomNormal RandomNormalLike"))
       attribute_of(node, "dtype", integer_attribute).set_i(code_of(type));
-    if (is_among("BlackmanWindow HammingWindow HannWindow MelWeightMatrix"))
+    if (is_one_of("BlackmanWindow HammingWindow HannWindow MelWeightMatrix"))
       attribute_of(node, "output_datatype", integer_attribute).set_i(code_of(type));
     if (node.op_type() != "ConstantOfShape") return;
     TensorProto& value = *attribute_of(node, "value", tensor_attribute).mutable_t();

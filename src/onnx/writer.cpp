@@ -42,7 +42,7 @@ int64_t first_opset(std::string_view op, DType type) {
   if (size_of(type) > 2) return 0;
   const bool is_half = type == DType::f16;
   for (const Since& row : is_half ? std::span<const Since>(fp16_since) : bf16_since) {
-    if (std::ranges::count(words_of(row.types), op) > 0) return row.opset;
+    if (is_among(row.types, op)) return row.opset;
   }
   return is_half ? 0 : 13;
 }

@@ -46,15 +46,15 @@ Tensors unique(const Tensor& x, int64_t axis, bool sorted) {
   return {take(x, axis, firsts), list(firsts), list(inverse), list(counts)};
 }
 
-Tensor reverse_starts(const Tensor& x, IntSpan lengths) {
-  if (std::ssize(lengths) != x.size(0))
+Tensor reverse_starts(const Tensor& x, IntSpan lengths, int64_t batch, int64_t time) {
+  if (std::ssize(lengths) != x.size(batch))
     throw OpError("{} lengths do not fit {}", lengths.size(), to_string(x.shape()));
   Tensor result = clone(x);
-  for (int64_t sample = 0; sample < x.size(0); ++sample) {
+  for (int64_t sample = 0; sample < x.size(batch); ++sample) {
     const auto start = [&](const Tensor& whole) {
-      return narrow(entry(whole, 0, sample), 0, 0, lengths[sample]);
+      return narrow(narrow(whole, batch, sample, 1), time, 0, lengths[sample]);
     };
-    copy_into(start(result), flip(start(x), 0));
+    copy_into(start(result), flip(start(x), time));
   }
   return result;
 }

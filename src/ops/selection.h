@@ -13,8 +13,8 @@ Tensor compress(const Tensor& x, const Tensor& condition, int64_t axis);
 // occurs. All NaNs are one value, and the largest.
 Tensors unique(const Tensor& x, int64_t axis, bool sorted);
 
-// x is [batch, time, ...]. Reverses the start of each sample.
-Tensor reverse_starts(const Tensor& x, IntSpan lengths);
+// Reverses the start of each sample along the axis of time.
+Tensor reverse_starts(const Tensor& x, IntSpan lengths, int64_t batch, int64_t time);
 
 // Writes `update` into the cache, along the axis from each sample's start on.
 Tensor write_at(const Tensor& cache, const Tensor& update, const Tensor& starts, int64_t axis,

@@ -146,6 +146,7 @@ class GraphReader {
     }
     Node node{
         .name = op.name, .type = op.node != nullptr ? op.node->op() : "call", .inputs = inputs};
+    if (op.node != nullptr) node.source = source_of(*op.node, op.name);
     const ValueIds outputs = pass.outputs[index] = read_node(pass, index, std::move(node), region);
     for (size_t output = 0; output < outputs.size(); ++output) {
       Conditions own = conditions;

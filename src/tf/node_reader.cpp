@@ -1,6 +1,7 @@
 #include "tf/node_reader.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/hash.h"
 #include "core/text.h"
@@ -24,9 +25,10 @@ void set_type(Value& value, int code) {
 }
 
 bool decodes_image(std::string_view type) {
-  return std::ranges::count(words_of("DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng "
-                                     "DecodeAndCropJpeg"),
-                            type) > 0;
+  return is_among(
+      "DecodeBmp DecodeGif DecodeImage DecodeJpeg DecodePng "
+      "DecodeAndCropJpeg",
+      type);
 }
 
 bool reads_data(std::string_view type) {
@@ -96,6 +98,18 @@ std::vector<Value> bind_node(const NodeDef& proto, const Graph& graph, Node& nod
   std::vector<Value> outputs;
   for (const DType type : binding.output_types()) outputs.push_back({.dtype = type});
   return outputs;
+}
+
+Source source_of(const NodeDef& proto, const std::string& name) {
+  const AttrValue* given = find_attribute(proto, "_source");
+  if (given == nullptr) return {};
+  const std::string_view text = given->s();
+  const size_t colon = std::min(text.rfind(':'), text.size());
+  const size_t slash = name.rfind('/');
+  Source source{name.substr(0, slash == std::string::npos ? 0 : slash),
+                std::string(text.substr(0, colon))};
+  if (colon < text.size()) std::from_chars(text.begin() + colon + 1, text.end(), source.line);
+  return source;
 }
 
 std::vector<Value> describe_outputs(const NodeDef& proto, size_t count) {

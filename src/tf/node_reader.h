@@ -16,6 +16,9 @@ std::optional<Value> read_source(const Op& op, const std::shared_ptr<const void>
 // yet. Throws InputError or UnsupportedError.
 std::vector<Value> bind_node(const NodeDef& proto, const Graph& graph, Node& node);
 
+// From the attribute "_source", FILE:LINE, which the Python package sets. The module is its scope.
+Source source_of(const NodeDef& proto, const std::string& name);
+
 // For a node that cannot run, as much as its attributes tell.
 std::vector<Value> describe_outputs(const NodeDef& proto, size_t count);
 std::map<std::string, std::string> describe_attributes(const NodeDef& proto);

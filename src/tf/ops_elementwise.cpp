@@ -23,6 +23,7 @@ OpRow of_two(std::string_view types, OfTwo apply, Role role = Role::general) {
 OpRow native(std::string_view types, Unary op, Role role = Role::general) {
   return {types, role, [op](Binding& node) -> Lowering {
             if (op == Unary::floor || op == Unary::ceil) node.truncates();
+            if (op == Unary::round_even) node.rounds();
             return [op](const Operands& in) { return unary(op, in[0]); };
           }};
 }

@@ -4,6 +4,7 @@
 #include "ops/arithmetic.h"
 #include "ops/indexing.h"
 #include "ops/layout.h"
+#include "ops/selection.h"
 #include "tf/data_format.h"
 #include "tf/op_table.h"
 
@@ -182,18 +183,8 @@ Results reverse(const Operands& in) {
 }
 
 Lowering bind_reverse_sequence(Binding& node) {
-  return
-      [time = node.integer("seq_dim"), batch = node.integer("batch_dim", 0)](const Operands& in) {
-        Tensor result = clone(in[0]);
-        const Ints lengths = one_for_each_axis(in, 1, result.size(batch));
-        for (int64_t row = 0; row < std::ssize(lengths); ++row) {
-          const auto sequence = [&](const Tensor& x) {
-            return narrow(narrow(x, batch, row, 1), time, 0, lengths[row]);
-          };
-          copy_into(sequence(result), flip(sequence(in[0]), time));
-        }
-        return result;
-      };
+  return [time = node.integer("seq_dim"), batch = node.integer("batch_dim", 0)](
+             const Operands& in) { return reverse_starts(in[0], in.integers(1), batch, time); };
 }
 
 Bind in_blocks(Tensor (*apply)(const Tensor&, int64_t, bool)) {

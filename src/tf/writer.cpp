@@ -107,19 +107,17 @@ class GraphDefWriter : public ModelWriter {
     if (node.type == "Cast") return {};
     if (node.type == "ReadVariableOp" || node.type == "ResourceGather")
       return graph.values[node.inputs[0]].constant ? "" : "it reads a variable";
-    const auto is_among = [&](std::string_view types) {
-      return std::ranges::count(words_of(types), node.type) > 0;
-    };
+    const auto is_one_of = [&](std::string_view types) { return is_among(types, node.type); };
     if (node.type.starts_with("Tensor") && !node.type.starts_with("TensorScatter"))
       return "a list keeps its type";
-    if (node.type.starts_with("Ref") || is_among("Enter Exit Merge NextIteration Switch"))
+    if (node.type.starts_with("Ref") || is_one_of("Enter Exit Merge NextIteration Switch"))
       return "loops and branches keep their types";
     const auto is_typed_by = [&](const char* name) {
       const AttrValue* given = find_attribute(*protos_.at(id), name);
       return given != nullptr && is_float_code(given->type());
     };
     // Some of their floats are FP32, whatever their attribute says.
-    const bool is_fixed = is_among(
+    const bool is_fixed = is_one_of(
         "CropAndResize FusedBatchNorm FusedBatchNormGrad InTopKV2 NonMaxSuppressionV2 "
         "NonMaxSuppressionV3 ResizeBilinear");
     if (!is_fixed && (is_typed_by("T") || is_typed_by("Tparams") || is_typed_by("Ta"))) return {};

@@ -81,10 +81,14 @@ std::string Reader::sample_name(size_t sample) const {
 NamedArrays Reader::tensors(size_t sample, const std::string& group) const {
   const std::string path = sample_group(sample) + group;
   NamedArrays tensors;
+  io::Texts datasets;
   for (const std::string& link : file_->datasets(path)) {
-    if (const std::optional<std::string> name = name_in_link(link))
-      tensors.push_back({*name, file_->array(fmt::format("{}/{}", path, link))});
+    const std::optional<std::string> name = name_in_link(link);
+    if (!name) continue;
+    tensors.push_back({*name});
+    datasets.push_back(fmt::format("{}/{}", path, link));
   }
+  for (size_t at = 0; const Array& array : file_->arrays(datasets)) tensors[at++].array = array;
   return tensors;
 }
 

@@ -111,8 +111,8 @@ class Inquiry {
   std::optional<double> drift_before_step(const Survey& survey, const Magnifier& magnifier) const {
     const Node& node = experiment_->node(magnifier.node);
     const Graph& graph = experiment_->graph();
-    const bool is_step = node.truncates || node.quantises || node.type == "Round" ||
-                         !graph.holds_floats(node.outputs[0]);
+    const bool is_step =
+        node.truncates || node.quantises || node.rounds || !graph.holds_floats(node.outputs[0]);
     double total = 0;
     for (const ValueId id : node.inputs) {
       if (graph.holds_floats(id) && survey.tensors[id].target)

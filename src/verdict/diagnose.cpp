@@ -94,13 +94,12 @@ Blame find_blame(const Experiment& experiment, Survey& survey, Result& result) {
 std::optional<Blame> find_conversion_blame(const Experiment& experiment, Survey& survey,
                                            const Original& original, Machine own, Result& result) {
   const double tolerance = tolerance_of_worst(experiment, result.outputs);
+  if (relative_drift(result.outputs, tolerance) <= tolerance) return std::nullopt;
   const double departure =
       relative_drift(judge_outputs(experiment, survey, survey.reference, own), tolerance);
   Result alone{.outputs = judge_outputs(experiment, survey, own, survey.target)};
   const double own_drift = relative_drift(alone.outputs, tolerance);
-  if (relative_drift(result.outputs, tolerance) <= tolerance ||
-      departure <= std::min(tolerance, own_drift))
-    return std::nullopt;
+  if (departure <= std::min(tolerance, own_drift)) return std::nullopt;
   Blame blame = blame_conversion(experiment, survey, original, departure, tolerance);
   const bool fails_alone =
       survey.wrong_result || !survey.failure.empty() ||

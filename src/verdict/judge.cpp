@@ -46,7 +46,6 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
     reference = end_to_end(reference, *experiment.reference.backend);
     candidate = end_to_end(candidate, *experiment.reference.backend);
   }
-  const auto on_host = [](const Tensor& x) { return widened(x.backend(), x).download(); };
   OutputReport report{{experiment.graph().values[id].name, reference.shape()},
                       experiment.tolerance};
   report.is_gradient = experiment.program->is_gradient(id);

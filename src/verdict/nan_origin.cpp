@@ -143,6 +143,25 @@ Blame blame_output(const Experiment& experiment) {
   throw std::logic_error("the reference's NaN has no origin");
 }
 
+// NaN is often inf times 0, and then the op that made the infinity is the one to mend.
+std::string origin_of_infinity(const Experiment& experiment, const Survey& survey, NodeId culprit) {
+  const auto is_infinite = [&](ValueId id) {
+    return id != no_value && survey.tensors[id].reference.value_or(Statistics()).inf > 0;
+  };
+  NodeId origin = culprit;
+  while (true) {
+    const ValueIds& inputs = experiment.node(origin).inputs;
+    const auto input = std::ranges::find_if(inputs, is_infinite);
+    if (input == inputs.end() || experiment.graph().values[*input].producer == no_node) break;
+    origin = experiment.graph().values[*input].producer;
+  }
+  if (origin == culprit) return {};
+  const auto [name, type, source] = experiment.op_name(origin);
+  return fmt::format(
+      ". The infinity begins in {} ({}){}", name, type,
+      source.file.empty() ? "" : fmt::format(", at {}:{}", source.file, source.line));
+}
+
 }  // namespace
 
 Blame find_nan_origin(const Experiment& experiment, const Survey& survey) {
@@ -164,6 +183,7 @@ Blame find_nan_origin(const Experiment& experiment, const Survey& survey) {
   if (!found) return blame_output(experiment);
   if (found->node != no_node && experiment.node(found->node).outputs[0] != no_value) {
     found->culprit.tensor = survey.tensors[experiment.node(found->node).outputs[0]];
+    found->culprit.summary += origin_of_infinity(experiment, survey, found->node);
   }
   return *found;
 }

@@ -40,7 +40,8 @@ std::pair<std::string, std::string> key_of(const OpReport& op) {
 }  // namespace
 
 bool SampleSeries::add(const std::string& name, Result result) {
-  result.sample = samples_.size();
+  const size_t first = samples_.size();
+  result.sample += first;
   const double drift = worst_drift(result.outputs);
   const bool leads = samples_.empty() || gravity(result.verdict) > gravity(leader_.verdict) ||
                      (leader_.verdict == Verdict::agree && drift > samples_[leader_.sample].drift);
@@ -52,8 +53,12 @@ bool SampleSeries::add(const std::string& name, Result result) {
     known == outputs_.end() ? outputs_.push_back(output)
                             : merge_tensor(known->tensor, output.tensor);
   }
-  samples_.push_back({name, result.verdict, drift});
-  if (result.culprit) samples_.back().culprit = result.culprit->op;
+  samples_.insert(samples_.end(), result.samples.begin(), result.samples.end());
+  if (result.samples.empty()) {
+    samples_.push_back({name, result.verdict, drift});
+    if (result.culprit) samples_.back().culprit = result.culprit->op;
+  }
+  if (samples_[first].name.empty() && !name.empty()) samples_[first].name = name;
   if (leads) leader_ = std::move(result);
   return leads;
 }
@@ -74,7 +79,7 @@ void SampleSeries::add_ops(std::vector<OpReport> ops) {
 void SampleSeries::add_findings(const std::vector<Finding>& findings) {
   const auto earlier = std::ssize(findings_);
   for (Finding finding : findings) {
-    finding.sample = samples_.size();
+    finding.sample += samples_.size();
     const auto end = findings_.begin() + earlier;
     const auto known = std::find_if(findings_.begin(), end, [&](const Finding& x) {
       return x.op.name == finding.op.name && x.cause == finding.cause;

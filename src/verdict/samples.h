@@ -10,7 +10,8 @@ namespace opdiff {
 // sample that diverges; failing that, of the first that is incomplete; and else of the worst.
 class SampleSeries {
  public:
-  // True if this sample is now the one that the report is about.
+  // True if this sample is now the one that the report is about. A result that is itself folded
+  // keeps the names of its samples.
   bool add(const std::string& name, Result result);
   bool has_diverged() const { return !samples_.empty() && leader_.verdict == Verdict::diverged; }
 

@@ -17,7 +17,6 @@ bool are_neighbours(double a, double b, Encoding encoding) {
 }
 
 bool inputs_agree(const Experiment& experiment, const Step& ours, const Step& theirs) {
-  const auto on_host = [](const Tensor& x) { return widened(x.backend(), x).download(); };
   return std::ranges::equal(ours.inputs, theirs.inputs, [&](const Tensor& a, const Tensor& b) {
     return !a || compare(*experiment.threads, on_host(a), on_host(b)).drift <= experiment.tolerance;
   });

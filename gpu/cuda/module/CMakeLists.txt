@@ -19,13 +19,18 @@ foreach(source ${sources})
   get_filename_component(stem ${source} NAME_WE)
   set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
   add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} ${flags} -MD -MF ${object}.d -c ${source} -o ${object})
+    COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} ${flags}
+            -MD -MF ${object}.d -c ${source} -o ${object})
   list(APPEND objects ${object})
 endforeach()
 
 add_library(opdiff_cuda_module MODULE ${objects})
 set_target_properties(opdiff_cuda_module PROPERTIES
   OUTPUT_NAME opdiff_cuda LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# Installed, it looks for cuBLAS where pip puts that beside the package, and then in the toolkit.
+set(pip_cublas $ORIGIN/../../../nvidia/cu13/lib $ORIGIN/../../../nvidia/cublas/lib)
+set_target_properties(opdiff_cuda_module PROPERTIES
+  INSTALL_RPATH "${pip_cublas};${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(opdiff_cuda_module PRIVATE CUDA::cudart_static CUDA::cublas)
 target_link_options(opdiff_cuda_module PRIVATE LINKER:--no-undefined)
 add_dependencies(opdiff opdiff_cuda_module)
