@@ -86,7 +86,7 @@ target_link_libraries(opdiff_core PUBLIC fmt::fmt Threads::Threads)
 opdiff_layer(backend src/backend USES core)
 opdiff_layer(host src/host KERNELS USES backend PRIVATE PkgConfig::openblas)
 opdiff_layer(emulated gpu/emulated KERNELS USES host)
-opdiff_layer(reference reference USES host)
+opdiff_layer(reference reference KERNELS USES host)
 opdiff_layer(cuda gpu/cuda USES backend PRIVATE ${CMAKE_DL_LIBS})
 
 opdiff_layer(ops src/ops USES backend)

@@ -1,7 +1,7 @@
 BUILD ?= build
 COMPILE = cmake --build $(BUILD) --parallel $(shell nproc)
 
-.PHONY: build setup demo test conformance ops-page bundle lint clean
+.PHONY: build setup demo test conformance python sanitize install ops-page bundle lint clean
 
 build: setup
 	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
@@ -23,6 +23,24 @@ test: build
 
 conformance: build
 	test/conformance/check $(BUILD)
+
+python: setup
+	.ci/install-packages python3-venv
+	python/tests/check $(BUILD)
+
+# Clang's sanitizers, in folders of their own.
+SANITIZED = -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DOPDIFF_CUDA=OFF -DOPDIFF_SANITIZE
+sanitize:
+	.ci/install-packages clang-19 libclang-rt-19-dev llvm-19
+	cmake -B build-asan $(SANITIZED)=address,undefined
+	cmake --build build-asan --target opdiff_tests --parallel $(shell nproc)
+	build-asan/opdiff_tests
+	cmake -B build-tsan $(SANITIZED)=thread
+	cmake --build build-tsan --target opdiff_thread_tests --parallel $(shell nproc)
+	build-tsan/opdiff_thread_tests
+
+install: build
+	cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
 
 ops-page: build
 	$(COMPILE) --target opdiff_tests

@@ -2,6 +2,7 @@
 
 #include "backend/primitives.h"
 #include "core/convert.h"
+#include "core/vectorised.h"
 #include "host/blocks.h"
 #include "reference/bound_backend.h"
 
@@ -23,6 +24,23 @@ void apply_rule(ThreadPool& threads, std::initializer_list<View> inputs, View ou
     Out* radii = block.out<Out>();
     for (int64_t at = 0; at < block.size; ++at) radii[at] = rule(block, at);
   });
+}
+
+// Its arguments are copies, so the compiler knows that no store changes them.
+template <class Rule>
+OPDIFF_VECTORISED void quick_rule_kernel(
+    const Block block, const Rule rule) {  // NOLINT(performance-unnecessary-value-param)
+  auto* radii = block.out<double>();
+#pragma omp simd
+  for (int64_t at = 0; at < block.size; ++at) radii[at] = rule(block, at);
+}
+
+// For a rule that calls nothing, and captures by value.
+template <class Rule>
+void apply_quick_rule(ThreadPool& threads, std::initializer_list<View> inputs, View out,
+                      Rule rule) {
+  host::for_each_block(threads, inputs, out,
+                       [&](const Block& block) { quick_rule_kernel(block, rule); });
 }
 
 }  // namespace
@@ -51,6 +69,17 @@ void BoundBackend::binary(Binary op, View a, View b, View out) {
                               return radius::overlap(ball(block, 0, at), ball(block, 1, at));
                             });
   }
+  const auto quickly = [&](auto rule) {
+    apply_quick_rule(*threads_, {a, radius(a), b, radius(b), out}, new_radius(out),
+                     [=](const Block& block, int64_t at) {
+                       return rule(grid, ball(block, 0, at), ball(block, 1, at),
+                                   block.in<double>(4)[at]);
+                     });
+  };
+  if (op == Binary::add || op == Binary::subtract)
+    return quickly([](const auto&... operands) { return radius::of_sum(operands...); });
+  if (op == Binary::multiply)
+    return quickly([](const auto&... operands) { return radius::of_product(operands...); });
   apply_rule<double>(*threads_, {a, radius(a), b, radius(b), out}, new_radius(out),
                      [&](const Block& block, int64_t at) {
                        return radius::of_binary(grid, op, ball(block, 0, at), ball(block, 1, at),
@@ -129,19 +158,19 @@ RangeLoss BoundBackend::round(Rounding rounding, View x, View out) {
   if (is_exact(x) && !rounding_is_optional()) return values_.round(rounding, x, out);
   const Rounder<double> round(rounding);
   const Grid grid(rounding.format);
-  const auto is_settled = [&, optional = rounding_is_optional()](Ball y) {
-    return y.radius == 0 && (!optional || round(y.value) == y.value);
+  // A number, because a loop that tests a bool among doubles does not vectorise.
+  const double required = rounding_is_optional() ? 0 : 1;
+  const auto is_settled = [=](Ball y) {
+    return y.radius == 0 && (required > 0 || round(y.value) == y.value);
   };
-  apply_rule<double>(*threads_, {x, radius(x)}, out, [&](const Block& block, int64_t at) {
+  apply_quick_rule(*threads_, {x, radius(x)}, out, [=](const Block& block, int64_t at) {
     const Ball y = ball(block, 0, at);
     return is_settled(y) ? round(y.value) : y.value;
   });
-  apply_rule<double>(
-      *threads_, {x, radius(x)}, new_radius(out), [&](const Block& block, int64_t at) {
-        const Ball y = ball(block, 0, at);
-        return is_settled(y) ? 0
-                             : grid.rounded({y.value, y.radius * (1 + 2 * grid.unit_roundoff())});
-      });
+  apply_quick_rule(*threads_, {x, radius(x)}, new_radius(out), [=](const Block& block, int64_t at) {
+    const Ball y = ball(block, 0, at);
+    return is_settled(y) ? 0 : grid.rounded({y.value, y.radius * (1 + 2 * grid.unit_roundoff())});
+  });
   return {};
 }
 

@@ -21,9 +21,6 @@ double spread(Unary op, Ball x, double y) {
   return std::max(distance(low, y), distance(high, y));
 }
 
-// An exact factor adds nothing, even against an infinite one.
-double times(double size, double radius) { return radius == 0 ? 0 : std::abs(size) * radius; }
-
 double of_power(const Grid& grid, Ball a, Ball b, double y) {
   // An exponent such as 1/3, which the op made itself, is rounded on the target.
   if (static_cast<float>(b.value) != b.value) b.radius += grid.unit_roundoff() * std::abs(b.value);
@@ -65,12 +62,8 @@ double of_binary(const Grid& grid, Binary op, Ball a, Ball b, double y) {
   if (both == unbounded) return unbounded;
   switch (op) {
     case Binary::add:
-    case Binary::subtract:
-      // A mask's -inf stays exact, whatever score is added to it.
-      return grid.rounded({y, std::isfinite(a.value) && std::isfinite(b.value) ? both : 0});
-    case Binary::multiply:
-      return grid.rounded(
-          {y, times(a.value, b.radius) + times(b.value, a.radius) + a.radius * b.radius});
+    case Binary::subtract: return of_sum(grid, a, b, y);
+    case Binary::multiply: return of_product(grid, a, b, y);
     case Binary::divide:
       if (b.radius > 0 && b.radius >= std::abs(b.value)) return unbounded;
       return grid.rounded(

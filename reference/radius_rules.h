@@ -58,6 +58,25 @@ class Grid {
 double of_unary(const Grid& grid, Unary op, Ball x, double y);
 double of_binary(const Grid& grid, Binary op, Ball a, Ball b, double y);
 
+// An exact factor adds nothing, even against an infinite one.
+inline double times(double size, double radius) {
+  return radius == 0 ? 0 : std::abs(size) * radius;
+}
+
+// These two are most of the work. Inlined, they let a loop vectorise.
+inline double of_sum(const Grid& grid, Ball a, Ball b, double y) {
+  const double both = a.radius + b.radius;
+  // A mask's -inf stays exact, whatever score is added to it.
+  const double inherited = std::isfinite(a.value) && std::isfinite(b.value) ? both : 0;
+  return both == unbounded ? unbounded : grid.rounded({y, inherited});
+}
+
+inline double of_product(const Grid& grid, Ball a, Ball b, double y) {
+  const double inherited =
+      times(a.value, b.radius) + times(b.value, a.radius) + a.radius * b.radius;
+  return a.radius + b.radius == unbounded ? unbounded : grid.rounded({y, inherited});
+}
+
 inline double distance(double a, double b) {
   if (a == b) return 0;
   return std::isnan(a - b) ? unbounded : std::abs(a - b);

@@ -27,7 +27,7 @@ struct Bench {
   Tensor exact(const Array& x) { return widened(bounds, Tensor(bounds, x)); }
   double radius(const Tensor& x) { return bounds.radii(x).at<double>(0); }
   Fit fit(const Tensor& expected, const Values& got) {
-    return fit_to_bound(bounds, expected,
+    return fit_to_bound(hardware.threads, bounds, expected,
                         Tensor(hardware.reference, make_array(expected.shape(), got)));
   }
 };

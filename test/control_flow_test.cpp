@@ -103,6 +103,20 @@ TEST_CASE("a loop that never ends on the reference is a limit") {
          "y (Loop): it has not ended after 50 iterations, which is --max-iterations");
 }
 
+TEST_CASE("a loop that must pass the limit is refused before it runs") {
+  const auto repeating = [](int64_t count) {
+    Model body;
+    body.input("turn", {}, i64).input("go", {}, boolean).input("value", {});
+    body.op("on", "Identity", {"go"}).op("next", "Neg", {"value"}).output("on").output("next");
+    Model model;
+    model.input("x", {}).constant("count", integers({}, {count}));
+    model.op("y", "Loop", {"count", "", "x"}, {{"body", body.as_attribute()}}).output("y");
+    return run(model, {}, {"--max-iterations", "50"});
+  };
+  CHECK(repeating(50).exit == 0);
+  expect(repeating(51), 3, "y (Loop): it would not end within 50 iterations");
+}
+
 TEST_CASE("an unsupported op matters only in the branch that is taken") {
   Model model;
   model.input("x", {}).input("c", {}, boolean);

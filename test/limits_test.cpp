@@ -1,11 +1,11 @@
+#include <onnx.pb.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "core/error.h"
-#include "io/hdf5.h"
 #include "io/isolation.h"
-#include "test/support/command.h"
+#include "test/support/text_graph.h"
 
 namespace opdiff::test {
 namespace {
@@ -41,6 +41,43 @@ TEST_CASE("the number of threads changes no figure of a report") {
     return run(model, {}, fp16({"--threads", threads})).report.at("ops");
   };
   CHECK(ops_with("1") == ops_with("5"));
+}
+
+TEST_CASE("a large constant that repeats its last value has the right elements") {
+  TextGraph graph;
+  graph
+      .node("filled", "Const", {},
+            {{"dtype", "type: DT_FLOAT"},
+             {"value",
+              "tensor { dtype: DT_FLOAT tensor_shape { dim { size: 1500001 } } "
+              "float_val: [7, 5, 2] }"}})
+      .constant("axis", integers({1}, {0}))
+      .op("total", "Sum", {"filled", "axis"}, {{"Tidx", "type: DT_INT32"}});
+  CHECK(run(graph, {}).saved.begin()->second.at<double>(0) == 7 + 5 + 2 * 1'499'999);
+}
+
+TEST_CASE("calls that double at each level are refused") {
+  std::string text = R"(node { name: "y" op: "f0" } library {)";
+  for (int level = 0; level < 40; ++level) {
+    text += fmt::format(R"( function {{ signature {{ name: "f{0}" }}
+        node_def {{ name: "a" op: "f{1}" }} node_def {{ name: "b" op: "f{1}" }} }})",
+                        level, level + 1);
+  }
+  const Scratch scratch;
+  expect(call({"inspect", scratch.write("graph.pbtxt", text + '}')}), 2, "over 2000000 nodes");
+}
+
+TEST_CASE("nodes may share a name, and the report keeps them apart") {
+  Model model;
+  model.input("x", {"4"}).constant("large", scalar(1000));
+  for (const auto& [result, operand] : {std::pair("once", "x"), {"twice", "once"}}) {
+    model.op(result, "Mul", {operand, "large"});
+    model.last_node().set_name("same");
+  }
+  const Outcome outcome = run(model.output("twice"), {{"x", filled({4}, 1)}}, fp16());
+  CHECK(outcome.blame() == "overflow in same");
+  CHECK(outcome.report["culprit"]["place"] == 2);
+  CHECK(outcome.report["culprit"]["tensor"]["name"] == "twice");
 }
 
 TEST_CASE("a child process gives its bytes or its error, and its death is bad input") {

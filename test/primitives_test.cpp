@@ -212,8 +212,8 @@ TEST_CASE("every primitive is inside its bound, on special values and odd shapes
     for (const Bounded& row : bounded_cases()) {
       backend.set_arithmetic(row.arithmetic);
       hardware.bounds.set_arithmetic(row.arithmetic);
-      const Fit fit =
-          fit_to_bound(hardware.bounds, row.compute({&hardware.bounds}), row.compute({&backend}));
+      const Fit fit = fit_to_bound(hardware.threads, hardware.bounds,
+                                   row.compute({&hardware.bounds}), row.compute({&backend}));
       CHECK_MESSAGE(fit.ratio <= 1, row.name, " gives ", fit.got, " for ", fit.expected, " at ",
                     fit.worst);
     }

@@ -60,8 +60,9 @@ TEST_CASE("long products on every tensor core stay inside the bound") {
       hardware.emulated.set_arithmetic(kind);
       hardware.bounds.set_arithmetic(kind);
       for (const auto& [low, k] : {std::pair(0.0, 2), {0, 7}, {0, 4099}, {-1, 33}, {-1, 1000}}) {
-        const Fit fit = fit_to_bound(hardware.bounds, product(hardware.bounds, low, k),
-                                     product(hardware.emulated, low, k));
+        const Fit fit =
+            fit_to_bound(hardware.threads, hardware.bounds, product(hardware.bounds, low, k),
+                         product(hardware.emulated, low, k));
         CHECK(fit.ratio <= 1);
       }
     }

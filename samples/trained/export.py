@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import skimage.data
+import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -125,6 +126,31 @@ def minilm_fused(folder: Path) -> None:
 def resnet50(folder: Path, batch: int = 8) -> None:
     model = transformers.ResNetForImageClassification.from_pretrained("microsoft/resnet-50")
     export(model, {"pixel_values": photographs(batch)}, "logits", folder)
+
+
+def bert_base(folder: Path) -> None:
+    name = "google-bert/bert-base-uncased"
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    texts = [(text + " ") * 20 for text in SENTENCES + UNSEEN]
+    tokens = dict(tokenizer(texts, max_length=128, truncation=True, return_tensors="pt"))
+    model = OneOutput(
+        transformers.BertModel.from_pretrained(name), list(tokens), "last_hidden_state"
+    )
+    export_plainly(model, tokens, ["last_hidden_state"], folder)
+
+
+def mobilenet_v2(folder: Path) -> None:
+    """For timing only: its weights are random, and its batch norms fit these photographs."""
+    torch.manual_seed(0)
+    model = timm.create_model("mobilenetv2_100")
+    with torch.no_grad():
+        # Random filters magnify rounding from layer to layer, unless they stay mostly linear.
+        for norm in model.modules():
+            if isinstance(norm, torch.nn.BatchNorm2d):
+                norm.momentum = 1.0
+                norm.bias.fill_(3)
+        model.train()(photographs(8))
+    export_plainly(model, {"pixel_values": photographs(8)}, ["logits"], folder)
 
 
 def distilgpt2(folder: Path) -> None:
@@ -251,6 +277,8 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "distilgpt2-cached": distilgpt2_cached,
     "piper": piper,
     "whisper": whisper,
+    "bert-base": bert_base,
+    "mobilenet-v2": mobilenet_v2,
 }
 
 

@@ -32,6 +32,20 @@ Tensor stacked(Backend& backend, const Tensors& parts, const Value& declared, St
   return stack(uniform, how.axis);
 }
 
+// Whether only its trip count can end a Loop that has begun.
+bool never_breaks(const Graph& graph, const Node& loop) {
+  if (loop.inputs[trip_count] != no_value && loop.inputs[condition] == no_value) return true;
+  const Region& body = loop.regions.front();
+  ValueId verdict = body.outputs.front();
+  for (NodeId id = graph.values[verdict].producer; id != no_node;
+       id = graph.values[verdict].producer) {
+    const Node& node = graph.nodes[id];
+    if (node.type != "Identity" || node.inputs.empty() || node.inputs[0] == no_value) return false;
+    verdict = node.inputs[0];
+  }
+  return verdict == body.inputs[condition];
+}
+
 Tensor uploaded(Backend& backend, const Array& array) {
   if (!array.items) return {backend, array};
   Tensors items;
@@ -198,6 +212,12 @@ void Machine::decide(const Side& side, Step& step) const {
                        (!in.has(condition) || in.scalar<bool>(condition));
   if (goes_on && iteration >= side.most_iterations) {
     throw EndlessLoop("it has not ended after {} iterations", iteration);
+  }
+  // The target's limit grows with the reference's loops, so only the reference can look ahead.
+  if (goes_on && iteration == 0 && side.plan == nullptr &&
+      never_breaks(program_->graph(), node()) &&
+      (!in.has(trip_count) || in.scalar<int64_t>(trip_count) > side.most_iterations)) {
+    throw EndlessLoop("it would not end within {} iterations", side.most_iterations);
   }
   step.choice = goes_on ? 1 : 0;
   step.inputs[trip_count] = index_tensor(*side.backend, {}, {iteration});

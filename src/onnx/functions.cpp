@@ -103,6 +103,28 @@ class Inliner {
     reserve_names(model.graph());
   }
 
+  static void require_few(int64_t nodes) {
+    if (nodes > most_inlined_nodes)
+      throw InputError("its functions expand to over {} nodes", most_inlined_nodes);
+  }
+
+  // Without expanding them, which would take seconds.
+  int64_t nodes_from_calls(const Nodes& nodes, int depth) {
+    int64_t total = 0;
+    for (const NodeProto& node : nodes) {
+      for (const AttributeProto& attribute : node.attribute())
+        total += nodes_from_calls(attribute.g().node(), depth);
+      const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
+      if (found == functions_.end() || depth > deepest_call) continue;
+      const FunctionProto* function = found->second;
+      if (sizes_.emplace(function, 0).second)
+        sizes_[function] = function->node_size() + nodes_from_calls(function->node(), depth + 1);
+      total += sizes_[function];
+      require_few(total);
+    }
+    return total;
+  }
+
   void expand(Nodes& nodes, int depth) {
     if (depth > deepest_call)
       throw InputError("its functions call themselves, or nest more than {} deep", deepest_call);
@@ -118,9 +140,9 @@ class Inliner {
         continue;
       }
       Nodes body = Call(node, *found->second, taken_).nodes();
+      // A graph that is an attribute's value escapes the count that was made beforehand.
       count_ += body.size() + 1;
-      if (count_ > most_inlined_nodes)
-        throw InputError("its functions expand to over {} nodes", most_inlined_nodes);
+      require_few(count_);
       expand(body, depth + 1);
       for (NodeProto& inner : body) *nodes.Add() = std::move(inner);
     }
@@ -138,6 +160,7 @@ class Inliner {
 
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
   std::set<std::string> taken_;
+  std::map<const FunctionProto*, int64_t> sizes_;
   int64_t count_ = 0;
 };
 
@@ -145,7 +168,9 @@ class Inliner {
 
 void inline_functions(ModelProto& model) {
   if (model.functions().empty()) return;
-  Inliner(model).expand(*model.mutable_graph()->mutable_node(), 0);
+  Inliner inliner(model);
+  Inliner::require_few(inliner.nodes_from_calls(model.graph().node(), 0));
+  inliner.expand(*model.mutable_graph()->mutable_node(), 0);
   for (const FunctionProto& function : model.functions()) {
     for (const OperatorSetProto& set : function.opset_import()) {
       if (std::ranges::count(model.opset_import(), set.domain(), &OperatorSetProto::domain) == 0)

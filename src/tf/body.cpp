@@ -60,6 +60,13 @@ class Flattener {
     std::unordered_map<std::string_view, Port> arguments;
   };
 
+  // Before any is unfolded, which would take seconds.
+  void admit(const google::protobuf::RepeatedPtrField<NodeDef>& nodes) {
+    library_->op_count_ += unfolded_size(nodes, 0) + 2;
+    if (library_->op_count_ > most_ops)
+      throw InputError("with its calls unfolded it has over {} nodes", most_ops);
+  }
+
   void add_nodes(const google::protobuf::RepeatedPtrField<NodeDef>& nodes,
                  const std::string& caller, Scope& scope, int depth) {
     std::vector<Named> added;
@@ -107,11 +114,18 @@ class Flattener {
   Body body;
 
  private:
-  void add(Op op) {
-    if (++library_->op_count_ > most_ops) {
-      throw InputError("with its calls unfolded it has over {} nodes", most_ops);
+  void add(Op op) { body.push_back(std::move(op)); }
+
+  size_t unfolded_size(const google::protobuf::RepeatedPtrField<NodeDef>& nodes, int depth) {
+    size_t total = 0;
+    for (const NodeDef& node : nodes) {
+      const FunctionDef* function = depth < deepest_call ? callee_of(node) : nullptr;
+      // One that calls itself counts as empty here, and is refused as it unfolds.
+      if (function != nullptr && sizes_.emplace(function, 0).second)
+        sizes_[function] = unfolded_size(function->node_def(), depth + 1);
+      total = std::min(total + (function != nullptr ? sizes_[function] + 2 : 1), most_ops + 1);
     }
-    body.push_back(std::move(op));
+    return total;
   }
 
   const FunctionDef* callee_of(const NodeDef& node) const {
@@ -154,6 +168,7 @@ class Flattener {
   }
 
   Library* library_;
+  std::unordered_map<const FunctionDef*, size_t> sizes_;
 };
 
 bool Op::is(std::string_view type) const {
@@ -176,12 +191,14 @@ const FunctionDef* Library::find(const std::string& name) const {
 Body Library::flatten(const GraphDef& graph) {
   Flattener flattener(*this);
   Flattener::Scope scope;
+  flattener.admit(graph.node());
   flattener.add_nodes(graph.node(), "", scope, 0);
   return std::move(flattener.body);
 }
 
 Body Library::flatten(const FunctionDef& function, const std::string& caller) {
   Flattener flattener(*this);
+  flattener.admit(function.node_def());
   flattener.add_call(function, caller, 0);
   return std::move(flattener.body);
 }

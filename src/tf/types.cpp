@@ -1,6 +1,7 @@
 #include "tf/types.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -12,6 +13,10 @@ namespace {
 constexpr int reference_offset = 100;
 // A few bytes of a file can declare a constant of any size.
 constexpr int64_t most_repeated_bytes = int64_t{1} << 31;
+constexpr int64_t least_tiled_bytes = int64_t{4} << 20;
+// A process has only some 65,000 mappings.
+constexpr int64_t most_tiles = 64;
+constexpr int64_t tile_unit = 65536;
 
 // A slot for an optimiser's state is a large constant of zeros that no run reads. These pages cost
 // nothing until then.
@@ -21,6 +26,37 @@ Array zeros(DType dtype, const Shape& shape) {
   if (pages == MAP_FAILED) throw InputError("its shape {} is too large", to_string(shape));
   const auto unmap = [pages, bytes](const std::byte*) { munmap(pages, bytes); };
   return {dtype, shape, {static_cast<const std::byte*>(pages), unmap}};
+}
+
+// A large one maps the same pages again and again, so a small file cannot fill the memory.
+std::shared_ptr<const std::byte> with_last_repeated(const Array& listed, int64_t count) {
+  const int64_t size = size_of(listed.dtype);
+  const auto fill = [&](std::byte* to, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += size)
+      std::memcpy(to + at, listed.data.get() + listed.bytes() - size, size);
+  };
+  const int64_t bytes = count * size;
+  if (bytes - listed.bytes() < least_tiled_bytes) {
+    std::vector<std::byte> whole(bytes);
+    std::memcpy(whole.data(), listed.data.get(), listed.bytes());
+    fill(whole.data() + listed.bytes(), bytes - listed.bytes());
+    return make_array(DType::u8, {bytes}, std::move(whole)).data;
+  }
+  const int64_t tile = ceil_div(bytes, most_tiles * tile_unit) * tile_unit;
+  std::vector<std::byte> pattern(tile);
+  fill(pattern.data(), tile);
+  const std::shared_ptr<const std::byte> pages = zeros(DType::u8, {most_tiles * tile}).data;
+  auto* start = const_cast<std::byte*>(pages.get());
+  const int file = memfd_create("opdiff", MFD_CLOEXEC);
+  bool sound = file >= 0 && write(file, pattern.data(), tile) == tile;
+  for (int64_t at = 0; sound && at < bytes; at += tile) {
+    sound = mmap(start + at, tile, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
+                 file, 0) != MAP_FAILED;
+  }
+  if (file >= 0) close(file);
+  if (!sound) throw InputError("the system refused {} for it", byte_count(bytes));
+  std::memcpy(start, listed.data.get(), listed.bytes());
+  return pages;
 }
 
 // The last value stands for all that are left out.
@@ -38,11 +74,9 @@ Array from_values(const Field& values, DType dtype, const Shape& shape) {
   }
   // A 16-bit float is listed as its bits.
   const bool bits = is_float(dtype) && size_of(dtype) == 2;
-  Array array = generate_array(bits ? DType::u16 : dtype, shape, [&](int64_t at) {
-    return values[static_cast<int>(std::min<int64_t>(at, values.size() - 1))];
-  });
-  array.dtype = dtype;
-  return array;
+  const Array listed = generate_array(bits ? DType::u16 : dtype, {values.size()},
+                                      [&](int64_t at) { return values[static_cast<int>(at)]; });
+  return {dtype, shape, with_last_repeated(listed, count)};
 }
 
 }  // namespace

@@ -150,7 +150,7 @@ class Auditor {
 
   // Going on would cost five products for each, and tell nothing.
   bool is_hopeless(const Tensor& x) const {
-    return !(fit_to_bound(*bounds_, x, x).relative_radius < 1);
+    return !(fit_to_bound(*experiment_->threads, *bounds_, x, x).relative_radius < 1);
   }
 
   // Absent if there is nothing to hold it to.

@@ -41,7 +41,7 @@ class Checker {
       if (!suspect_->got[index] || !suspect_->expected[index]) continue;
       Evidence evidence =
           gather_evidence(*bounds_, suspect_->expected[index], suspect_->got[index]);
-      const Fit fit = measure_fit(evidence);
+      const Fit fit = measure_fit(*experiment_->threads, evidence);
       check.width = std::max(check.width, fit.relative_radius);
       check.too_wide |= 2 * fit.unbounded > fit.size;
       if (worst_ && fit.ratio <= fit_.ratio) continue;
@@ -86,7 +86,7 @@ class Checker {
     bounds_->make_rounding_optional(lenient);
     const Tensor expected = again(*bounds_, lowered);
     bounds_->make_rounding_optional(before);
-    return fit_to_bound(*bounds_, expected, got());
+    return fit_to_bound(*experiment_->threads, *bounds_, expected, got());
   }
 
   bool has_fp32_products() const { return suspect_->multiplies && is_fp32(); }

@@ -3,6 +3,7 @@
 // How one tensor lies against its bound.
 
 #include "backend/bounding.h"
+#include "core/thread_pool.h"
 
 namespace opdiff {
 
@@ -57,10 +58,11 @@ struct Fit {
   Shape shape;
 };
 
-Fit measure_fit(const Evidence& evidence);
+Fit measure_fit(ThreadPool& threads, const Evidence& evidence);
 
-inline Fit fit_to_bound(BoundingBackend& bounds, const Tensor& expected, const Tensor& got) {
-  return measure_fit(gather_evidence(bounds, expected, got));
+inline Fit fit_to_bound(ThreadPool& threads, BoundingBackend& bounds, const Tensor& expected,
+                        const Tensor& got) {
+  return measure_fit(threads, gather_evidence(bounds, expected, got));
 }
 
 }  // namespace opdiff

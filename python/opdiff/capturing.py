@@ -1,0 +1,79 @@
+"""From a live model to one HDF5 file."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from opdiff.binary import StrPath
+from opdiff.case import Request
+from opdiff.frontends import frontend_of
+from opdiff.options import STORED, Options, flags_of
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A file that `check`, `fix`, `reduce` and the command take as a model."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def write_request(request: Request, path: StrPath, options: Mapping[str, object]) -> Capture:
+    from opdiff.tensor_files import write_capture
+
+    flags = flags_of(options)
+    if unstored := sorted(options.keys() - STORED):
+        raise TypeError(f"a capture cannot hold {', '.join(unstored)}; give that to check")
+    path = Path(path).absolute()
+    frontend = frontend_of(request.model)
+    # Beside its place, so that the rename which ends the work harms no older file on a failure.
+    with tempfile.TemporaryDirectory(prefix=".opdiff-", dir=path.parent) as folder:
+        case = frontend.export(request, Path(folder))
+        if case.precision and "precision" not in options:
+            flags += ["--precision", case.precision]
+        draft = Path(folder) / "capture.h5"
+        write_capture(case, case.flags + flags, draft)
+        draft.replace(path)
+    return Capture(path)
+
+
+def capture(
+    model: Any,
+    inputs: Any,
+    path: StrPath,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    loss: Any = None,
+    outputs: Any = None,
+    **options: Unpack[Options],
+) -> Capture:
+    """Writes the model's graph, its variables as they are now, and the inputs.
+
+    The arguments are those of `check`. The options are stored, as defaults for later runs.
+    """
+    return write_request(Request(model, inputs, kwargs, loss, outputs), path, options)
+
+
+def record(
+    model: Any,
+    inputs: Any,
+    path: StrPath,
+    *,
+    tensors: str | Sequence[str] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    loss: Any = None,
+    outputs: Any = None,
+    **options: Unpack[Options],
+) -> Capture:
+    """A capture that also holds what your own runtime computes, on its own device.
+
+    `tensors` are names or globs, and the outputs are always among them. The default is every
+    tensor of ONNX Runtime or TensorFlow. PyTorch gives only its outputs.
+    """
+    wanted = True if tensors is None else tensors
+    return write_request(Request(model, inputs, kwargs, loss, outputs, wanted), path, options)

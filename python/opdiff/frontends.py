@@ -1,0 +1,46 @@
+"""Picks a model's framework, and imports no other."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from opdiff.case import Frontend
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    # A model cannot be of a framework that nobody has imported.
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def is_file(model: object) -> bool:
+    return isinstance(model, str | os.PathLike)
+
+
+def frontend_of(model: Any) -> Frontend:
+    if is_instance(model, "torch.nn", "Module"):
+        from opdiff import torch_capture
+
+        return Frontend(torch_capture.export, torch_capture.sample)
+    if (
+        (is_file(model) and not Path(model).is_dir())
+        or is_instance(model, "onnx", "ModelProto")
+        or is_instance(model, "onnxruntime", "InferenceSession")
+    ):
+        from opdiff import onnx_capture
+
+        return Frontend(onnx_capture.export, onnx_capture.sample)
+    if any(
+        kind.__module__.startswith(("tensorflow", "keras", "tf_keras"))
+        for kind in type(model).__mro__
+    ):
+        from opdiff import tf_function, tf_session
+
+        if tf_session.is_session(model):
+            return Frontend(tf_session.export, tf_session.sample)
+        if callable(model):
+            return Frontend(tf_function.export, tf_function.sample)
+    raise TypeError(
+        "opdiff captures a torch.nn.Module, a tf.function, a Keras model, a TensorFlow session, an "
+        f"ONNX model or an ONNX Runtime session, but got {type(model).__name__}"
+    )

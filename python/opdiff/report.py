@@ -1,0 +1,155 @@
+"""The JSON report as typed objects."""
+
+import html
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from opdiff.binary import StrPath, call
+
+Json = Mapping[str, Any]
+Verdict = Literal["agree", "diverged", "incomplete"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Each part is None where the exporter did not keep it."""
+
+    module: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Culprit:
+    op: str
+    type: str
+    cause: str
+    summary: str
+    iterations: tuple[int, ...]
+    source: Source
+
+
+@dataclass(frozen=True)
+class Finding(Culprit):
+    effect: Literal["harmless", "unknown", "harmful"]
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    shape: tuple[int, ...]
+    drift: float | None
+    tolerance: float
+
+
+@dataclass(frozen=True)
+class LossScale:
+    """The powers of two between which the gradients agree."""
+
+    min: float
+    max: float
+
+
+def place_of(entry: Json) -> tuple[str, str, str, str, tuple[int, ...], Source]:
+    source = entry.get("source") or {}
+    return (
+        entry["op"],
+        entry["type"],
+        entry["cause"],
+        entry["summary"],
+        tuple(entry["iterations"]),
+        Source(*(source.get(key) or None for key in ("module", "file", "line"))),
+    )
+
+
+class Report:
+    """It prints as the text report, and shows as the HTML page in a notebook."""
+
+    def __init__(self, json_text: str, text: str) -> None:
+        self.json = json_text
+        self.text = text
+
+    @classmethod
+    def load(cls, path: StrPath, *others: StrPath) -> "Report":
+        """From JSON or a trace. Several merge, as samples of one run."""
+        paths = [Path(each).absolute() for each in (path, *others)]
+        return cls(*call(["report", *paths, "--json=-"]))
+
+    @cached_property
+    def data(self) -> Json:
+        """Every key of the JSON."""
+        parsed: Json = json.loads(self.json)
+        return parsed
+
+    @property
+    def verdict(self) -> Verdict:
+        verdict: Verdict = self.data["verdict"]
+        return verdict
+
+    @property
+    def agrees(self) -> bool:
+        """An incomplete run does not."""
+        return self.verdict == "agree"
+
+    @property
+    def culprit(self) -> Culprit | None:
+        return Culprit(*place_of(self.data["culprit"])) if self.data["culprit"] else None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(*place_of(entry), entry["effect"]) for entry in self.data["findings"]]
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [
+            Output(
+                entry["name"],
+                tuple(entry["shape"]),
+                None if entry["drift"] is None else float(entry["drift"]),
+                float(entry["tolerance"]),
+            )
+            for entry in self.data["outputs"]
+        ]
+
+    @property
+    def loss_scale(self) -> LossScale | None:
+        """None if there are no gradients, or no scale works."""
+        window = self.data["loss_scale"]
+        return LossScale(window["min"], window["max"]) if window and window["min"] else None
+
+    @property
+    def sample(self) -> int:
+        """The index of the sample that the report is on."""
+        return int(self.data["sample"])
+
+    @property
+    def keep_fp32(self) -> list[str]:
+        """The ops that `fix` kept."""
+        return list(self.data.get("keep_fp32", []))
+
+    @property
+    def command(self) -> list[str]:
+        """The arguments that fail again inside the folder of `reduce`."""
+        return list(self.data.get("command", []))
+
+    @property
+    def html(self) -> str:
+        return call(["report", "/dev/stdin", "--html=-"], self.json)[0]
+
+    def __bool__(self) -> bool:
+        # Otherwise `assert opdiff.check(...)` could never fail.
+        return self.agrees
+
+    def __repr__(self) -> str:
+        return self.text.rstrip()
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and script apart from the notebook's.
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{html.escape(self.html)}" '
+            'style="width:100%;height:720px;border:0"></iframe>'
+        )

@@ -1,0 +1,100 @@
+"""Writes the files that the binary reads. docs/traces.md has the format of a capture."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+
+from opdiff.binary import InputError
+from opdiff.case import Case, Request
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from opdiff.case import Tensors
+
+FORMAT_VERSION = 1
+
+
+def as_array(value: Any, name: str) -> NDArray[Any]:
+    """A copy on the host, from any framework."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":
+            import ml_dtypes
+
+            return np.array(value.float().numpy(), ml_dtypes.bfloat16)
+    array = np.array(value.numpy() if hasattr(value, "numpy") else value, order="C")
+    if not holds_numbers(array):
+        raise InputError(f"{name} is {array.dtype}, but opdiff takes booleans, integers and floats")
+    return array
+
+
+def holds_numbers(value: object) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and (
+        value.dtype.type in (np.float16, np.float32, np.float64)
+        or value.dtype.kind in "biu"
+        or value.dtype.name == "bfloat16"
+    )
+
+
+def plain_inputs(request: Request) -> Tensors:
+    """For a graph that has its own names. Those by position are named as numpy.savez does it."""
+    args, named = request.arguments()
+    if args and named:
+        raise TypeError("give a graph's inputs either by position or by name")
+    given = named or {f"arr_{index}": value for index, value in enumerate(args)}
+    return {name: as_array(value, name) for name, value in given.items()}
+
+
+def npz_of(tensors: Mapping[str, NDArray[Any]]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, array in tensors.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array.astype("f") if array.dtype.name == "bfloat16" else array)
+    return buffer.getvalue()
+
+
+def link_name(name: str) -> str:
+    return "".join(
+        chr(byte) if 32 <= byte < 127 and byte not in b"/%@" and name != "." else f"%{byte:02X}"
+        for byte in name.encode()
+    )
+
+
+def write_array(group: Any, name: str, array: NDArray[Any]) -> None:
+    if array.dtype.name != "bfloat16":
+        group[link_name(name)] = array
+        return
+    kind = h5py.h5t.IEEE_F32LE.copy()
+    kind.set_fields(15, 7, 8, 0, 7)
+    kind.set_size(2)
+    space = h5py.h5s.create_simple(array.shape)
+    dataset = h5py.h5d.create(group.id, link_name(name).encode(), kind, space)
+    dataset.write(space, space, np.array(array, order="C").view(np.uint16), kind)
+
+
+def write_capture(case: Case, flags: list[str], path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        file["opdiff_format"] = FORMAT_VERSION
+        file["model/path"] = link_name(case.files[0])
+        files = file.create_group("model/files")
+        for name in case.files:
+            source = case.folder / name
+            content = np.memmap(source, "u1", "r") if source.stat().st_size else np.empty(0, "u1")
+            write_array(files, name, content)
+        if case.checkpoint:
+            file["model/checkpoint"] = link_name(case.checkpoint)
+        file.create_dataset("arguments", data=flags, dtype=h5py.string_dtype())
+        file["recorded"] = int(case.recorded is not None)
+        for kind, tensors in [("inputs", case.inputs), ("target", case.recorded or {})]:
+            group = file.create_group(f"samples/0/{kind}", track_order=True)
+            for name, array in tensors.items():
+                write_array(group, name, array)

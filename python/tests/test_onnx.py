@@ -1,0 +1,63 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from helpers import SAMPLE
+
+import opdiff
+
+INPUTS = dict(np.load(SAMPLE / "inputs.npz"))
+
+
+def recorded(report):
+    tensors = [tensor for op in report.data["ops"] for tensor in op["outputs"]]
+    return [tensor["name"] for tensor in tensors if tensor["target"] is not None]
+
+
+def test_a_session_records_every_tensor_or_the_chosen_ones():
+    session = onnxruntime.InferenceSession((SAMPLE / "model.onnx").read_bytes())
+    everything = opdiff.assert_agrees(session, INPUTS, record=True)
+    assert len(recorded(everything)) == len(everything.data["ops"]) == 15
+    chosen = opdiff.assert_agrees(session, tuple(INPUTS.values()), record=["pow_*"])
+    assert recorded(chosen) == ["pow_1", "pow_2", "logits"]
+    with pytest.raises(opdiff.InputError, match="nearest are pow_"):
+        opdiff.check(session, INPUTS, record="pow_3")
+
+
+def test_a_capture_carries_external_data_and_its_options(tmp_path):
+    (tmp_path / "é x").mkdir()
+    path = tmp_path / "é x/model.onnx"
+    external = {"save_as_external_data": True, "location": "w%1.bin", "size_threshold": 1000}
+    onnx.save(onnx.load(SAMPLE / "model.onnx"), path, **external)
+    session = onnxruntime.InferenceSession(path)
+    captured = opdiff.capture(session, INPUTS, tmp_path / "a.h5", precision="fp16")
+    recording = opdiff.record(session, INPUTS, tmp_path / "b.h5")
+    (tmp_path / "é x/w%1.bin").unlink()
+    assert opdiff.check(captured).culprit.op == "node_pow_2"
+    assert opdiff.check(captured, precision="fp32").agrees
+    assert opdiff.check(recording).agrees
+
+
+@pytest.mark.parametrize("location", ["../secret", "link"])
+def test_a_capture_takes_no_file_from_outside_the_models_folder(tmp_path, location):
+    model = onnx.load(SAMPLE / "model.onnx")
+    model.graph.initializer[0].external_data.add(key="location", value=location)
+    (tmp_path / "secret").write_text("mine")
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/link").symlink_to(tmp_path / "secret")
+    (tmp_path / "model/model.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "old.h5").write_text("older")
+    with pytest.raises(opdiff.InputError, match="outside"):
+        opdiff.capture(tmp_path / "model/model.onnx", INPUTS, tmp_path / "old.h5")
+    assert (tmp_path / "old.h5").read_text() == "older"
+
+
+def test_a_fixed_model_runs_in_onnx_runtime(tmp_path):
+    report = opdiff.fix(onnx.load(SAMPLE / "model.onnx"), INPUTS, to=tmp_path / "fixed.onnx")
+    assert report.agrees
+    assert "node_pow_2" in report.keep_fp32
+    (fixed,), (original,) = (
+        onnxruntime.InferenceSession(path).run(None, INPUTS)
+        for path in (tmp_path / "fixed.onnx", SAMPLE / "model.onnx")
+    )
+    assert np.linalg.norm(fixed - original) < 0.02 * np.linalg.norm(original)
