@@ -97,6 +97,9 @@ def report_on(folder: Path, scratch: Path, args: argparse.Namespace) -> None:
     single = measure(opdiff(*half, "--threads", "1"), args.runs)
     print(f"  {THREADS} threads against one: {single.seconds / sound.seconds:.2f} times as fast")
 
+    if args.quick:
+        return
+
     faults: dict[str, list[tuple[str, float]]] = {
         "overflow": [("Mul", 1000), ("Mul", 1000), ("Div", 1000), ("Div", 1000)],
         "cancellation": [("Add", 30000), ("Sub", 30000)],
@@ -112,8 +115,6 @@ def report_on(folder: Path, scratch: Path, args: argparse.Namespace) -> None:
     np.savez(scratch / "dump.npz", allow_pickle=False, **recorder.record())
     recorded = measure(opdiff("--recorded", scratch / "dump.npz"), args.runs)
     print(f"  recorded: {recorded}", flush=True)
-    if args.alone:
-        return
     script = measure([sys.executable, Path(__file__).with_name("plain_script.py"), path, inputs], 1)
     print(f"  plain script: {script}")
     save_json([recorder.inputs], str(scratch / "inputs.json"))
@@ -133,7 +134,7 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--opdiff", default="build/opdiff")
     parser.add_argument("--runs", type=int, default=3, help="of opdiff; the peers run once")
-    parser.add_argument("--alone", action="store_true", help="leave out the slow peers")
+    parser.add_argument("--quick", action="store_true", help="only the sound runs and the floor")
     args = parser.parse_args()
     for folder in args.folders:
         with tempfile.TemporaryDirectory() as scratch:
