@@ -51,6 +51,9 @@ def plan_tasks(
 ) -> Iterator[Task]:
     from opdiff.tensor_files import npz_of, plain_inputs
 
+    # A task runs in a folder of its own.
+    paths = {key: options[key] for key in options.keys() & {"reference", "checkpoint"}}
+    options = {**options, **{key: Path(str(path)).absolute() for key, path in paths.items()}}
     is_live = not is_file(request.model)
     stored = {key: options[key] for key in options.keys() & STORED if is_live}
     flags = flags_of({key: options[key] for key in options if key not in stored})

@@ -8,8 +8,8 @@
 namespace opdiff::io {
 namespace {
 
-// The library gets through more than ten times as much in a second, even if it is all names.
-constexpr int64_t bytes_a_second = int64_t{1} << 20;
+// On a busy 2 GHz core, the library lists about 2 MiB of one-number datasets in a second.
+constexpr int64_t bytes_a_second = int64_t{128} << 10;
 constexpr int64_t library_memory = int64_t{256} << 20;
 
 Allowance allowance_for(int64_t bytes) {
