@@ -73,7 +73,9 @@ constexpr std::array signatures{
 // Its entries' names stand unpacked in the archive, the directory at its end.
 Foreign kind_of_zip(std::string_view text) {
   const std::string_view directory = text.substr(text.size() - std::min(text.size(), 1UL << 22));
-  const auto lists = [&](std::string_view name) { return directory.find(name) != text.npos; };
+  const auto lists = [&](std::string_view name) {
+    return directory.find(name) != std::string_view::npos;
+  };
   if (lists("/constants.pkl") || lists("/archive_format") || lists("serialized_exported_program"))
     return {"a PyTorch program", export_torch, give_inputs};
   if (lists("/data.pkl")) return torch_file;
@@ -81,7 +83,7 @@ Foreign kind_of_zip(std::string_view text) {
   return {"a zip archive", unpack_first, unpack_first};
 }
 
-// The second name in an entry's header follows 30 bytes of fields.
+// The first entry's name follows 30 bytes of fields.
 bool is_npz(std::string_view text) {
   if (text.size() < 30) return true;
   const size_t length = static_cast<uint8_t>(text[26]) | static_cast<uint8_t>(text[27]) << 8;
