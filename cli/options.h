@@ -60,6 +60,11 @@ struct ReportOptions {
   std::string markdown;
 };
 
+struct SavedOptions {
+  std::vector<std::string> saved;
+  ReportOptions reports;
+};
+
 struct RunOptions {
   std::vector<std::string> arguments;
   GraphOptions graph;

@@ -37,9 +37,9 @@ Result merge_saved(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-ExitCode report_command(const std::vector<std::string>& saved, const ReportOptions& options,
-                        const Console& console) {
-  const ReportFiles files(console, options, {}, saved);
+ExitCode report_command(const SavedOptions& options, const Console& console) {
+  const std::vector<std::string>& saved = options.saved;
+  const ReportFiles files(console, options.reports, {}, saved);
   files.write(saved.size() == 1 ? read_saved(saved[0]) : merge_saved(saved));
   return success;
 }

@@ -5,7 +5,6 @@
 
 namespace opdiff::cli {
 
-ExitCode report_command(const std::vector<std::string>& saved, const ReportOptions& options,
-                        const Console& console);
+ExitCode report_command(const SavedOptions& options, const Console& console);
 
 }  // namespace opdiff::cli
