@@ -113,14 +113,22 @@ def scaled_like(x: Any, y: Any, weight: Any, bias: Any) -> Any:
     return (y if bias is None else y + bias.view(per_channel)).to(x.dtype)
 
 
-def channel_norm(shared_axes: list[int], x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
+def batch_norm(x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
+    """Only its first result is read: the running statistics are no output of a capture."""
+    *running, training, _, epsilon = settings
+    if not training:
+        return NotImplemented
+    y = standardised(x, [0, *range(2, x.dim())], epsilon)
+    unread = [y.new_zeros(x.shape[1]) for _ in range(2)]
+    return scaled_like(x, y, weight, bias), *unread, *(each.clone() for each in running)
+
+
+def instance_norm(x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     mean, variance, uses_own_statistics, momentum, epsilon, _ = settings
     if not uses_own_statistics:
         fixed = aten._native_batch_norm_legit_no_training
         return fixed(x, weight, bias, mean, variance, momentum, epsilon)[0]
-    return scaled_like(
-        x, standardised(x, [*shared_axes, *range(2, x.dim())], epsilon), weight, bias
-    )
+    return scaled_like(x, standardised(x, list(range(2, x.dim())), epsilon), weight, bias)
 
 
 def group_norm(
@@ -133,8 +141,9 @@ def group_norm(
 # The exporter would use the running statistics even in training. And PyTorch's own backward rules
 # multiply by 1/n, whose rounding leaves a gradient that should cancel at 1e-8, even in FP64.
 NORM_RULES = {
-    aten.batch_norm.default: partial(channel_norm, [0]),
-    aten.instance_norm.default: partial(channel_norm, []),
+    aten._native_batch_norm_legit_functional.default: batch_norm,
+    aten._native_batch_norm_legit.no_stats: batch_norm,
+    aten.instance_norm.default: instance_norm,
     aten.group_norm.default: group_norm,
 }
 # A backward op reads these ops' further results, for which the exporter has only placeholders.

@@ -192,11 +192,13 @@ def test_gradients_are_those_of_autograd(tmp_path, make):
     assert all(parameter.grad is None for parameter in model.parameters())
 
 
+@pytest.mark.parametrize("tracks", [True, False])
 @pytest.mark.parametrize("training", [True, False])
-def test_a_batch_norm_keeps_its_mode(tmp_path, training):
-    model, x = nn.BatchNorm1d(4).train(training), torch.randn(8, 4) + 3
+@pytest.mark.parametrize("norm", [nn.BatchNorm1d, nn.InstanceNorm1d])
+def test_a_norm_keeps_its_mode(tmp_path, norm, training, tracks):
+    model, x = norm(4, track_running_stats=tracks).train(training), torch.randn(8, 4, 5) + 3
     _, outputs = reference_outputs(tmp_path, model, x)
-    assert not model.running_mean.any()
+    assert not (tracks and model.running_mean.any())
     assert drift(outputs["output"], model(x).detach().cpu()) < 1e-6
 
 

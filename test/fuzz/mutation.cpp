@@ -29,7 +29,7 @@ struct Spot {
                      : access().GetRepeatedString(*message, field, index);
   }
   template <class Single, class Repeated, class Value>
-  void set(Single single, Repeated repeated, Value value) const {
+  void set(Single single, Repeated repeated, const Value& value) const {
     index < 0 ? (access().*single)(message, field, value)
               : (access().*repeated)(message, field, index, value);
   }
