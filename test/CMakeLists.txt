@@ -17,11 +17,12 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 add_test(NAME opdiff_tests COMMAND opdiff_tests)
 
-# The pool alone builds in seconds, for ThreadSanitizer.
+# The pool alone: ThreadSanitizer has an operator new of its own, which would clash with the core's.
 if(OPDIFF_SANITIZE STREQUAL thread)
-  add_executable(opdiff_thread_tests thread_pool_test.cpp)
+  add_executable(opdiff_thread_tests thread_pool_test.cpp ../src/core/thread_pool.cpp)
   target_compile_definitions(opdiff_thread_tests PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
-  target_link_libraries(opdiff_thread_tests PRIVATE opdiff_core doctest::doctest)
+  target_include_directories(opdiff_thread_tests PRIVATE ../src)
+  target_link_libraries(opdiff_thread_tests PRIVATE doctest::doctest)
 endif()
 
 add_subdirectory(standin)

@@ -6,4 +6,7 @@ add_library(opdiff_cuda_standin MODULE ${module_sources} runtime.cpp cublas.cpp)
 target_include_directories(opdiff_cuda_standin PRIVATE . ${PROJECT_SOURCE_DIR}
                                                        ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(opdiff_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_link_options(opdiff_cuda_standin PRIVATE LINKER:--no-undefined)
+# A sanitizer's own functions come from the program that loads it.
+if(NOT OPDIFF_SANITIZE)
+  target_link_options(opdiff_cuda_standin PRIVATE LINKER:--no-undefined)
+endif()
