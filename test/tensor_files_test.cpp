@@ -62,6 +62,23 @@ TEST_CASE("a dump that is cut short is bad input, and names its file") {
   }
 }
 
+TEST_CASE("the sizes in a safetensors header are whole numbers") {
+  const Scratch scratch;
+  const auto with = [&](const std::string& shape, const std::string& offsets) {
+    std::string header =
+        fmt::format(R"({{"x":{{"dtype":"F32","shape":{},"data_offsets":{}}}}})", shape, offsets);
+    header.resize(120, ' ');
+    const std::string file = char{120} + std::string(7, '\0') + header + std::string(4, '\0');
+    const Model model = Model().input("x", {"1"}).op("y", "Exp", {"x"}).output("y");
+    return run(model, {}, {"--inputs", scratch.write("x.safetensors", file)});
+  };
+  CHECK(with("[1]", "[0,4]").values("y") == std::vector<double>{1});
+  for (const char* shape : {"[1.5]", "[true]", "[1e30]", "[18446744073709551615]", "1"})
+    expect(with(shape, "[0,4]"), 2, "\"shape\" is no list of whole numbers");
+  for (const char* offsets : {"[0.5,4]", "[0,1e30]", "[-1,4]", "[0,4,8]"})
+    expect(with("[1]", offsets), 2, "\"data_offsets\"");
+}
+
 TEST_CASE("a pickle is never loaded, nor a file that an HDF5 file points to") {
   const RecordedCase sound;
   expect(sound.judge(sound.scratch.write("old.pkl", "\x80\x04K\x01.")), 2, "is a pickle");

@@ -17,6 +17,17 @@ uint64_t header_length(const Bytes& bytes) {
   return length;
 }
 
+// The library would cut a fraction, and wrap a number that is negative or too large.
+Ints counts(const nlohmann::json& entry, const char* key) {
+  const auto is_count = [](const nlohmann::json& x) {
+    return x.is_number_unsigned() && x.get<uint64_t>() <= INT64_MAX;
+  };
+  const nlohmann::json& list = entry.at(key);
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_count))
+    throw InputError("its \"{}\" is no list of whole numbers from 0 to 2^63", key);
+  return list.get<Ints>();
+}
+
 Array safetensor(const nlohmann::json& entry, const Bytes& data) {
   // In the order of DType.
   constexpr std::array<std::string_view, 13> types{
@@ -25,8 +36,11 @@ Array safetensor(const nlohmann::json& entry, const Bytes& data) {
   const auto* found = std::ranges::find(types, type);
   if (found == types.end()) throw InputError("opdiff cannot hold its type, {}", type);
   const auto dtype = static_cast<DType>(found - types.begin());
-  const auto shape = entry.at("shape").get<Shape>();
-  const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
+  const Shape shape = counts(entry, "shape");
+  const Ints offsets = counts(entry, "data_offsets");
+  if (offsets.size() != 2) throw InputError("its \"data_offsets\" are not two");
+  const auto begin = static_cast<uint64_t>(offsets[0]);
+  const auto end = static_cast<uint64_t>(offsets[1]);
   if (begin > end || end > data.size) throw InputError("the file is cut short");
   const auto expected = static_cast<uint64_t>(checked_bytes(shape, dtype));
   if (end - begin != expected) {
