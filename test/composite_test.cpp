@@ -72,6 +72,17 @@ TEST_CASE("a sequence goes in and out by its items, is judged, and survives a tr
   expect(run(mapping(), {{"items[1]", floats({1}, {2})}}), 2, "lacks its item \"items[0]\"");
 }
 
+TEST_CASE("NaN is traced into a sequence and out of it") {
+  const NamedArrays items{{"items[0]", floats({1}, {2})}, {"items[1]", floats({2}, {3, NAN})}};
+  CHECK(run(mapping(), items).blame() == "invalid in items[1]");
+  Model model;
+  model.input("x", {"2"}).op("root", "Sqrt", {"x"}).op("y", "SplitToSequence", {"root"});
+  CHECK(run(model.output("y"), {{"x", floats({2}, {4, -1})}}).blame() == "invalid in root");
+  Model constant;
+  constant.constant("c", floats({2}, {4, NAN})).op("y", "SplitToSequence", {"c"});
+  CHECK(run(constant.output("y"), {}).blame() == "invalid in y");
+}
+
 TEST_CASE("the items of a sequence can be erased and joined") {
   Model model;
   model.input("x", {"5"}).constant("two", integers({}, {2})).constant("middle", integers({}, {-2}));

@@ -176,6 +176,14 @@ TEST_CASE("of two NaNs that meet, the earlier is blamed") {
   }
 }
 
+TEST_CASE("NaN that reaches only an output's padding is not blamed") {
+  Model model;
+  model.input("x", {"2"}).input("mask", {"2"}).op("padded", "Sqrt", {"x"});
+  model.op("minus", "Neg", {"x"}).op("real", "Log", {"minus"}).op("y", "Add", {"padded", "real"});
+  const NamedArrays inputs{{"x", floats({2}, {-1, 1})}, {"mask", floats({2}, {0, 1})}};
+  CHECK(run(model.output("y"), inputs, {"--output-mask", "y=mask"}).blame() == "invalid in real");
+}
+
 TEST_CASE("NaN in an input blames the input") {
   const Outcome outcome = run(with_input().op("y", "Exp", {"x"}).output("y"), x_is({1, NAN}));
   CHECK(outcome.blame() == "invalid in x");

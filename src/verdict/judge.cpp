@@ -12,15 +12,6 @@
 namespace opdiff {
 namespace {
 
-// A sequence is judged as its items, end to end.
-Tensor end_to_end(const Tensor& x, Backend& backend) {
-  if (!x || !x.list() || x.list()->items.empty()) return x;
-  Tensors parts;
-  for (const auto& item : x.list()->items)
-    parts.push_back(reshape(widened(backend, *item), {item->size()}));
-  return concat(parts, 0);
-}
-
 void leave_out_padding(const Experiment& experiment, ValueId id, Tensor& reference,
                        Tensor& candidate, OutputReport& report) {
   const ValueId mask_id = experiment.program->output_masks().at(id);
@@ -75,6 +66,14 @@ OutputReport judge(const Experiment& experiment, const Survey& survey, ValueId i
 }
 
 }  // namespace
+
+Tensor end_to_end(const Tensor& x, Backend& backend) {
+  if (!x || !x.list() || x.list()->items.empty()) return x;
+  Tensors parts;
+  for (const auto& item : x.list()->items)
+    parts.push_back(reshape(widened(backend, *item), {item->size()}));
+  return concat(parts, 0);
+}
 
 std::vector<OutputReport> judge_outputs(const Experiment& experiment, const Survey& survey,
                                         const Machine& expected, const Machine& candidate) {

@@ -6,6 +6,9 @@
 
 namespace opdiff {
 
+// A sequence is judged as its items, end to end.
+Tensor end_to_end(const Tensor& x, Backend& backend);
+
 // The outputs of a run, against those of the reference. A candidate that did not finish
 // has an infinite drift. Outputs that the reference could not compute are left out, and the last
 // tensors before the ops that could not run stand in for them.

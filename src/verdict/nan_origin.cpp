@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <unordered_set>
 
 #include "core/text.h"
+#include "verdict/judge.h"
+#include "verdict/output_masks.h"
 #include "verdict/statistics.h"
 
 // Arithmetic hands a NaN operand's payload on to its result. So the reference runs again, each new
@@ -37,20 +40,18 @@ class Tracer {
 
   // The number of the earliest origin whose NaN is in an output.
   std::optional<size_t> run() {
-    for (const auto& [id, array] : experiment_->program->feeds()) tag_input(id, array);
+    for (const auto& [id, array] : experiment_->program->feeds())
+      program_.feed(id, tagged_input(experiment_->graph().values[id].name, array));
     Machine machine(program_);
     while (!machine.done()) {
       experiment_->show("Tracing NaN", machine);
       Step step = machine.evaluate(experiment_->reference);
-      tag_results(machine, step);
+      for (Tensor& output : step.outputs) output = tagged_result(machine, step, output);
       machine.commit(step);
     }
-    Tensors outputs;
-    for (const ValueId id : program_.outputs()) {
-      outputs.push_back(machine.value(id, *experiment_->reference.backend));
-    }
     std::optional<size_t> earliest;
-    for (const Tensor& output : outputs) {
+    for (const ValueId id : program_.outputs()) {
+      const Tensor output = judged_part(machine, id);
       for (const double x : output ? output.download().values<double>() : std::vector<double>()) {
         const std::optional<size_t> tag = tag_of(x);
         if (tag && *tag < earliest.value_or(origins_.size())) earliest = tag;
@@ -62,6 +63,15 @@ class Tracer {
   const Blame& origin(size_t number) const { return origins_[number]; }
 
  private:
+  Tensor judged_part(const Machine& machine, ValueId id) const {
+    Backend& backend = *experiment_->reference.backend;
+    Tensor output = machine.value(id, backend);
+    if (experiment_->graph().values[id].is_sequence) output = end_to_end(output, backend);
+    const auto mask = program_.output_masks().find(id);
+    if (!output || mask == program_.output_masks().end()) return output;
+    return where_counted(output, *program_.given(mask->second));
+  }
+
   Tagged tagged(const Array& array) const {
     if (!is_float(array.dtype)) return {array};
     std::vector<double> values = array.values<double>();
@@ -83,25 +93,41 @@ class Tracer {
                        x.fresh == 1 ? "is" : "are", to_string(unravel(x.first, x.array.shape)));
   }
 
-  void tag_input(ValueId id, const Array& array) {
+  Array tagged_input(const std::string& name, const Array& array) {
+    if (array.items) {
+      std::vector<Array> items;
+      for (const Array& item : *array.items)
+        items.push_back(tagged_input(fmt::format("{}[{}]", name, items.size()), item));
+      return make_sequence(array.dtype, std::move(items));
+    }
     const Tagged input = tagged(array);
-    if (input.fresh == 0) return;
-    program_.feed(id, input.array);
-    const OpName name{experiment_->graph().values[id].name, "input"};
-    origins_.push_back({{name, Cause::invalid, {}, describe(input, "value")}});
+    if (input.fresh == 0) return array;
+    origins_.push_back({{{name, "input"}, Cause::invalid, {}, describe(input, "value")}});
+    return input.array;
   }
 
-  void tag_results(const Machine& machine, Step& step) {
-    for (Tensor& output : step.outputs) {
-      if (!output || summarise(*experiment_->threads, output.download()).nan == 0) continue;
-      const Tagged result = tagged(output.download());
-      if (result.fresh == 0) continue;
-      output = Tensor(output.backend(), result.array);
-      Blame& blame = origins_.emplace_back(blame_at(*experiment_, machine, step));
-      blame.culprit.cause = Cause::invalid;
-      blame.culprit.summary = fmt::format("even in FP64, {}{}", describe(result, "result"),
-                                          describe_inputs(machine, step));
-    }
+  Tensor tagged_result(const Machine& machine, const Step& step, const Tensor& x) {
+    if (x.list()) return tagged_list(machine, step, x);
+    if (!x || summarise(*experiment_->threads, x.download()).nan == 0) return x;
+    const Tagged result = tagged(x.download());
+    if (result.fresh == 0) return x;
+    Blame& blame = origins_.emplace_back(blame_at(*experiment_, machine, step));
+    blame.culprit.cause = Cause::invalid;
+    blame.culprit.summary = fmt::format("even in FP64, {}{}", describe(result, "result"),
+                                        describe_inputs(machine, step));
+    return {x.backend(), result.array};
+  }
+
+  // Only its new items are read, since a loop hands the others on at every step.
+  Tensor tagged_list(const Machine& machine, const Step& step, const Tensor& x) {
+    std::unordered_set<std::shared_ptr<const Tensor>> older{nullptr};
+    for (const Tensor& input : step.inputs)
+      if (input.list()) older.insert(input.list()->items.begin(), input.list()->items.end());
+    TensorList list = *x.list();
+    for (auto& item : list.items)
+      if (!older.contains(item))
+        item = std::make_shared<const Tensor>(tagged_result(machine, step, *item));
+    return {x.backend(), std::make_shared<const TensorList>(std::move(list))};
   }
 
   // A negative minimum, a zero or an infinity usually tells the story.
