@@ -50,73 +50,20 @@ endif()
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
 add_link_options(LINKER:--disable-new-dtags)
 
-# One library for each layer, from the sources in its folder.
-function(opdiff_layer name folder)
-  cmake_parse_arguments(layer "KERNELS" "" "USES;PRIVATE" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
-  add_library(opdiff_${name} STATIC ${sources})
-  if(NOT folder MATCHES "^src/")
-    target_include_directories(opdiff_${name} PUBLIC ${PROJECT_SOURCE_DIR})
-  endif()
-  list(TRANSFORM layer_USES PREPEND opdiff_)
-  target_link_libraries(opdiff_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
-  if(layer_KERNELS AND NOT OPDIFF_SANITIZE)
-    target_compile_options(opdiff_${name} PRIVATE $<$<CONFIG:Release>:-O3>)
-  endif()
-  if(OPDIFF_FUZZ AND NOT layer_KERNELS)
-    target_compile_options(opdiff_${name} PRIVATE -fsanitize=fuzzer-no-link)
-  endif()
-endfunction()
+add_library(opdiff_headers INTERFACE)
+target_include_directories(opdiff_headers INTERFACE include src .)
+target_link_libraries(opdiff_headers INTERFACE fmt::fmt Threads::Threads)
 
-function(opdiff_schema name file)
-  protobuf_generate_cpp(sources headers ${file})
-  add_library(opdiff_${name}_schema STATIC ${sources})
-  target_include_directories(opdiff_${name}_schema SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
-  target_link_libraries(opdiff_${name}_schema PUBLIC protobuf::libprotobuf)
-  target_compile_options(opdiff_${name}_schema PRIVATE -w)
-endfunction()
-opdiff_schema(onnx src/onnx/onnx.proto)
-opdiff_schema(tf src/tf/tensorflow.proto)
-
-opdiff_layer(core src/core)
-target_include_directories(opdiff_core PUBLIC src)
-target_link_libraries(opdiff_core PUBLIC fmt::fmt Threads::Threads)
-
-opdiff_layer(backend src/backend USES core)
-opdiff_layer(host src/host KERNELS USES backend PRIVATE PkgConfig::openblas)
-opdiff_layer(emulated gpu/emulated KERNELS USES host)
-opdiff_layer(reference reference KERNELS USES host)
-opdiff_layer(cuda gpu/cuda USES backend PRIVATE ${CMAKE_DL_LIBS})
-
-opdiff_layer(ops src/ops USES backend)
-opdiff_layer(graph src/graph USES backend)
-opdiff_layer(io src/io USES core
-             PRIVATE PkgConfig::hdf5 PkgConfig::libzip nlohmann_json::nlohmann_json)
-opdiff_layer(onnx src/onnx USES graph ops io PRIVATE opdiff_onnx_schema)
-opdiff_layer(tf src/tf USES graph ops io PRIVATE opdiff_tf_schema)
-opdiff_layer(exec src/exec USES graph)
-opdiff_layer(verdict src/verdict USES exec)
-opdiff_layer(cure src/cure USES verdict)
-opdiff_layer(inspect src/inspect USES exec)
-opdiff_layer(trace src/trace USES verdict io)
-opdiff_layer(reports reports USES core PRIVATE nlohmann_json::nlohmann_json)
-file(GLOB page_files CONFIGURE_DEPENDS reports/html/*)
-add_custom_command(OUTPUT html_files.cpp DEPENDS ${page_files} VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=html_files.cpp
-                           -P ${PROJECT_SOURCE_DIR}/reports/html/embed.cmake)
-target_sources(opdiff_reports PRIVATE html_files.cpp)
-opdiff_layer(cli cli USES onnx tf cure inspect trace reports reference emulated cuda
-             PRIVATE CLI11::CLI11)
-target_compile_definitions(opdiff_cli PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
-
-# gdb shows the arguments of these files' functions, in a release build too.
-set_source_files_properties(cli/debugger.cpp cli/last_words.cpp src/exec/running_op.cpp
-                            PROPERTIES COMPILE_OPTIONS "-O0;-g2")
-configure_file(cli/opdiff_gdb.py opdiff_gdb.py COPYONLY)
-
-add_executable(opdiff cli/main.cpp)
-target_link_libraries(opdiff PRIVATE opdiff_cli)
+# From the bottom up. Each folder says which of those before it it uses.
+include(cmake/layers.cmake)
+foreach(folder
+    src/core src/number src/tensor src/io src/ops src/graph
+    src/import/onnx src/import/tensorflow
+    src/policy src/exec src/observe src/kernel_check src/compare src/locate src/explain
+    src/tools/fix src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace
+    reference gpu/emulated gpu/cuda reports cli)
+  add_subdirectory(${folder})
+endforeach()
 
 if(OPDIFF_CUDA)
   add_subdirectory(gpu/cuda/module)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on a folder's sources as one unit: tidy.py BUILD [FOLDER ...]
+"""Runs clang-tidy on each CMake target's sources as one unit: tidy.py BUILD [LAYER ...]
 
 Most of its time goes into library headers, which it would otherwise read once for each file. So
-the names that are private to a file must be unique in their folder.
+the names that are private to a file must be unique in their target.
 """
 
 import json
@@ -31,14 +31,18 @@ def sources_in(compiled: Path) -> list[Path]:
 
 
 def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
-    """For each folder, its compiler flags and its sources."""
+    """For each target, its compiler flags and its sources."""
     found: dict[Path, tuple[list[str], list[Path]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         for source in sources_in(Path(entry["file"])):
             if source.is_relative_to(build):
                 continue
-            unit = (source if source.name in ALONE else source.parent).relative_to(ROOT)
+            # The unit lies in the target's folder, whose .clang-tidy then applies.
+            target = Path(words[words.index("-o") + 1].split(".dir/")[0])
+            unit = target.parent.parent / target.name.removeprefix("opdiff_")
+            if source.name in ALONE:
+                unit /= source.stem
             found.setdefault(unit, (words[1 : words.index("-o")], []))[1].append(source)
     return found
 
@@ -62,10 +66,10 @@ def main() -> int:
     for folder in (".", "test"):
         (build / "tidy" / folder).mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / folder / ".clang-tidy", build / "tidy" / folder)
-    asked = [Path(folder) for folder in sys.argv[2:]]
-    chosen = [item for item in units(build).items() if not asked or item[0] in asked]
+    asked = sys.argv[2:]
+    chosen = [item for item in units(build).items() if not asked or item[0].name in asked]
     if not chosen:
-        sys.exit("no such folder of sources")
+        sys.exit("no such layer")
     chosen.sort(key=lambda item: -len(item[1][1]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda item: check(build, item[0], *item[1]), chosen))

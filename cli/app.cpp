@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include "cli/command_line.h"
+#include "cli/crash_handler.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
 #include "cli/fix.h"
 #include "cli/inspect.h"
-#include "cli/last_words.h"
 #include "cli/reduce.h"
 #include "cli/report.h"
 #include "cli/run.h"

@@ -4,7 +4,7 @@
 
 #include "cli/debugger.h"
 #include "core/text.h"
-#include "reports/phrases.h"
+#include "reports/sentences/phrases.h"
 
 namespace opdiff::cli {
 namespace {
@@ -32,10 +32,10 @@ void Breakpoints::arm(const Program& program, Settings& settings) {
   }
   // The report is on the first sample that diverges.
   if (options_->break_at_culprit && !culprit_)
-    settings.onlookers.scene = [this](const Scene& scene) { culprit_ = scene; };
+    settings.onlookers.snapshot = [this](const OpSnapshot& snapshot) { culprit_ = snapshot; };
 }
 
-void Breakpoints::finish(const Result& result) {
+void Breakpoints::finish(const RunReport& result) {
   if (!options_->break_at_culprit && options_->break_at.empty()) return;
   if (culprit_) return stop(*culprit_);
   if (!is_being_debugged()) {
@@ -50,16 +50,17 @@ void Breakpoints::finish(const Result& result) {
   }
 }
 
-void Breakpoints::stop(const Scene& scene) {
-  const std::string what = scene.cause ? reports::fault(*scene.cause, scene.op, scene.iterations)
-                                       : reports::op_phrase(scene.op, scene.iterations);
+void Breakpoints::stop(const OpSnapshot& snapshot) {
+  const std::string what = snapshot.cause
+                               ? reports::fault(*snapshot.cause, snapshot.op, snapshot.iterations)
+                               : reports::op_phrase(snapshot.op, snapshot.iterations);
   *notices_ << "\nopdiff: stopping at " << printable(what) << '\n';
   if (!std::exchange(has_stopped_, true)) {
     *notices_ << "  `source " << printable(helpers_path())
               << "` loads the helpers, and `help opdiff` lists them.\n";
   }
   notices_->flush();
-  stop_in_debugger(scene);
+  stop_in_debugger(snapshot);
 }
 
 }  // namespace opdiff::cli

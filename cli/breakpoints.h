@@ -2,8 +2,8 @@
 
 #include "cli/console.h"
 #include "cli/options.h"
-#include "verdict/diagnose.h"
-#include "verdict/scene.h"
+#include "explain/diagnose.h"
+#include "observe/snapshot.h"
 
 namespace opdiff::cli {
 
@@ -17,14 +17,14 @@ class Breakpoints {
   void arm(const Program& program, Settings& settings);
 
   // Once the reports are written, so that quitting the debugger loses nothing.
-  void finish(const Result& result);
+  void finish(const RunReport& result);
 
  private:
-  void stop(const Scene& scene);
+  void stop(const OpSnapshot& snapshot);
 
   const RunOptions* options_;
   std::ostream* notices_;
-  std::optional<Scene> culprit_;
+  std::optional<OpSnapshot> culprit_;
   bool has_stopped_ = false;
 };
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "host/machine.h"
-#include "trace/reader.h"
+#include "reference/host/machine_info.h"
+#include "tools/trace/reader.h"
 
 namespace opdiff::cli {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "cli/model.h"
 #include "cli/options.h"
-#include "exec/plan.h"
-#include "trace/format.h"
+#include "policy/plan.h"
+#include "tools/trace/format.h"
 
 namespace opdiff::cli {
 

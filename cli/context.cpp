@@ -42,8 +42,8 @@ std::vector<std::string> essential_arguments(const RunOptions& options) {
   return arguments;
 }
 
-void add_context(const RunOptions& options, const Policy& policy, const Loaded& loaded,
-                 Result& result) {
+void add_context(const RunOptions& options, const Policy& policy, const PreparedSample& loaded,
+                 RunReport& result) {
   std::vector<std::string>& notes = result.notes;
   const Graph& graph = loaded.program.graph();
   notes.insert(notes.end(), graph.notes.begin(), graph.notes.end());
@@ -63,7 +63,7 @@ void add_context(const RunOptions& options, const Policy& policy, const Loaded& 
     result.cure->command = command_with(essential_arguments(options), result.cure->flags);
   }
   const bool halved =
-      policy.scheme == Scheme::all && policy.precision.value_or(Format::fp32) < Format::tf32;
+      policy.kind == PolicyKind::all && policy.precision.value_or(Format::fp32) < Format::tf32;
   if (halved && !loaded.recording && result.culprit && is_of_precision(result.culprit->cause)) {
     notes.emplace_back(
         graph.framework == Framework::tensorflow

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "cli/load.h"
-#include "exec/plan.h"
-#include "verdict/result.h"
+#include "opdiff/run_report.h"
+#include "policy/plan.h"
 
 namespace opdiff::cli {
 
@@ -16,7 +16,7 @@ std::vector<std::string> without_flags(const std::vector<std::string>& arguments
 std::vector<std::string> essential_arguments(const RunOptions& options);
 
 // Adds what only the command line knows: notes on the model and the inputs, and the cure's command.
-void add_context(const RunOptions& options, const Policy& policy, const Loaded& loaded,
-                 Result& result);
+void add_context(const RunOptions& options, const Policy& policy, const PreparedSample& loaded,
+                 RunReport& result);
 
 }  // namespace opdiff::cli

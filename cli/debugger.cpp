@@ -10,7 +10,7 @@
 #include <fstream>
 
 #include "core/text.h"
-#include "reports/phrases.h"
+#include "reports/sentences/phrases.h"
 
 namespace opdiff::cli {
 namespace {
@@ -53,9 +53,9 @@ class Stage {
  public:
   const char* text(std::string_view words) { return texts_.emplace_back(printable(words)).c_str(); }
 
-  std::vector<LiveTensor> tensors(const std::vector<Exhibit>& exhibits) {
+  std::vector<LiveTensor> tensors(const std::vector<TensorSnapshot>& tensor_snapshots) {
     std::vector<LiveTensor> live;
-    for (const auto& [report, reference, target, worst] : exhibits) {
+    for (const auto& [report, reference, target, worst] : tensor_snapshots) {
       Ints& flat = indices_.emplace_back();
       for (const Element& element : worst) {
         const Shape& shape = reference ? reference->shape : report.shape;
@@ -103,21 +103,21 @@ bool is_being_debugged() {
   return false;
 }
 
-void stop_in_debugger(const Scene& scene) {
+void stop_in_debugger(const OpSnapshot& snapshot) {
   Stage stage;
-  const std::vector<LiveTensor> inputs = stage.tensors(scene.inputs);
-  const std::vector<LiveTensor> results = stage.tensors(scene.results);
-  const LiveOp live{stage.text(scene.summary),
-                    stage.text(reports::origin(scene.op.source)),
-                    stage.text(scene.iterations.empty() ? "" : to_string(scene.iterations)),
+  const std::vector<LiveTensor> inputs = stage.tensors(snapshot.inputs);
+  const std::vector<LiveTensor> results = stage.tensors(snapshot.results);
+  const LiveOp live{stage.text(snapshot.summary),
+                    stage.text(reports::origin(snapshot.op.source)),
+                    stage.text(snapshot.iterations.empty() ? "" : to_string(snapshot.iterations)),
                     inputs.size(),
                     inputs.data(),
                     results.size(),
                     results.data()};
   // strace hands the signal on, and by default it would dump core.
   const auto before = std::signal(SIGTRAP, [](int) {});
-  stopped_at(stage.text(scene.op.name), stage.text(scene.op.type),
-             stage.text(scene.cause ? name_of(*scene.cause) : "none"), live);
+  stopped_at(stage.text(snapshot.op.name), stage.text(snapshot.op.type),
+             stage.text(snapshot.cause ? name_of(*snapshot.cause) : "none"), live);
   std::signal(SIGTRAP, before);
 }
 

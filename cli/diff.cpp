@@ -4,9 +4,9 @@
 #include "cli/model.h"
 #include "cli/report_sink.h"
 #include "cli/tensor_sets.h"
-#include "host/machine.h"
-#include "inspect/compare_graphs.h"
-#include "trace/compare_values.h"
+#include "reference/host/machine_info.h"
+#include "tools/diff/compare_graphs.h"
+#include "tools/trace/compare_values.h"
 
 namespace opdiff::cli {
 namespace {

@@ -1,43 +1,42 @@
 #include "cli/doctor.h"
 
-#include "cli/hardware.h"
+#include "cli/devices.h"
 #include "cli/progress_bar.h"
 #include "cli/report_sink.h"
-#include "host/machine.h"
-#include "verdict/product_checks.h"
+#include "kernel_check/product_checks.h"
+#include "reference/host/machine_info.h"
 
 namespace opdiff::cli {
 namespace {
 
-Checkup examine(const DoctorOptions& options, const Console& console) {
-  Hardware hardware(options.hardware);
-  Checkup checkup{
-      {host::cpu_name(), hardware.thread_count, host::machine_memory(), host::blas_name()}};
+DoctorReport examine(const DoctorOptions& options, const Console& console) {
+  Devices devices(options.hardware);
+  DoctorReport report{
+      {host::cpu_name(), devices.thread_count, host::machine_memory(), host::blas_name()}};
   try {
-    hardware.open_gpu(false);
-    checkup.why_no_gpu = hardware.why_no_gpu;
+    devices.open_gpu(false);
+    report.why_no_gpu = devices.why_no_gpu;
   } catch (const DeviceError& error) {
-    checkup.why_no_gpu = error.what();
-    checkup.gpu_is_broken = true;
+    report.why_no_gpu = error.what();
+    report.gpu_is_broken = true;
   }
   ProgressBar bar(console.error);
   const Progress progress = std::bind_front(&ProgressBar::show, &bar);
-  if (hardware.gpu) {
-    checkup.gpu = hardware.gpu->info();
-    check_gpu(*hardware.gpu, checkup, progress);
+  if (devices.gpu) {
+    report.gpu = devices.gpu->info();
+    check_gpu(*devices.gpu, report, progress);
   }
-  check_cpu(hardware.reference, checkup, progress);
-  return checkup;
+  check_cpu(devices.reference, report, progress);
+  return report;
 }
 
 }  // namespace
 
 ExitCode doctor_command(const DoctorOptions& options, const Console& console) {
   const ReportSink sink(console, options.json);
-  const Checkup checkup = examine(options, console);
-  sink.write(checkup);
-  return std::array{success, success, incomplete, diverged}.at(
-      static_cast<size_t>(checkup.worst()));
+  const DoctorReport report = examine(options, console);
+  sink.write(report);
+  return std::array{success, success, incomplete, diverged}.at(static_cast<size_t>(report.worst()));
 }
 
 }  // namespace opdiff::cli

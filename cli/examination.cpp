@@ -2,18 +2,18 @@
 
 #include "cli/capture.h"
 #include "cli/context.h"
+#include "cli/crash_handler.h"
 #include "cli/flag_values.h"
-#include "cli/last_words.h"
 #include "cli/original.h"
 #include "cli/policy.h"
 #include "cli/progress_bar.h"
 #include "cli/target.h"
 #include "cli/tracing.h"
+#include "compare/sample_series.h"
 #include "core/text.h"
-#include "inspect/counterparts.h"
-#include "io/npz.h"
-#include "reports/json.h"
-#include "verdict/samples.h"
+#include "io/tensors/npz.h"
+#include "reports/json/json.h"
+#include "tools/diff/counterparts.h"
 
 namespace opdiff::cli {
 namespace {
@@ -28,7 +28,7 @@ Settings settings_of(const RunOptions& options) {
   return settings;
 }
 
-NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const Loaded& loaded) {
+NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs, const PreparedSample& loaded) {
   NamedArrays named;
   for (const auto& [name, id] : loaded.output_names) {
     if (outputs.contains(id))
@@ -61,15 +61,15 @@ Examination::Examination(RunOptions options, const Console& console, std::shared
     throw InputError("--trace-tensors needs --trace FILE");
   target_ = {.kind = options_.target == "cuda" ? "cuda" : "emulated",
              .precision = settings_.policy.precision,
-             .policy = std::string(name_of(settings_.policy.scheme)),
+             .policy = std::string(name_of(settings_.policy.kind)),
              .repeats = settings_.repeats};
   if (!options_.recorded.empty()) target_.kind = "recorded";
   if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
   if (!options_.trace.empty()) trace_.emplace(options_.trace);
 }
 
-Hardware& Examination::hardware() {
-  return hardware_ ? *hardware_ : hardware_.emplace(options_.hardware);
+Devices& Examination::devices() {
+  return devices_ ? *devices_ : devices_.emplace(options_.hardware);
 }
 
 const std::shared_ptr<Model>& Examination::model() {
@@ -79,24 +79,24 @@ const std::shared_ptr<Model>& Examination::model() {
 }
 
 std::vector<Sample> Examination::samples() {
-  const int64_t most_bytes = hardware().most_bytes;
+  const int64_t most_bytes = devices().most_bytes;
   return find_samples(model()->graph, options_.graph.inputs, options_.recorded, most_bytes,
                       shapes_of(model()->graph, options_));
 }
 
-Loaded Examination::load(const Sample& sample) {
-  Loaded loaded =
-      load_program(model()->graph, options_, sample, hardware().reference, hardware().most_bytes);
+PreparedSample Examination::load(const Sample& sample) {
+  PreparedSample loaded =
+      load_program(model()->graph, options_, sample, devices().reference, devices().most_bytes);
   if (loaded.recording) follow_recorded_precision(*loaded.recording, loaded);
   return loaded;
 }
 
 const Backends& Examination::backends() {
-  return backends_ ? *backends_ : backends_.emplace(choose_backends(options_, hardware(), target_));
+  return backends_ ? *backends_ : backends_.emplace(choose_backends(options_, devices(), target_));
 }
 
-Result Examination::or_give_up(const std::function<Result()>& work) {
-  Result result;
+RunReport Examination::or_give_up(const std::function<RunReport()>& work) {
+  RunReport result;
   try {
     result = work();
   } catch (const InputError&) {
@@ -115,11 +115,11 @@ Result Examination::or_give_up(const std::function<Result()>& work) {
   return result;
 }
 
-Result Examination::examine() {
+RunReport Examination::examine() {
   return or_give_up([this] { return examine_samples(); });
 }
 
-void Examination::finish(const Result& result) {
+void Examination::finish(const RunReport& result) {
   if (trace_ && model_) {
     trace_->write_capture(capture_of(*model_, original_.get(), options_, settings_.policy));
     trace_->finish(reports::json_report(result));
@@ -129,7 +129,7 @@ void Examination::finish(const Result& result) {
     *console_.error.text << "opdiff: the GPU failed " << gpu_failed_ << '\n';
 }
 
-Result Examination::examine_samples() {
+RunReport Examination::examine_samples() {
   const std::vector<Sample> all = samples();
   if (!options_.reference.empty()) {
     if (!original_)
@@ -141,11 +141,11 @@ Result Examination::examine_samples() {
   NamedArrays outputs;
   for (const Sample& sample : all) {
     try {
-      const Loaded loaded = load(sample);
+      const PreparedSample loaded = load(sample);
       settings_.seeks_cure = !series.has_diverged();
       Diagnosis diagnosis = examine_sample(sample, loaded);
       if (!series.add(sample.name, std::move(diagnosis.result))) continue;
-      blame_ = std::move(diagnosis.blame);
+      site_ = std::move(diagnosis.site);
       if (saved_) outputs = named_as_asked(diagnosis.reference_outputs, loaded);
     } catch (const LimitError& limit) {
       series.add(sample.name, {.obstacle = limit.what()});
@@ -155,7 +155,7 @@ Result Examination::examine_samples() {
   return std::move(series).result();
 }
 
-void Examination::follow_recorded_precision(const Recording& recording, Loaded& loaded) {
+void Examination::follow_recorded_precision(const Recording& recording, PreparedSample& loaded) {
   const std::optional<Format> shown = precision_shown(loaded.program.graph(), recording);
   if (!shown || (!options_.plan.precision.empty() && !infers_precision_)) return;
   infers_precision_ = true;
@@ -167,7 +167,7 @@ void Examination::follow_recorded_precision(const Recording& recording, Loaded& 
                   uppercase(name_of(*shown)), name_of(*shown)));
 }
 
-Diagnosis Examination::examine_sample(const Sample& sample, const Loaded& loaded) {
+Diagnosis Examination::examine_sample(const Sample& sample, const PreparedSample& loaded) {
   ProgressBar bar(console_.error);
   Settings settings = settings_;
   settings.progress = std::bind_front(&ProgressBar::show, &bar);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "cli/breakpoints.h"
-#include "cli/hardware.h"
+#include "cli/devices.h"
 #include "cli/load.h"
 #include "cli/model.h"
 #include "io/output_file.h"
-#include "trace/writer.h"
+#include "tools/trace/writer.h"
 
 namespace opdiff::cli {
 
@@ -23,24 +23,24 @@ class Examination {
   const Settings& settings() const { return settings_; }
   const std::shared_ptr<Model>& model();
   std::vector<Sample> samples();
-  Loaded load(const Sample& sample);
+  PreparedSample load(const Sample& sample);
   const Backends& backends();
 
   // Work that cannot start or go on still gives a result, unless the input is at fault.
-  Result or_give_up(const std::function<Result()>& work);
+  RunReport or_give_up(const std::function<RunReport()>& work);
   // Runs every sample.
-  Result examine();
+  RunReport examine();
   // Of the sample that the result is on.
-  const std::optional<Blame>& blame() const { return blame_; }
+  const std::optional<CulpritSite>& site() const { return site_; }
 
   // After the reports: the trace, and the stop for a debugger.
-  void finish(const Result& result);
+  void finish(const RunReport& result);
 
  private:
-  Hardware& hardware();
-  Result examine_samples();
-  Diagnosis examine_sample(const Sample& sample, const Loaded& loaded);
-  void follow_recorded_precision(const Recording& recording, Loaded& loaded);
+  Devices& devices();
+  RunReport examine_samples();
+  Diagnosis examine_sample(const Sample& sample, const PreparedSample& loaded);
+  void follow_recorded_precision(const Recording& recording, PreparedSample& loaded);
 
   RunOptions options_;
   Settings settings_;
@@ -48,13 +48,13 @@ class Examination {
   TargetReport target_;
   bool infers_precision_ = false;
   std::string gpu_failed_;  // at which op
-  std::optional<Hardware> hardware_;
+  std::optional<Devices> devices_;
   std::optional<Backends> backends_;
   std::shared_ptr<Model> model_;
   std::shared_ptr<Model> original_;
   Counterparts counterparts_;
   Breakpoints breakpoints_;
-  std::optional<Blame> blame_;
+  std::optional<CulpritSite> site_;
   std::optional<io::OutputFile> saved_;
   std::optional<trace::Writer> trace_;
 };

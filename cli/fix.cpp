@@ -8,8 +8,8 @@
 #include "cli/flag_values.h"
 #include "cli/progress_bar.h"
 #include "cli/report_files.h"
-#include "cure/repair.h"
-#include "verdict/judge.h"
+#include "compare/judge.h"
+#include "tools/fix/fix_plan.h"
 
 namespace opdiff::cli {
 namespace {
@@ -95,7 +95,7 @@ RunOptions options_for_verifying(RunOptions options, const std::string& file,
 }
 
 struct Attempt {
-  std::optional<Repair> repair;  // none if no cast can cure it
+  std::optional<FixReport> fix;  // none if no cast can cure it
   std::vector<std::string> outputs;
 };
 
@@ -105,7 +105,7 @@ Attempt search_and_write(Examination& examination, const Console& console, doubl
   Retyping retyping;
   std::vector<Program> samples;
   for (const Sample& sample : examination.samples()) {
-    const Loaded loaded = examination.load(sample);
+    const PreparedSample loaded = examination.load(sample);
     samples.push_back(loaded.program);
     retyping.outputs = loaded.output_names;
   }
@@ -124,11 +124,11 @@ Attempt search_and_write(Examination& examination, const Console& console, doubl
   }
   if (!trials->is_curable()) return {};
   const std::unique_ptr<ModelWriter> writer = open_writer(*examination.model());
-  Remedy remedy = find_remedy(*trials, settings.policy, *writer, headroom);
-  retyping.types = std::move(remedy.types);
+  FixPlan fix_plan = find_fix_plan(*trials, settings.policy, *writer, headroom);
+  retyping.types = std::move(fix_plan.types);
   for (const auto& [id, array] : samples[0].feeds()) retyping.fed.push_back(id);
   files.write(*writer, retyping, sources);
-  Attempt attempt{std::move(remedy.repair)};
+  Attempt attempt{std::move(fix_plan.fix)};
   for (const auto& [name, id] : retyping.outputs) attempt.outputs.push_back(name);
   return attempt;
 }
@@ -137,12 +137,12 @@ Attempt search_and_write(Examination& examination, const Console& console, doubl
 ExitCode report_no_cure(const RunOptions& options, const Console& console,
                         const ReportFiles& reports, const std::shared_ptr<Model>& model) {
   Examination examination(options, console, model);
-  Result result = examination.examine();
+  RunReport result = examination.examine();
   if (result.verdict == Verdict::agree) {
     result.verdict = Verdict::incomplete;
     result.obstacle = "some of its ops cannot run, so no fix could be verified";
   }
-  result.repair.emplace();
+  result.fix.emplace();
   reports.write(result);
   examination.finish(result);
   return exit_code_of(result.verdict);
@@ -171,24 +171,24 @@ ExitCode fix_command(const FixOptions& fix, const Console& console) {
   Attempt attempt;
   {
     Examination search(quietly(options), console, original);
-    Result stopped = search.or_give_up([&] {
+    RunReport stopped = search.or_give_up([&] {
       attempt = search_and_write(search, console, headroom, fix.output, files);
-      return Result();
+      return RunReport();
     });
     if (!stopped.obstacle.empty()) {
-      stopped.repair.emplace();
+      stopped.fix.emplace();
       reports.write(stopped);
       search.finish(stopped);
       return incomplete;
     }
     original = search.model();
   }
-  if (!attempt.repair) return report_no_cure(options, console, reports, original);
+  if (!attempt.fix) return report_no_cure(options, console, reports, original);
 
   Examination check(options_for_verifying(options, fix.output, attempt.outputs), console,
                     std::make_shared<Model>(files.read_back()), original);
-  Result result = check.examine();
-  Repair& repair = result.repair.emplace(std::move(*attempt.repair));
+  RunReport result = check.examine();
+  FixReport& repair = result.fix.emplace(std::move(*attempt.fix));
   repair.drift_after = worst_drift(result.outputs);
   if (result.verdict == Verdict::agree) repair.files = files.publish();
   reports.write(result);

@@ -4,8 +4,8 @@
 #include "cli/model.h"
 #include "cli/policy.h"
 #include "cli/report_sink.h"
-#include "host/machine.h"
-#include "inspect/inspect.h"
+#include "reference/host/machine_info.h"
+#include "tools/inspect/inspect.h"
 
 namespace opdiff::cli {
 
@@ -16,7 +16,7 @@ ExitCode inspect_command(const InspectOptions& options, const Console& console) 
   const Model model = load_model(options.graph.model, options.graph.checkpoint);
   const Sample sample =
       find_samples(model.graph, options.graph.inputs, {}, host::machine_memory())[0];
-  const Loaded loaded = cut_program(model.graph, options.graph, sample);
+  const PreparedSample loaded = cut_program(model.graph, options.graph, sample);
   Inspection inspection = inspect(loaded.program, policy, options.why);
   inspection.model = options.graph.model;
   inspection.notes = model.graph.notes;

@@ -26,7 +26,7 @@ std::vector<std::pair<std::string, ValueId>> outputs_of(const Graph& graph,
 }
 
 // TensorFlow would refuse any of them, but one that lacks only a type can run here.
-void check_nodes(const std::string& model, Loaded& loaded) {
+void check_nodes(const std::string& model, PreparedSample& loaded) {
   std::vector<std::string> flawed;
   for (const NodeId id : loaded.program.nodes()) {
     const Node& node = loaded.program.graph().nodes[id];
@@ -62,7 +62,7 @@ void set_up_gradients(const RunOptions& options, Program& program) {
 }
 
 // Both names may hold "=", so the split is the first that leaves the name of an input.
-void mask_outputs(const std::string& argument, Loaded& loaded) {
+void mask_outputs(const std::string& argument, PreparedSample& loaded) {
   Program& program = loaded.program;
   const Graph& graph = program.graph();
   size_t cut = argument.find('=');
@@ -86,8 +86,8 @@ void mask_outputs(const std::string& argument, Loaded& loaded) {
                      listed(others), did_you_mean(pattern, others));
 }
 
-void load_recording(const Sample& sample, Loaded& loaded) {
-  BoundRecording bound = bind_recording(loaded.program, read_all(sample.recorded));
+void load_recording(const Sample& sample, PreparedSample& loaded) {
+  MatchedRecording bound = match_recording(loaded.program, read_all(sample.recorded));
   loaded.recording = std::move(bound.tensors);
   loaded.notes.insert(loaded.notes.end(), bound.notes.begin(), bound.notes.end());
 }
@@ -129,24 +129,25 @@ std::vector<std::string> sources_of(const GraphOptions& options,
   return sources;
 }
 
-Loaded cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample) {
+PreparedSample cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample) {
   const auto names = outputs_of(graph, options);
   ValueIds outputs;
   for (const auto& [name, id] : names) {
     if (std::ranges::count(outputs, id) == 0) outputs.push_back(id);
   }
-  BoundFeeds bound = bind_feeds(graph, outputs, read_all(sample.inputs), sample.recorded.empty());
+  MatchedInputs bound =
+      match_inputs(graph, outputs, read_all(sample.inputs), sample.recorded.empty());
   return {{graph, outputs, std::move(bound.feeds)},
           names,
           std::move(bound.unmatched),
           std::move(bound.notes)};
 }
 
-Loaded load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
-                    Backend& backend, int64_t most_bytes) {
+PreparedSample load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
+                            Backend& backend, int64_t most_bytes) {
   Generation generation = generation_of(graph, options, most_bytes);
   generation.backend = &backend;
-  Loaded loaded = cut_program(graph, options.graph, sample);
+  PreparedSample loaded = cut_program(graph, options.graph, sample);
   Program& program = loaded.program;
   if (program.outputs().empty())
     throw InputError("{} has no outputs; name one with --outputs", options.graph.model);

@@ -7,7 +7,7 @@
 
 namespace opdiff::cli {
 
-struct Loaded {
+struct PreparedSample {
   Program program;
   // Each output under each name that it was asked for by.
   std::vector<std::pair<std::string, ValueId>> output_names;
@@ -24,12 +24,12 @@ std::vector<std::string> sources_of(const GraphOptions& options,
                                     const std::vector<std::string>& recorded = {});
 
 // Picks the outputs and reads the inputs.
-Loaded cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample);
+PreparedSample cut_program(const Graph& graph, const GraphOptions& options, const Sample& sample);
 
 // The same, and then makes it fit to run: it refuses a malformed node, and generates what has no
 // data or else reads the recording. `backend` runs the variables' initializers.
-Loaded load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
-                    Backend& backend, int64_t most_bytes);
+PreparedSample load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
+                            Backend& backend, int64_t most_bytes);
 
 // What to tell of the generated inputs; empty if there are none.
 std::string describe(const Generated& generated);

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "cli/app.h"
-#include "cli/last_words.h"
+#include "cli/crash_handler.h"
 
 namespace {
 
@@ -20,7 +20,7 @@ opdiff::cli::Stream stream(std::ostream& text, int descriptor) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  opdiff::cli::speak_before_dying();
+  opdiff::cli::install_crash_handler();
   return opdiff::cli::run_app({argv + 1, argv + argc},
                               {stream(std::cout, STDOUT_FILENO), stream(std::cerr, STDERR_FILENO)});
 }

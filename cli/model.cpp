@@ -2,13 +2,13 @@
 
 #include <filesystem>
 
-#include "host/machine.h"
+#include "import/onnx/import.h"
+#include "import/onnx/writer/writer.h"
+#include "import/tensorflow/import.h"
+#include "import/tensorflow/writer/writer.h"
 #include "io/foreign_file.h"
-#include "onnx/import.h"
-#include "onnx/writer.h"
-#include "tf/import.h"
-#include "tf/writer.h"
-#include "trace/reader.h"
+#include "reference/host/machine_info.h"
+#include "tools/trace/reader.h"
 
 namespace opdiff::cli {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "graph/model_writer.h"
 #include "io/model_files.h"
-#include "trace/format.h"
+#include "tools/trace/format.h"
 
 namespace opdiff::cli {
 

@@ -4,11 +4,11 @@
 
 namespace opdiff::cli {
 
-Original original_of(const Graph& graph, const std::string& path, const Loaded& converted,
+Original original_of(const Graph& graph, const std::string& path, const PreparedSample& converted,
                      Counterparts& counterparts) {
-  const Program& theirs = converted.program;
+  const Program& in_converted = converted.program;
   const auto namesake = [&](ValueId id) {
-    return graph.find_loosely(theirs.graph().values[id].name);
+    return graph.find_loosely(in_converted.graph().values[id].name);
   };
   ValueIds outputs;
   for (const auto& [name, id] : converted.output_names) {
@@ -24,7 +24,7 @@ Original original_of(const Graph& graph, const std::string& path, const Loaded& 
     outputs.push_back(counterparts.values[id] = *found);
   }
   Feeds feeds;
-  for (const auto& [id, array] : theirs.feeds()) {
+  for (const auto& [id, array] : in_converted.feeds()) {
     const std::optional<ValueId> found = namesake(id);
     if (!found) continue;
     const Value& value = graph.values[*found];
@@ -39,13 +39,15 @@ Original original_of(const Graph& graph, const std::string& path, const Loaded& 
         graph.values[open].name);
   }
   ValueIds seeds;
-  for (ValueId id = 0; theirs.has_gradients() && id < std::ssize(theirs.graph().values); ++id) {
-    const std::optional<ValueId> found = theirs.is_gradient_seed(id) ? namesake(id) : std::nullopt;
+  for (ValueId id = 0; in_converted.has_gradients() && id < std::ssize(in_converted.graph().values);
+       ++id) {
+    const std::optional<ValueId> found =
+        in_converted.is_gradient_seed(id) ? namesake(id) : std::nullopt;
     if (found) seeds.push_back(*found);
   }
   if (!seeds.empty()) program.seed_gradients(seeds);
-  program.scale_loss(theirs.loss_scale());
-  program.seed_random_ops(theirs.random_seed());
+  program.scale_loss(in_converted.loss_scale());
+  program.seed_random_ops(in_converted.random_seed());
   return {std::move(program), &counterparts};
 }
 

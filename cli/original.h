@@ -1,13 +1,13 @@
 #pragma once
 
 #include "cli/load.h"
-#include "verdict/original.h"
+#include "compare/original.h"
 
 namespace opdiff::cli {
 
 // The original on the converted model's data. Adds the outputs to the counterparts. Throws
 // InputError, in which `path` names it, if an input or an output has no namesake.
-Original original_of(const Graph& graph, const std::string& path, const Loaded& converted,
+Original original_of(const Graph& graph, const std::string& path, const PreparedSample& converted,
                      Counterparts& counterparts);
 
 }  // namespace opdiff::cli

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "core/text.h"
-#include "exec/paint.h"
+#include "policy/precision_choice.h"
 
 namespace opdiff::cli {
 namespace {
@@ -21,12 +21,13 @@ std::optional<Format> format_named(std::string_view name) {
 Policy policy_of(const PlanOptions& options) {
   Policy policy{format_named(options.precision),
                 format_named(options.accumulate).value_or(Format::fp32), options.keep_fp32};
-  for (const Scheme scheme : {Scheme::tf_amp, Scheme::tf_amp_2_22, Scheme::torch_amp}) {
-    if (name_of(scheme) == options.policy) policy.scheme = scheme;
+  for (const PolicyKind kind :
+       {PolicyKind::tf_amp, PolicyKind::tf_amp_2_22, PolicyKind::torch_amp}) {
+    if (name_of(kind) == options.policy) policy.kind = kind;
   }
   // Whoever asks for mixed precision and names no precision means the usual one.
-  if (policy.scheme != Scheme::all && options.precision.empty()) policy.precision = Format::fp16;
-  if (!is_tensorflows(policy.scheme)) return policy;
+  if (policy.kind != PolicyKind::all && options.precision.empty()) policy.precision = Format::fp16;
+  if (!is_tensorflows(policy.kind)) return policy;
   policy.lists = AmpLists([&](const char* name) -> const char* {
     const std::string start = std::string(name) + '=';
     if (const char* value = std::getenv(name)) return value;
@@ -39,11 +40,11 @@ Policy policy_of(const PlanOptions& options) {
 }
 
 std::vector<std::string> policy_notes(const Policy& policy, const Graph& graph) {
-  if (policy.scheme == Scheme::all) return {};
+  if (policy.kind == PolicyKind::all) return {};
   if (!policy.precision) {
-    return {fmt::format("Policy {} does nothing under --precision graph.", name_of(policy.scheme))};
+    return {fmt::format("Policy {} does nothing under --precision graph.", name_of(policy.kind))};
   }
-  if (is_tensorflows(policy.scheme) && std::ranges::any_of(graph.nodes, is_amp_cast)) {
+  if (is_tensorflows(policy.kind) && std::ranges::any_of(graph.nodes, is_amp_cast)) {
     return {"TensorFlow's pass has already rewritten this graph, so it runs as it stands."};
   }
   if (policy.lists.changes().empty()) return {};

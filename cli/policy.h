@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "exec/plan.h"
+#include "policy/plan.h"
 
 namespace opdiff::cli {
 

@@ -4,10 +4,10 @@
 #include "cli/examination.h"
 #include "cli/progress_bar.h"
 #include "cli/report_files.h"
-#include "cure/shrink.h"
-#include "io/npz.h"
 #include "io/output_folder.h"
+#include "io/tensors/npz.h"
 #include "reports/markdown.h"
+#include "tools/reduce/shrink.h"
 
 namespace opdiff::cli {
 namespace {
@@ -27,9 +27,9 @@ std::string npz_of(const std::map<ValueId, Array>& tensors, const WrittenExcerpt
 // Every trial writes the candidate and reads it back, so that what passes is what the user gets.
 class Reducer {
  public:
-  Reducer(Examination& examination, const Blame& blame, size_t sample, bool anonymous)
+  Reducer(Examination& examination, const CulpritSite& site, size_t sample, bool anonymous)
       : examination_(&examination),
-        blame_(&blame),
+        site_(&site),
         anonymous_(anonymous),
         loaded_(examination.load(examination.samples().at(sample))),
         writer_(open_writer(*examination.model())),
@@ -44,9 +44,9 @@ class Reducer {
     const Backends& backends = examination_->backends();
     const int64_t most = examination_->settings().most_iterations;
     const Recording* recording = loaded_.recording ? &*loaded_.recording : nullptr;
-    const bool exact = blame_->culprit.cause == Cause::invalid;
-    const Side side = exact ? Side{backends.reference, nullptr, most}
-                            : Side{backends.target, &plan_, most, recording};
+    const bool exact = site_->culprit.cause == Cause::invalid;
+    const ExecutionMode mode = exact ? ExecutionMode{backends.reference, nullptr, most}
+                                     : ExecutionMode{backends.target, &plan_, most, recording};
     int64_t trials = 0;
     const auto reproduces = [&](const Reproducer& candidate) {
       ++trials;
@@ -54,7 +54,7 @@ class Reducer {
       return failure_of(candidate).has_value();
     };
     std::optional<Reproducer> found =
-        find_fewest_ops({&loaded_.program, side, recording, blame_}, reproduces);
+        find_fewest_ops({&loaded_.program, mode, recording, site_}, reproduces);
     if (!found) {
       throw UnsupportedError("no part of the model fails by itself for that cause{}{}",
                              hindrance_.empty() ? "" : ": ", hindrance_);
@@ -68,20 +68,21 @@ class Reducer {
     return std::move(*found);
   }
 
-  Reduction write(Reproducer reproducer, const TargetReport& target, io::OutputFolder& folder) {
-    std::optional<Result> result = failure_of(reproducer);
+  ReproducerReport write(Reproducer reproducer, const TargetReport& target,
+                         io::OutputFolder& folder) {
+    std::optional<RunReport> result = failure_of(reproducer);
     if (!result) throw UnsupportedError("the reproducer does not fail every time");
     Excerpt& excerpt = reproducer.excerpt;
     excerpt.anonymous = anonymous_;
     size_t index = 0;
     for (auto& [id, shape] : excerpt.outputs) shape = result->outputs.at(index++).tensor.shape;
     const WrittenExcerpt written = writer_->write(excerpt);
-    const Reduction reduction{.command = command_for(reproducer, written),
-                              .ops = std::ssize(result->ops),
-                              .anonymous = anonymous_,
-                              .input_values = values_in(excerpt.inputs),
-                              .constant_values = values_in(excerpt.constants),
-                              .recorded_values = values_in(reproducer.recorded)};
+    const ReproducerReport reduction{.command = command_for(reproducer, written),
+                                     .ops = std::ssize(result->ops),
+                                     .anonymous = anonymous_,
+                                     .input_values = values_in(excerpt.inputs),
+                                     .constant_values = values_in(excerpt.constants),
+                                     .recorded_values = values_in(reproducer.recorded)};
     const Format narrowest = result->target.narrowest;
     result->target = target;
     result->target.narrowest = narrowest;
@@ -95,7 +96,7 @@ class Reducer {
   }
 
  private:
-  // A policy would paint a cut graph otherwise, so each op's precision is spelled out.
+  // A policy would choose differently in the smaller graph, so each op's precision is spelled out.
   std::vector<std::string> kept_in(const WrittenExcerpt& written) const {
     const std::optional<Format> low = examination_->settings().policy.precision;
     std::vector<std::string> names;
@@ -136,7 +137,7 @@ class Reducer {
     return words;
   }
 
-  Result run(const Reproducer& reproducer, const WrittenExcerpt& written) const {
+  RunReport run(const Reproducer& reproducer, const WrittenExcerpt& written) const {
     const Model model =
         import_carried({{{model_name_, io::own_bytes(written.bytes)}}, model_name_});
     const auto there = [&](ValueId id) {
@@ -159,17 +160,17 @@ class Reducer {
   }
 
   // Empty unless it fails as the model does.
-  std::optional<Result> failure_of(Reproducer reproducer) {
+  std::optional<RunReport> failure_of(Reproducer reproducer) {
     reproducer.excerpt.anonymous = anonymous_;
     try {
       const WrittenExcerpt written = writer_->write(reproducer.excerpt);
-      Result result = run(reproducer, written);
-      const Culprit& wanted = blame_->culprit;
+      RunReport result = run(reproducer, written);
+      const Culprit& wanted = site_->culprit;
       if (!result.culprit || result.culprit->cause != wanted.cause ||
           result.outputs.size() < reproducer.excerpt.outputs.size())
         return std::nullopt;
-      const bool is_named = written.ops.contains(blame_->node) && wanted.dominates;
-      if (is_named && result.culprit->op.name != written.ops.at(blame_->node)) return std::nullopt;
+      const bool is_named = written.ops.contains(site_->node) && wanted.dominates;
+      if (is_named && result.culprit->op.name != written.ops.at(site_->node)) return std::nullopt;
       return result;
     } catch (const DeviceError&) {
       throw;
@@ -181,9 +182,9 @@ class Reducer {
   }
 
   Examination* examination_;
-  const Blame* blame_;
+  const CulpritSite* site_;
   bool anonymous_;
-  Loaded loaded_;
+  PreparedSample loaded_;
   std::unique_ptr<ModelWriter> writer_;
   std::string model_name_;
   Plan plan_;
@@ -199,27 +200,27 @@ ExitCode reduce_command(const ReduceOptions& options, const Console& console) {
   if (!examination.options().reference.empty())
     throw InputError(
         "reduce writes one model, and so takes no --reference; --trace FILE packs both");
-  Result result = examination.examine();
+  RunReport result = examination.examine();
   if (result.verdict == Verdict::agree)
     throw InputError("{} agrees with the reference, so there is no failure to reduce",
                      result.model);
-  if (const std::optional<Blame>& blame = examination.blame(); blame && result.culprit) {
-    const Result ending = examination.or_give_up([&] {
+  if (const std::optional<CulpritSite>& site = examination.site(); site && result.culprit) {
+    const RunReport ending = examination.or_give_up([&] {
       ProgressBar bar(console.error);
-      Reducer reducer(examination, *blame, result.sample, options.anonymize);
-      Reduction reduction = reducer.write(reducer.search(std::bind_front(&ProgressBar::show, &bar)),
-                                          result.target, folder);
+      Reducer reducer(examination, *site, result.sample, options.anonymize);
+      ReproducerReport reduction = reducer.write(
+          reducer.search(std::bind_front(&ProgressBar::show, &bar)), result.target, folder);
       folder.publish();
       reduction.folder = options.output;
-      return Result{.reduction = std::move(reduction)};
+      return RunReport{.reproducer = std::move(reduction)};
     });
-    result.reduction = ending.reduction;
-    if (!ending.reduction)
+    result.reproducer = ending.reproducer;
+    if (!ending.reproducer)
       result.notes.push_back(fmt::format("Nothing was written: {}.", ending.obstacle));
   }
   reports.write(result);
   examination.finish(result);
-  return result.reduction ? success : incomplete;
+  return result.reproducer ? success : incomplete;
 }
 
 }  // namespace opdiff::cli

@@ -1,27 +1,27 @@
 #include "cli/report.h"
 
 #include "cli/report_files.h"
-#include "host/machine.h"
+#include "compare/sample_series.h"
 #include "io/unicode.h"
-#include "reports/json_reader.h"
-#include "trace/reader.h"
-#include "verdict/samples.h"
+#include "reference/host/machine_info.h"
+#include "reports/json/reader.h"
+#include "tools/trace/reader.h"
 
 namespace opdiff::cli {
 namespace {
 
-Result read_saved(const std::string& path) {
+RunReport read_saved(const std::string& path) {
   if (const auto trace = trace::Reader::open(path, host::machine_memory()))
     return reports::read_json_report(trace->report(), path);
   return reports::read_json_report(io::without_byte_order_mark(io::map_file(path)).text(), path);
 }
 
-Result merge_saved(const std::vector<std::string>& paths) {
+RunReport merge_saved(const std::vector<std::string>& paths) {
   SampleSeries series;
   std::string first;
   for (const std::string& path : paths) {
-    Result result = read_saved(path);
-    if (result.repair || result.reduction)
+    RunReport result = read_saved(path);
+    if (result.fix || result.reproducer)
       throw InputError("{} is from `fix` or `reduce`; only the reports of runs merge", path);
     const TargetReport& target = result.target;
     const std::string tested =

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "cli/load.h"
-#include "reports/html.h"
+#include "reports/html/html.h"
 #include "reports/junit.h"
 #include "reports/markdown.h"
 
@@ -33,7 +33,7 @@ ReportFiles::ReportFiles(const Console& console, const ReportOptions& options,
   paths.insert(paths.end(), others.begin(), others.end());
   for (const std::string& path : paths) protect_sources(path, sources);
   refuse_shared_paths(paths);
-  const auto add = [&](const std::string& path, std::string (*render)(const Result&)) {
+  const auto add = [&](const std::string& path, std::string (*render)(const RunReport&)) {
     if (path.empty()) return;
     destinations_.push_back({render});
     if (path != "-") destinations_.back().file.emplace(path);
@@ -52,7 +52,7 @@ ReportFiles::ReportFiles(const Console& console, const RunOptions& options,
         return sources;
       }()) {}
 
-void ReportFiles::write(const Result& result) const {
+void ReportFiles::write(const RunReport& result) const {
   const bool out_is_free =
       std::ranges::all_of(destinations_, [](const Destination& to) { return to.file.has_value(); });
   const Stream& text = out_is_free ? console_.out : console_.error;

@@ -15,11 +15,11 @@ class ReportFiles {
   // For a run, whose command may also write `output`.
   ReportFiles(const Console& console, const RunOptions& options, const std::string& output = "");
 
-  void write(const Result& result) const;
+  void write(const RunReport& result) const;
 
  private:
   struct Destination {
-    std::string (*render)(const Result&);
+    std::string (*render)(const RunReport&);
     std::optional<io::OutputFile> file;  // or else standard output
   };
 

@@ -8,12 +8,12 @@
 #include "cli/console.h"
 #include "core/error.h"
 #include "io/output_file.h"
-#include "reports/checkup_text.h"
-#include "reports/difference_text.h"
-#include "reports/inspection_text.h"
-#include "reports/json.h"
-#include "reports/text.h"
-#include "reports/value_difference_text.h"
+#include "reports/json/json.h"
+#include "reports/text/difference_text.h"
+#include "reports/text/doctor_text.h"
+#include "reports/text/inspection_text.h"
+#include "reports/text/text.h"
+#include "reports/text/value_difference_text.h"
 
 namespace opdiff::cli {
 

@@ -9,7 +9,7 @@ namespace opdiff::cli {
 ExitCode run_command(const RunOptions& options, const Console& console) {
   const ReportFiles files(console, options);
   Examination examination(with_stored_flags(options), console);
-  const Result result = examination.examine();
+  const RunReport result = examination.examine();
   files.write(result);
   examination.finish(result);
   return exit_code_of(result.verdict);

@@ -4,23 +4,23 @@
 
 namespace opdiff::cli {
 
-Backends choose_backends(const RunOptions& options, Hardware& hardware, TargetReport& target) {
+Backends choose_backends(const RunOptions& options, Devices& devices, TargetReport& target) {
   if (!options.recorded.empty()) {
     if (!options.target.empty() || !options.gpu_model.empty() || !options.repeat.empty() ||
-        hardware.device) {
+        devices.device) {
       throw InputError(
           "with --recorded the target is your runtime, so --target, --gpu-model, --device and "
           "--repeat do not apply");
     }
     target.recording = listed(options.recorded, 2);
-    return {&hardware.reference, &hardware.reference, &hardware.threads, &hardware.bounds,
-            &hardware.emulated};
+    return {&devices.reference, &devices.reference, &devices.threads, &devices.bounds,
+            &devices.emulated};
   }
   const TensorCore* core = find_tensor_core(options.gpu_model);
   const bool emulate = options.target == "emulated" || core != nullptr;
-  if (emulate && (options.target == "cuda" || hardware.device)) {
+  if (emulate && (options.target == "cuda" || devices.device)) {
     throw InputError("{} asks for a GPU, and {} for its emulation",
-                     hardware.device ? "--device" : "--target cuda",
+                     devices.device ? "--device" : "--target cuda",
                      core != nullptr ? "--gpu-model" : "--target emulated");
   }
   const bool needs_cores = target.precision && *target.precision < Format::fp32;
@@ -31,21 +31,21 @@ Backends choose_backends(const RunOptions& options, Hardware& hardware, TargetRe
   if (!emulate) {
     target.kind = "cuda";
     try {
-      hardware.open_gpu(options.target == "cuda");
+      devices.open_gpu(options.target == "cuda");
     } catch (const DeviceError& error) {
       throw DeviceError("{}. --target emulated runs on the CPU", error.what());
     }
   }
-  if (hardware.gpu) {
-    target.device = hardware.gpu->info();
-    return {&hardware.reference, hardware.gpu.get(), &hardware.threads, &hardware.bounds,
-            &hardware.emulated};
+  if (devices.gpu) {
+    target.device = devices.gpu->info();
+    return {&devices.reference, devices.gpu.get(), &devices.threads, &devices.bounds,
+            &devices.emulated};
   }
-  hardware.emulated.follow(core);
+  devices.emulated.follow(core);
   target.kind = "emulated";
   target.gpu_model = options.gpu_model;
-  target.why_no_gpu = hardware.why_no_gpu;
-  return {&hardware.reference, &hardware.emulated, &hardware.threads};
+  target.why_no_gpu = devices.why_no_gpu;
+  return {&devices.reference, &devices.emulated, &devices.threads};
 }
 
 }  // namespace opdiff::cli

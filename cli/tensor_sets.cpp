@@ -5,13 +5,13 @@
 #include <filesystem>
 
 #include "core/text.h"
+#include "import/onnx/tensors.h"
 #include "io/foreign_file.h"
-#include "io/npy.h"
-#include "io/npz.h"
-#include "io/polygraphy.h"
-#include "io/tensor_file.h"
-#include "onnx/tensors.h"
-#include "trace/reader.h"
+#include "io/tensors/npy.h"
+#include "io/tensors/npz.h"
+#include "io/tensors/polygraphy.h"
+#include "io/tensors/tensor_file.h"
+#include "tools/trace/reader.h"
 
 namespace opdiff::cli {
 namespace {

@@ -24,7 +24,7 @@ std::vector<bool> values_asked_for(const Graph& graph, const std::vector<std::st
 }  // namespace
 
 void trace_sample(trace::Writer& writer, const std::vector<std::string>& patterns,
-                  const std::string& name, const Loaded& loaded, Settings& settings) {
+                  const std::string& name, const PreparedSample& loaded, Settings& settings) {
   const Program& program = loaded.program;
   std::vector<bool> kept = values_asked_for(program.graph(), patterns);
   writer.begin_sample(name, program);

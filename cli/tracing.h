@@ -1,14 +1,14 @@
 #pragma once
 
 #include "cli/load.h"
-#include "trace/writer.h"
-#include "verdict/diagnose.h"
+#include "explain/diagnose.h"
+#include "tools/trace/writer.h"
 
 namespace opdiff::cli {
 
 // Starts a sample in the trace, and sets the observers that write the tensors which `patterns`,
 // the values of --trace-tensors, ask for. Throws InputError if a pattern matches nothing.
 void trace_sample(trace::Writer& writer, const std::vector<std::string>& patterns,
-                  const std::string& name, const Loaded& loaded, Settings& settings);
+                  const std::string& name, const PreparedSample& loaded, Settings& settings);
 
 }  // namespace opdiff::cli

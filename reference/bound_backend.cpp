@@ -3,8 +3,8 @@
 #include <cstring>
 
 #include <algorithm>
-#include "backend/primitives.h"
 #include "core/error.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "backend/bounding.h"
 #include "reference/radius_rules.h"
 #include "reference/reference_backend.h"
+#include "tensor/bounding.h"
 
 namespace opdiff {
 

@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include "backend/primitives.h"
-#include "core/convert.h"
 #include "core/vectorised.h"
-#include "host/blocks.h"
+#include "number/convert.h"
 #include "reference/bound_backend.h"
+#include "reference/host/blocks.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 namespace {

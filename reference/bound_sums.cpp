@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "backend/primitives.h"
-#include "host/blocks.h"
 #include "reference/bound_backend.h"
+#include "reference/host/blocks.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 namespace {

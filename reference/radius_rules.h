@@ -4,9 +4,9 @@
 
 #include <limits>
 
-#include "backend/bounding.h"
-#include "backend/scalar.h"
-#include "core/format.h"
+#include "number/format.h"
+#include "tensor/bounding.h"
+#include "tensor/scalar.h"
 
 namespace opdiff::radius {
 

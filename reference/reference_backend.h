@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/host_backend.h"
+#include "reference/host/host_backend.h"
 
 namespace opdiff {
 

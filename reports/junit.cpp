@@ -5,9 +5,9 @@
 #include <ranges>
 
 #include "core/text.h"
-#include "reports/facts.h"
 #include "reports/markup.h"
-#include "reports/text.h"
+#include "reports/sentences/sections.h"
+#include "reports/text/text.h"
 
 namespace opdiff::reports {
 namespace {
@@ -24,7 +24,7 @@ std::string outcome_of(Verdict verdict) {
 }
 
 // The names stay the same from run to run, so that a CI system can follow each case.
-std::vector<TestCase> test_cases(const Result& result) {
+std::vector<TestCase> test_cases(const RunReport& result) {
   std::vector<TestCase> cases{
       {"verdict", outcome_of(result.verdict), headline(result), text_report(result, false)}};
   for (const OutputReport& output : result.outputs) {
@@ -65,7 +65,7 @@ std::string element_of(const TestCase& test, const std::string& suite) {
 
 }  // namespace
 
-std::string junit_report(const Result& result) {
+std::string junit_report(const RunReport& result) {
   const std::vector<TestCase> cases = test_cases(result);
   const auto count = [&](std::string_view outcome) {
     return std::ranges::count(cases, outcome, &TestCase::outcome);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "verdict/result.h"
+#include "opdiff/run_report.h"
 
 namespace opdiff::reports {
 
 // JUnit XML, with the test cases that docs/ci.md lists.
-std::string junit_report(const Result& result);
+std::string junit_report(const RunReport& result);
 
 }  // namespace opdiff::reports

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
-#include "reports/cure_facts.h"
-#include "reports/facts.h"
-#include "reports/text.h"
+#include "reports/sentences/sections.h"
+#include "reports/sentences/tool_sections.h"
+#include "reports/text/text.h"
 
 namespace opdiff::reports {
 namespace {
@@ -34,7 +34,7 @@ std::string code_block(std::string_view language, const std::string& lines) {
   return fmt::format("\n{0}{1}\n{2}{0}\n", fence_for(lines, 3), language, lines);
 }
 
-std::string opening(const Result& result) {
+std::string opening(const RunReport& result) {
   constexpr std::array titles{"✅ opdiff: agrees", "❌ opdiff: diverged", "⚠️ opdiff: incomplete"};
   const std::string start =
       fmt::format("### {}\n\nIn {} on {}", titles.at(static_cast<size_t>(result.verdict)),
@@ -61,7 +61,7 @@ std::string figures_table(const std::vector<Page::Row>& rows) {
   return text;
 }
 
-std::string details_title(const Result& result) {
+std::string details_title(const RunReport& result) {
   int64_t left_out = 0;
   for (const NotJudged& group : result.not_judged) left_out += std::ssize(group.ops);
   std::vector<std::string> parts{
@@ -72,7 +72,7 @@ std::string details_title(const Result& result) {
   return parts.empty() ? "Details" : "Details: " + listed(parts);
 }
 
-std::string folded_details(const Result& result) {
+std::string folded_details(const RunReport& result) {
   Page page(false);
   const std::vector<const Finding*> findings = other_findings(result);
   for (const Finding* finding :
@@ -93,31 +93,31 @@ std::string folded_details(const Result& result) {
 
 }  // namespace
 
-std::string markdown_report(const Result& result) {
+std::string markdown_report(const RunReport& result) {
   Page page(false);
   if (result.culprit) page.paragraph("", culprit_sentence(*result.culprit));
   if (!result.culprit) page.table(outputs_table(result.outputs, most_summary_rows));
   std::string next;
-  for (const Fact& fact : facts_with_a_command(result)) {
-    if (fact.is_command && fact.label == "Next") {
-      next += code_block("sh", printable(fact.text) + '\n');
-    } else if (fact.is_command) {
-      page.line(fmt::format("{:<12}", fact.label), fact.text);
-    } else if (fact.is_ours) {
-      next += fmt::format("\n{}\n", fact.text);
+  for (const Section& section : sections_with_a_command(result)) {
+    if (section.is_command && section.label == "Next") {
+      next += code_block("sh", printable(section.text) + '\n');
+    } else if (section.is_command) {
+      page.line(fmt::format("{:<12}", section.label), section.text);
+    } else if (section.is_ours) {
+      next += fmt::format("\n{}\n", section.text);
     } else {
-      page.paragraph(fmt::format("{:<12}", fact.label), fact.text);
+      page.paragraph(fmt::format("{:<12}", section.label), section.text);
     }
   }
   return opening(result) + figures_table(culprit_table(result)) + code_block("text", page.text()) +
          next + folded_details(result);
 }
 
-std::string reproducer_readme(const Result& result, const Reduction& reduction) {
+std::string reproducer_readme(const RunReport& result, const ReproducerReport& reproducer) {
   return fmt::format(
-      "# A reproducer of {}\n\nIn this folder:\n{}{}\n{}\n", counted(reduction.ops, "op"),
-      code_block("sh", "opdiff " + shell_command(reduction.command) + '\n'),
-      code_block("text", text_report(result, false)), real_values_sentence(reduction));
+      "# A reproducer of {}\n\nIn this folder:\n{}{}\n{}\n", counted(reproducer.ops, "op"),
+      code_block("sh", "opdiff " + shell_command(reproducer.command) + '\n'),
+      code_block("text", text_report(result, false)), real_values_sentence(reproducer));
 }
 
 }  // namespace opdiff::reports

@@ -5,7 +5,7 @@ set(OPDIFF_ONNX_TESTDATA /usr/share/libonnx-testdata/data
 
 add_subdirectory(fuzz)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp support/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS commands/*.cpp support/*.cpp unit/*.cpp)
 add_executable(opdiff_tests ${sources})
 target_link_libraries(opdiff_tests PRIVATE opdiff_fuzz_targets doctest::doctest
                                            nlohmann_json::nlohmann_json)
@@ -19,7 +19,7 @@ add_test(NAME opdiff_tests COMMAND opdiff_tests)
 
 # The pool alone: ThreadSanitizer has an operator new of its own, which would clash with the core's.
 if(OPDIFF_SANITIZE STREQUAL thread)
-  add_executable(opdiff_thread_tests thread_pool_test.cpp ../src/core/thread_pool.cpp)
+  add_executable(opdiff_thread_tests unit/core/thread_pool_test.cpp ../src/core/thread_pool.cpp)
   target_compile_definitions(opdiff_thread_tests PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
   target_include_directories(opdiff_thread_tests PRIVATE ../src)
   target_link_libraries(opdiff_thread_tests PRIVATE doctest::doctest)

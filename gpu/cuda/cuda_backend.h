@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backend/backend.h"
-#include "core/device_info.h"
 #include "gpu/cuda/loader.h"
+#include "opdiff/device_info.h"
+#include "tensor/backend.h"
 
 namespace opdiff::cuda {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdint>
 
-#include "backend/scalar.h"
-#include "core/format.h"
+#include "number/format.h"
+#include "tensor/scalar.h"
 
 namespace opdiff::cuda {
 

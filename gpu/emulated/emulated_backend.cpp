@@ -4,8 +4,8 @@
 
 #include "core/error.h"
 #include "core/vectorised.h"
-#include "host/dispatch.h"
-#include "host/matmul.h"
+#include "reference/host/dispatch.h"
+#include "reference/host/matmul.h"
 
 namespace opdiff {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gpu/emulated/tensor_core.h"
-#include "host/host_backend.h"
+#include "reference/host/host_backend.h"
 
 namespace opdiff {
 

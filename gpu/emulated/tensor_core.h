@@ -7,7 +7,7 @@
 #include <array>
 #include <string_view>
 
-#include "host/matmul.h"
+#include "reference/host/matmul.h"
 
 namespace opdiff {
 

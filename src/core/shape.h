@@ -4,11 +4,10 @@
 #include <span>
 #include <string>
 #include <vector>
+#include "opdiff/number.h"
 
 namespace opdiff {
 
-using Ints = std::vector<int64_t>;
-using Shape = Ints;
 using IntSpan = std::span<const int64_t>;
 
 // Throws OpError on a negative size, and LimitError on a product that no memory could hold.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/primitives.h"
 #include "core/heap_limit.h"
 #include "core/text.h"
 #include "exec/running_op.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 namespace {
@@ -29,20 +29,20 @@ Tensor overflowed_past(double limit, const Tensor& x) {
 
 class Converter {
  public:
-  Converter(const Graph& graph, const Node& node, const Precision& precision, Backend& backend)
-      : graph_(&graph), node_(&node), precision_(&precision), real_(backend.real()) {
+  Converter(const Graph& graph, const Node& node, const OpNumerics& numerics, Backend& backend)
+      : graph_(&graph), node_(&node), numerics_(&numerics), real_(backend.real()) {
     const auto is_double = [&](ValueId id) {
       return id != no_value && graph.values[id].dtype == DType::f64;
     };
-    if (!precision.storage && (std::ranges::any_of(node.inputs, is_double) ||
-                               std::ranges::any_of(node.outputs, is_double))) {
+    if (!numerics.storage && (std::ranges::any_of(node.inputs, is_double) ||
+                              std::ranges::any_of(node.outputs, is_double))) {
       real_ = DType::f64;
     }
   }
 
-  Tensor operand(size_t index, const Tensor& x, Step& step) const {
+  Tensor operand(size_t index, const Tensor& x, OpResult& op_result) const {
     if (!is_float(x.dtype()) || x.list()) return widened(x.backend(), x);
-    const bool wide = index < 32 && (precision_->wide_inputs >> index & 1) != 0;
+    const bool wide = index < 32 && (numerics_->wide_inputs >> index & 1) != 0;
     if (node_->is_exact(index) || wide || is_quantised(node_->inputs[index]))
       return aligned(cast(x, real_));
     // Rounding its result instead spares one Gather the conversion of a whole embedding table.
@@ -52,19 +52,21 @@ class Converter {
     const ValueId id = node_->inputs[index];
     const bool settles =
         node_->truncates && x.dtype() == DType::f64 && graph_->values[id].dtype != DType::f64;
-    return narrowed(settles ? settled_on_whole_numbers(x) : x, {true, index, format_for(id)}, step);
+    return narrowed(settles ? settled_on_whole_numbers(x) : x, {true, index, format_for(id)},
+                    op_result);
   }
 
-  Tensor result(size_t index, const Tensor& x, Step& step) const {
+  Tensor result(size_t index, const Tensor& x, OpResult& op_result) const {
     const ValueId id = node_->outputs[index];
     if (x.is_dead() || x.list()) return x;
     if (graph_->holds_floats(id) && (index >= node_->first_exact_output || is_quantised(id))) {
       // A policy leaves no doubles, and a bound must know that.
-      const bool is_cut = precision_->storage.value_or(Format::fp64) != Format::fp64 &&
+      const bool is_cut = numerics_->storage.value_or(Format::fp64) != Format::fp64 &&
                           graph_->values[id].dtype == DType::f64 && is_float(x.dtype());
       return dense(cast(is_cut ? round_to({Format::fp32}, x).tensor : x, real_));
     }
-    if (graph_->holds_floats(id)) return dense(narrowed(x, {false, index, format_for(id)}, step));
+    if (graph_->holds_floats(id))
+      return dense(narrowed(x, {false, index, format_for(id)}, op_result));
     // The way through the declared type makes integers wrap as they would there.
     return widened(x.backend(), cast(x, graph_->values[id].dtype));
   }
@@ -73,57 +75,57 @@ class Converter {
   bool is_quantised(ValueId id) const { return graph_->values[id].encoding != Encoding::plain; }
 
   Format format_for(ValueId id) const {
-    return precision_->storage.value_or(format_of(graph_->values[id].dtype));
+    return numerics_->storage.value_or(format_of(graph_->values[id].dtype));
   }
 
-  Tensor narrowed(const Tensor& x, Clipping place, Step& step) const {
+  Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
     // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
     place.before = x.dtype() == DType::f64 ? x : cast(x, real_);
     const Rounded rounded =
-        round_to({place.format, precision_->overflows, precision_->underflows}, place.before);
+        round_to({place.format, numerics_->overflows, numerics_->underflows}, place.before);
     place.loss = rounded.loss;
-    if (place.loss.overflowed + place.loss.underflowed() > 0) step.clippings.push_back(place);
+    if (place.loss.overflowed + place.loss.underflowed() > 0) op_result.clippings.push_back(place);
     const bool is_constant = place.is_input && graph_->values[node_->inputs[place.index]].constant;
-    if (precision_->headroom == 1 || is_constant) return aligned(cast(rounded.tensor, real_));
-    return overflowed_past(traits(place.format).largest() / precision_->headroom,
+    if (numerics_->headroom == 1 || is_constant) return aligned(cast(rounded.tensor, real_));
+    return overflowed_past(traits(place.format).largest() / numerics_->headroom,
                            cast(rounded.tensor, real_));
   }
 
   const Graph* graph_;
   const Node* node_;
-  const Precision* precision_;
+  const OpNumerics* numerics_;
   DType real_;
 };
 
-Step convert_and_compute(const Graph& graph, const Node& node, const Precision& precision,
-                         Backend& backend, std::span<const Tensor> inputs) {
-  const Converter convert(graph, node, precision, backend);
-  Step step;
+OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumerics& numerics,
+                             Backend& backend, std::span<const Tensor> inputs) {
+  const Converter convert(graph, node, numerics, backend);
+  OpResult op_result;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& x = inputs[index];
-    step.inputs.push_back(x ? convert.operand(index, moved_to(backend, x), step) : x);
+    op_result.inputs.push_back(x ? convert.operand(index, moved_to(backend, x), op_result) : x);
   }
-  backend.set_arithmetic(precision.arithmetic);
-  Tensors results = node.lowering(Operands(step.inputs)).tensors;
-  step.outputs.resize(node.outputs.size());
+  backend.set_arithmetic(numerics.arithmetic);
+  Tensors results = node.lowering(Operands(op_result.inputs)).tensors;
+  op_result.outputs.resize(node.outputs.size());
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] == no_value) continue;
     if (index >= results.size() || (!results[index] && !results[index].is_dead()))
       throw OpError("it has no output {}", index);
-    step.outputs[index] = convert.result(index, std::exchange(results[index], {}), step);
+    op_result.outputs[index] = convert.result(index, std::exchange(results[index], {}), op_result);
   }
-  return step;
+  return op_result;
 }
 
 }  // namespace
 
-Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
-                 std::span<const Tensor> inputs) {
-  Step step;
+OpResult evaluate_op(const Graph& graph, const Node& node, const OpNumerics& numerics,
+                     Backend& backend, std::span<const Tensor> inputs) {
+  OpResult op_result;
   try {
     const HeapLimit limit(backend.room());
     run_op(node.name.c_str(), node.type.c_str(),
-           [&] { step = convert_and_compute(graph, node, precision, backend, inputs); });
+           [&] { op_result = convert_and_compute(graph, node, numerics, backend, inputs); });
   } catch (const HeapRefusal& refusal) {
     throw LimitError("it needs {} of memory, and --max-memory leaves {}",
                      byte_count(static_cast<int64_t>(std::min<uint64_t>(refusal.bytes, INT64_MAX))),
@@ -131,7 +133,7 @@ Step evaluate_op(const Graph& graph, const Node& node, const Precision& precisio
   } catch (const std::length_error&) {
     throw LimitError("it needs more memory than any machine has");
   }
-  return step;
+  return op_result;
 }
 
 }  // namespace opdiff

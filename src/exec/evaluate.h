@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "backend/primitives.h"
-#include "exec/plan.h"
+#include "policy/plan.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 
@@ -20,7 +20,7 @@ struct Clipping {
   Tensor before;
 };
 
-struct Step {
+struct OpResult {
   Tensors inputs;  // as the op saw them
   Tensors outputs;
   std::vector<Clipping> clippings;
@@ -30,7 +30,7 @@ struct Step {
 };
 
 // Throws OpError, UnsupportedError or LimitError, with no word of the node.
-Step evaluate_op(const Graph& graph, const Node& node, const Precision& precision, Backend& backend,
-                 std::span<const Tensor> inputs);
+OpResult evaluate_op(const Graph& graph, const Node& node, const OpNumerics& numerics,
+                     Backend& backend, std::span<const Tensor> inputs);
 
 }  // namespace opdiff

@@ -93,7 +93,7 @@ class FeedBinder {
     }
   }
 
-  BoundFeeds result() && { return std::move(result_); }
+  MatchedInputs result() && { return std::move(result_); }
 
  private:
   bool is_item(const std::string& name) const {
@@ -133,7 +133,7 @@ class FeedBinder {
   const ValueIds* outputs_;
   bool may_cut_;
   std::map<ValueId, std::map<std::string, Array>> items_;
-  BoundFeeds result_;
+  MatchedInputs result_;
 };
 
 }  // namespace
@@ -212,8 +212,8 @@ void require_shape(const Value& value, const Shape& shape, std::string_view what
   }
 }
 
-BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
-                      std::span<const TensorFile> files, bool may_cut) {
+MatchedInputs match_inputs(const Graph& graph, const ValueIds& outputs,
+                           std::span<const TensorFile> files, bool may_cut) {
   FeedBinder binder(graph, outputs, may_cut);
   for (const TensorFile& file : files) binder.bind_named(file);
   binder.bind_sequences();

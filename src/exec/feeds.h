@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/named_array.h"
-#include "exec/program.h"
+#include "graph/program.h"
+#include "tensor/named_array.h"
 
 namespace opdiff {
 
@@ -18,7 +18,7 @@ struct TensorFile {
   bool is_capture = false;  // then each of its tensors was fed, even an inner one
 };
 
-struct BoundFeeds {
+struct MatchedInputs {
   Feeds feeds;
   std::vector<std::string> unmatched;  // each reads: "name" in file
   std::vector<std::string> notes;
@@ -44,8 +44,8 @@ void require_shape(const Value& value, const Shape& shape, std::string_view what
 
 // Converts each tensor to its declared type. Unnamed tensors go by position. A named inner tensor
 // of a TensorFlow graph cuts the graph, if `may_cut`.
-BoundFeeds bind_feeds(const Graph& graph, const ValueIds& outputs,
-                      std::span<const TensorFile> files, bool may_cut);
+MatchedInputs match_inputs(const Graph& graph, const ValueIds& outputs,
+                           std::span<const TensorFile> files, bool may_cut);
 
 // The input that a name like "words[2]" is an item of, or none.
 ValueId sequence_of_item(const Graph& graph, const std::string& name);

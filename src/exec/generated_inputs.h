@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "exec/program.h"
+#include "graph/program.h"
 
 namespace opdiff {
 

@@ -1,6 +1,6 @@
 #include "exec/initial_values.h"
 
-#include "exec/machine.h"
+#include "exec/interpreter.h"
 
 namespace opdiff {
 
@@ -10,15 +10,15 @@ std::optional<Array> initial_value(const Program& program, ValueId variable, Bac
   if (value.initializer == no_value) return std::nullopt;
   Program initializer(program.graph(), {value.initializer}, program.feeds());
   initializer.seed_random_ops(program.random_seed());
-  Machine machine(initializer);
+  Interpreter interpreter(initializer);
   try {
-    while (!machine.done()) machine.advance({&backend, nullptr, most_iterations});
+    while (!interpreter.done()) interpreter.advance({&backend, nullptr, most_iterations});
   } catch (const OpError&) {
     return std::nullopt;
   } catch (const UnsupportedError&) {
     return std::nullopt;
   }
-  const Tensor result = machine.value(value.initializer, backend);
+  const Tensor result = interpreter.value(value.initializer, backend);
   if (!result) return std::nullopt;
   return convert_array(result.download(), value.dtype);
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "exec/program.h"
+#include "graph/program.h"
 
 namespace opdiff {
 

@@ -43,7 +43,7 @@ class RecordingBinder {
     }
   }
 
-  BoundRecording result(const std::string& path) && {
+  MatchedRecording result(const std::string& path) && {
     if (result_.tensors.empty()) refuse(path);
     if (!unmatched_.empty()) {
       result_.notes.push_back(
@@ -106,7 +106,7 @@ class RecordingBinder {
   const Graph* graph_;
   std::set<NodeId> running_;
   std::vector<std::string> unmatched_;
-  BoundRecording result_;
+  MatchedRecording result_;
 };
 
 // Whether it, or an op inside it, cannot run.
@@ -123,7 +123,7 @@ bool holds_obstacle(const Program& program, const Instruction& instruction) {
 
 }  // namespace
 
-BoundRecording bind_recording(Program& program, std::span<const TensorFile> files) {
+MatchedRecording match_recording(Program& program, std::span<const TensorFile> files) {
   RecordingBinder binder(program);
   for (const TensorFile& file : files) binder.bind(file);
   return std::move(binder).result(files.front().path);

@@ -11,14 +11,14 @@ namespace opdiff {
 // Results of ops in the main region. Floats keep the type that they were dumped in.
 using Recording = std::map<ValueId, Array>;
 
-struct BoundRecording {
+struct MatchedRecording {
   Recording tensors;
   std::vector<std::string> notes;
 };
 
 // Also feeds the program those of its inputs that only the files hold. Throws InputError if no
 // tensor is the result of an op that runs, or if the files show that the run had other inputs.
-BoundRecording bind_recording(Program& program, std::span<const TensorFile> files);
+MatchedRecording match_recording(Program& program, std::span<const TensorFile> files);
 
 // Has both sides take the recording's word where opdiff cannot compute: after an op that it lacks,
 // and after one that draws random numbers.

@@ -10,10 +10,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/array.h"
-#include "core/encoding.h"
-#include "core/source.h"
 #include "graph/lowering.h"
+#include "opdiff/source.h"
+#include "tensor/array.h"
+#include "tensor/encoding.h"
 
 namespace opdiff {
 
@@ -137,7 +137,7 @@ struct Graph {
   Region main;                                     // an input that has a constant need not be fed
   std::unordered_map<std::string, ValueId> names;  // of the values that flags can name
   ValueIds gradient_seeds;
-  ValueId random_key = no_value;  // the machine supplies it
+  ValueId random_key = no_value;  // the interpreter supplies it
   std::vector<std::string> notes;
 
   std::optional<ValueId> find(std::string_view name) const;

@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "backend/tensor.h"
 #include "core/error.h"
+#include "tensor/tensor.h"
 
 namespace opdiff {
 

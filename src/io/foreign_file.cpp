@@ -6,9 +6,9 @@
 
 #include "core/error.h"
 #include "core/text.h"
-#include "io/npy.h"
-#include "io/npz.h"
-#include "io/safetensors.h"
+#include "io/tensors/npy.h"
+#include "io/tensors/npz.h"
+#include "io/tensors/safetensors.h"
 
 namespace opdiff::io {
 namespace {

@@ -1,6 +1,6 @@
 # The suite links these too, and replays what the fuzzer has found.
 add_library(opdiff_fuzz_targets STATIC targets.cpp mutation.cpp)
-target_link_libraries(opdiff_fuzz_targets PUBLIC opdiff_cli opdiff_onnx_schema opdiff_tf_schema)
+target_link_libraries(opdiff_fuzz_targets PUBLIC opdiff_cli opdiff_onnx_schema opdiff_tensorflow_schema)
 target_compile_options(opdiff_fuzz_targets PRIVATE -O0)
 
 # Its entry points compile anywhere, so the linter reads them.
@@ -9,7 +9,8 @@ target_link_libraries(opdiff_fuzz_main PUBLIC opdiff_fuzz_targets)
 target_compile_definitions(opdiff_fuzz_main PRIVATE OPDIFF_SCHEMAS="${PROJECT_BINARY_DIR}/schemas.pb")
 
 if(OPDIFF_FUZZ)
-  set(schemas ${PROJECT_SOURCE_DIR}/src/onnx/onnx.proto ${PROJECT_SOURCE_DIR}/src/tf/tensorflow.proto)
+  set(schemas ${PROJECT_SOURCE_DIR}/src/import/onnx/onnx.proto
+              ${PROJECT_SOURCE_DIR}/src/import/tensorflow/tensorflow.proto)
   add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/schemas.pb DEPENDS ${schemas} VERBATIM
     COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR}/src -o${PROJECT_BINARY_DIR}/schemas.pb ${schemas})
   add_custom_target(opdiff_fuzz_schemas DEPENDS ${PROJECT_BINARY_DIR}/schemas.pb)

@@ -11,21 +11,21 @@
 #include "core/nearest.h"
 #include "core/text.h"
 #include "exec/dimensions.h"
+#include "import/onnx/tensors.h"
+#include "import/tensorflow/checkpoint.h"
+#include "import/tensorflow/model_file.h"
 #include "io/foreign_file.h"
-#include "io/npy.h"
-#include "io/npz.h"
-#include "io/polygraphy.h"
-#include "io/safetensors.h"
-#include "io/tensor_file.h"
-#include "onnx/tensors.h"
-#include "reports/html.h"
-#include "reports/json.h"
-#include "reports/json_reader.h"
+#include "io/tensors/npy.h"
+#include "io/tensors/npz.h"
+#include "io/tensors/polygraphy.h"
+#include "io/tensors/safetensors.h"
+#include "io/tensors/tensor_file.h"
+#include "reports/html/html.h"
+#include "reports/json/json.h"
+#include "reports/json/reader.h"
 #include "reports/junit.h"
 #include "reports/markdown.h"
-#include "reports/text.h"
-#include "tf/checkpoint.h"
-#include "tf/model_file.h"
+#include "reports/text/text.h"
 
 namespace opdiff::test {
 namespace {
@@ -123,7 +123,7 @@ void fuzz_hdf5(std::string_view bytes) {
 }
 
 void fuzz_report(const io::Bytes& bytes) {
-  const Result result = reports::read_json_report(bytes.text(), "x");
+  const RunReport result = reports::read_json_report(bytes.text(), "x");
   for (const auto render : {reports::json_report, reports::html_report, reports::junit_report,
                             reports::markdown_report})
     render(result);

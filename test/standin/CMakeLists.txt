@@ -4,7 +4,7 @@ set_source_files_properties(${module_sources} PROPERTIES LANGUAGE CXX)
 
 add_library(opdiff_cuda_standin MODULE ${module_sources} runtime.cpp cublas.cpp)
 target_include_directories(opdiff_cuda_standin PRIVATE . ${PROJECT_SOURCE_DIR}
-                                                       ${PROJECT_SOURCE_DIR}/src)
+                                                       ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(opdiff_cuda_standin PROPERTIES CXX_VISIBILITY_PRESET hidden)
 # A sanitizer's own functions come from the program that loads it.
 if(NOT OPDIFF_SANITIZE)

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/convert.h"
+#include "number/convert.h"
 #include "test/standin/device.h"
 
 struct cublasContext {};

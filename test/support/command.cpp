@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "cli/app.h"
-#include "io/npz.h"
+#include "io/tensors/npz.h"
 
 namespace opdiff::test {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/named_array.h"
+#include "tensor/named_array.h"
 #include "test/support/model.h"
 
 namespace opdiff::test {

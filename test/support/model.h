@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/array.h"
+#include "tensor/array.h"
 
 namespace opdiff::onnx {
 class GraphProto;

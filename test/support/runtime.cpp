@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "io/npz.h"
+#include "io/tensors/npz.h"
 
 namespace opdiff::test {
 namespace {

@@ -25,23 +25,23 @@ void on_each_cuda(const std::function<void()>& body) {
     const StandIn stand_in;
     body();
   }
-  cli::Hardware hardware({});
-  hardware.open_gpu(in_bundle);
-  if (!hardware.gpu) {
-    MESSAGE("skipped on a GPU: ", hardware.why_no_gpu);
+  cli::Devices devices({});
+  devices.open_gpu(in_bundle);
+  if (!devices.gpu) {
+    MESSAGE("skipped on a GPU: ", devices.why_no_gpu);
     return;
   }
-  INFO("on ", hardware.gpu->info().name);
+  INFO("on ", devices.gpu->info().name);
   body();
 }
 
-void on_each_backend(const std::function<void(cli::Hardware&, Backend&)>& body) {
-  cli::Hardware host({});
+void on_each_backend(const std::function<void(cli::Devices&, Backend&)>& body) {
+  cli::Devices host({});
   body(host, host.emulated);
   on_each_cuda([&] {
-    cli::Hardware hardware({});
-    hardware.open_gpu(true);
-    body(hardware, *hardware.gpu);
+    cli::Devices devices({});
+    devices.open_gpu(true);
+    body(devices, *devices.gpu);
   });
 }
 

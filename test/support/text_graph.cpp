@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "io/npz.h"
+#include "io/tensors/npz.h"
 
 namespace opdiff::test {
 namespace {

@@ -9,7 +9,7 @@ set(OPDIFF_CUDA_ARCH all-major CACHE STRING "The value of nvcc's -arch")
 # No fused multiply-adds, as on the host.
 set(flags -std=c++20 -O2 -lineinfo --fmad=false --expt-relaxed-constexpr -arch=${OPDIFF_CUDA_ARCH}
           --threads=0 -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
-          -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src)
+          -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include)
 if(OPDIFF_WERROR)
   list(APPEND flags -Werror=all-warnings)
 endif()

@@ -1,5 +1,5 @@
-#include "core/convert.h"
 #include "gpu/cuda/module/primitives.h"
+#include "number/convert.h"
 
 namespace opdiff::cuda {
 namespace {

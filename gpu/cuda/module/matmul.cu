@@ -1,6 +1,6 @@
-#include "core/convert.h"
 #include "gpu/cuda/module/gemm_layout.h"
 #include "gpu/cuda/module/primitives.h"
+#include "number/convert.h"
 
 namespace opdiff::cuda {
 namespace {

@@ -1,0 +1,1 @@
+opdiff_layer(cuda USES tensor PRIVATE ${CMAKE_DL_LIBS})

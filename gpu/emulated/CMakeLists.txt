@@ -1,0 +1,1 @@
+opdiff_layer(emulated KERNELS USES reference)

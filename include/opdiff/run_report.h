@@ -1,0 +1,271 @@
+#pragma once
+
+// All that a run found. Reports read this and nothing else.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opdiff/closeup.h"
+#include "opdiff/device_info.h"
+#include "opdiff/number.h"
+#include "opdiff/source.h"
+
+namespace opdiff {
+
+constexpr double infinite_drift = std::numeric_limits<double>::infinity();
+
+enum class Verdict : uint8_t { agree, diverged, incomplete };
+enum class Cause : uint8_t {
+  overflow,
+  underflow,
+  cancellation,
+  rounding,
+  wrong_result,
+  layout,
+  conversion,
+  invalid
+};
+// Whether more digits or more range could cure it.
+constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
+// From the least to the most telling.
+enum class Effect : uint8_t { harmless, unknown, harmful };
+
+constexpr std::string_view name_of(Verdict verdict) {
+  return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
+}
+constexpr std::string_view name_of(Cause cause) {
+  constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
+                             "wrong-result", "layout",    "conversion",   "invalid"};
+  return names.at(static_cast<size_t>(cause));
+}
+constexpr std::string_view name_of(Effect effect) {
+  return std::array{"harmless", "unknown", "harmful"}.at(static_cast<size_t>(effect));
+}
+
+// The minimum, maximum and mean are over the finite elements, and NaN if there are none.
+struct Statistics {
+  int64_t finite = 0;
+  int64_t nan = 0;
+  int64_t inf = 0;
+  int64_t zero = 0;
+  double min = std::numeric_limits<double>::quiet_NaN();
+  double max = std::numeric_limits<double>::quiet_NaN();
+  double mean = std::numeric_limits<double>::quiet_NaN();
+
+  int64_t size() const { return finite + nan + inf; }
+  double magnitude() const { return finite > 0 ? std::max(-min, max) : 0; }
+};
+
+// Inside a loop the statistics cover all iterations, and the drift is the worst one's.
+// A side that never computed the tensor has no statistics.
+struct TensorReport {
+  std::string name;
+  Shape shape;
+  std::optional<Statistics> reference;
+  std::optional<Statistics> target;
+  double drift = infinite_drift;
+  bool is_hole = false;    // a recording lacks it
+  bool is_paired = false;  // its reference is the original model's
+};
+
+struct OpName {
+  std::string name;
+  std::string type;
+  Source source;
+};
+
+struct OpReport {
+  OpName op;
+  std::optional<Format> precision;
+  std::vector<TensorReport> outputs;
+  std::optional<double>
+      bound_ratio;                  // its worst error over its rounding-error bound, if it has one
+  std::string variation;            // how its results differed between repeats, if they did
+  std::string warning;              // inside its bound, but unlike a sound kernel
+  std::vector<std::string> inputs;  // the results of ops, and the model's inputs
+};
+
+struct Finding {
+  OpName op;
+  Cause cause;
+  Effect effect = Effect::harmless;
+  Ints iterations;
+  std::string summary;
+  size_t sample = 0;
+  std::vector<Closeup> closeups;
+};
+
+struct Culprit {
+  OpName op;
+  Cause cause;
+  Ints iterations;
+  std::string summary;
+  std::string signature;  // "[8,16] x [16,8] -> [8,8]"
+  size_t place = 0;       // in Result::ops, from 1; 0 for an input
+  std::optional<TensorReport> tensor;
+  std::optional<OpName> amplifier;
+  std::optional<double>
+      input_drift;                // of an op outside its bound, if its inputs are known to be sound
+  std::vector<std::string> span;  // in a recording with holes: the ops that it cannot tell apart
+  bool dominates = true;
+  // The outputs' drift when the target runs up to this op, and when it runs this op too.
+  double drift_before = 0;
+  double drift_after = 0;
+  std::vector<std::string> path;  // the tensors from it to an output
+  std::vector<Closeup> closeups;
+};
+
+struct Cure {
+  std::string advice;
+  // Flags with which a further run of the target agreed, and its drift. Empty if none was found.
+  std::vector<std::string> flags;
+  double drift = 0;
+  std::vector<std::string> command;  // the arguments that repeat this run with those flags
+};
+
+struct OutputReport {
+  TensorReport tensor;
+  double tolerance;
+  bool stand_in = false;  // the last tensor before ops that could not run
+  std::string exemption;  // what its drift leaves out
+  bool is_gradient = false;
+
+  // NaN in a stand-in may yet be dropped by an op that could not run.
+  bool is_invalid() const { return !stand_in && tensor.reference && tensor.reference->nan > 0; }
+  bool is_sound() const { return tensor.drift <= tolerance && !is_invalid(); }
+};
+
+struct NotJudged {
+  std::vector<std::string> ops;
+  std::string reason;
+};
+
+struct Unsupported {
+  std::string type;
+  std::vector<std::string> ops;
+  std::vector<std::string> reasons;
+};
+
+inline void add_unsupported(std::vector<Unsupported>& kinds, const OpName& op,
+                            const std::string& reason) {
+  auto kind = std::ranges::find(kinds, op.type, &Unsupported::type);
+  if (kind == kinds.end()) kind = kinds.insert(kind, {op.type});
+  kind->ops.push_back(op.name);
+  if (std::ranges::count(kind->reasons, reason) == 0) kind->reasons.push_back(reason);
+}
+
+// Powers of two, between which a run agrees.
+struct ScaleWindow {
+  double min;
+  double max;
+  double advised;
+  double drift;  // at the advised one
+};
+
+struct VanishingGradient {
+  std::string name;
+  double share;  // of the elements that are not zero on the reference
+};
+
+struct LossScale {
+  double applied = 1;  // by the flag
+  double own = 1;      // by the graph itself
+  bool searched = false;
+  std::optional<ScaleWindow> window;
+  std::vector<VanishingGradient> vanishing;
+};
+
+struct TargetReport {
+  std::string kind;
+  std::optional<DeviceInfo> device;
+  std::string recording;            // its path
+  std::string gpu_model;            // whose tensor cores the emulation follows
+  std::string why_no_gpu;           // if one was looked for
+  std::optional<Format> precision;  // none: the types that the file declares
+  std::string policy = "all";
+  Format narrowest = Format::fp32;
+  Format accumulator = Format::fp32;
+  int64_t repeats = 1;
+};
+
+struct SampleReport {
+  std::string name;
+  Verdict verdict;
+  double drift;  // of its worst output
+  std::optional<OpName> culprit;
+};
+
+// With --reference.
+struct Conversion {
+  std::string original;
+  int64_t paired = 0;                  // of the ops' results
+  std::vector<std::string> constants;  // a sentence for each that changed by more than rounding
+};
+
+struct KeptOp {
+  OpName op;
+  std::string reason;
+};
+
+struct ToolList {
+  std::string tool;
+  std::string text;  // safe to print, and to paste
+};
+
+// What `opdiff fix` did. The rest of the result is on the file that it wrote, if it got that far.
+struct FixReport {
+  std::vector<std::string> files;  // none if it found no cure
+  Format format = Format::fp16;
+  double headroom = 1;
+  double drift_before = 0;
+  double drift_after = 0;
+  int64_t float_ops = 0;
+  int64_t low_ops = 0;
+  double low_share = 0;  // of the arithmetic
+  int64_t trials = 0;
+  bool exhaustive = true;  // false if it ran out of trials before it had tried every op
+  std::vector<KeptOp> kept;
+  std::vector<ToolList> lists;
+  std::vector<std::string> better;
+};
+
+// What `opdiff reduce` wrote.
+struct ReproducerReport {
+  std::string folder;
+  std::vector<std::string> command;  // the arguments that fail again inside it
+  int64_t ops = 0;
+  bool anonymous = false;
+  // How many real values it holds.
+  int64_t input_values = 0;
+  int64_t constant_values = 0;
+  int64_t recorded_values = 0;
+};
+
+struct RunReport {
+  Verdict verdict = Verdict::incomplete;
+  std::string model;
+  std::vector<std::string> arguments;  // of the command, less those that only ask for reports
+  TargetReport target;
+  std::string obstacle;  // why the run is incomplete
+  std::optional<Culprit> culprit;
+  std::optional<Cure> cure;
+  std::optional<LossScale> loss_scale;
+  std::vector<Finding> findings;
+  std::vector<OutputReport> outputs;
+  std::vector<OpReport> ops;
+  std::vector<NotJudged> not_judged;
+  std::vector<Unsupported> unsupported;
+  std::vector<std::string> notes;
+  std::vector<SampleReport> samples;
+  size_t sample = 0;  // the one whose culprit and outputs these are
+  std::optional<Conversion> conversion;
+  std::optional<FixReport> fix;
+  std::optional<ReproducerReport> reproducer;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,1 @@
+opdiff_layer(reference KERNELS USES tensor PRIVATE PkgConfig::openblas)

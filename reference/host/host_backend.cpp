@@ -1,0 +1,25 @@
+#include "reference/host/host_backend.h"
+
+#include <cblas.h>
+
+namespace opdiff::host {
+
+HostBackend::HostBackend(ThreadPool& threads, MemoryPool& memory)
+    : threads_(&threads), memory_(&memory) {
+  // OpenBLAS's own threads would compete with ours, and its results vary with their number.
+  openblas_set_num_threads(1);
+}
+
+std::shared_ptr<std::byte> HostBackend::allocate(int64_t bytes) { return memory_->allocate(bytes); }
+
+std::shared_ptr<std::byte> HostBackend::upload(std::shared_ptr<const std::byte> host,
+                                               int64_t /*bytes*/) {
+  return std::const_pointer_cast<std::byte>(host);
+}
+
+std::shared_ptr<const std::byte> HostBackend::download(std::shared_ptr<std::byte> data,
+                                                       int64_t /*bytes*/) {
+  return data;
+}
+
+}  // namespace opdiff::host

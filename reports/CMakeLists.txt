@@ -1,0 +1,7 @@
+opdiff_layer(reports USES number PRIVATE nlohmann_json::nlohmann_json)
+
+file(GLOB page_files CONFIGURE_DEPENDS html/page/*)
+add_custom_command(OUTPUT html_files.cpp DEPENDS ${page_files} html/embed.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DOUTPUT=html_files.cpp
+                           -P ${CMAKE_CURRENT_SOURCE_DIR}/html/embed.cmake)
+target_sources(opdiff_reports PRIVATE html_files.cpp)

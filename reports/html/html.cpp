@@ -1,0 +1,138 @@
+#include "reports/html/html.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <ranges>
+
+#include "core/text.h"
+#include "reports/html/data.h"
+#include "reports/html/files.h"
+#include "reports/markup.h"
+#include "reports/sentences/sections.h"
+#include "reports/sentences/tool_sections.h"
+
+namespace opdiff::reports {
+namespace {
+
+std::string tag(std::string_view name, std::string_view text, std::string_view attributes = "") {
+  return fmt::format("<{0}{1}{2}>{3}</{0}>\n", name, attributes.empty() ? "" : " ", attributes,
+                     escaped(text));
+}
+
+std::string html_table(const std::vector<Page::Row>& rows, std::string_view caption) {
+  if (rows.empty()) return {};
+  std::string html = "<div class=\"scrolls\"><table>\n" + tag("caption", caption);
+  for (const Page::Row& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row) {
+      if (&row == rows.data()) {
+        html += cell.empty() ? "<td></td>" : tag("th", cell, R"(scope="col")");
+      } else {
+        html += &cell == row.data() ? tag("th", cell, R"(scope="row")") : tag("td", cell);
+      }
+    }
+    html += "</tr>\n";
+  }
+  return html + "</table></div>\n";
+}
+
+// A browser would break a line inside a flag, at its hyphens.
+std::string html_command(const std::string& command) {
+  std::vector<std::string> words;
+  for (const auto piece : std::views::split(command, ' ')) {
+    const std::string word = escaped({piece.begin(), piece.end()});
+    words.push_back(word.starts_with("--") ? "<span>" + word + "</span>" : word);
+  }
+  return fmt::format("<dd class=\"command\"><code>{}</code></dd>\n", fmt::join(words, " "));
+}
+
+std::string html_facts(const std::vector<Section>& sections) {
+  std::string html;
+  for (const Section& section : sections) {
+    if (!section.label.empty()) html += tag("dt", section.label);
+    html += section.is_command ? html_command(section.text) : tag("dd", section.text);
+  }
+  return html.empty() ? html : "<dl>\n" + html + "</dl>\n";
+}
+
+void add_facts(const char* label, const std::vector<std::string>& texts,
+               std::vector<Section>& sections) {
+  for (const std::string& text : texts)
+    sections.push_back({&text == texts.data() ? label : "", text});
+}
+
+std::string html_heading(const RunReport& result) {
+  if (is_fixed(result)) return tag("h1", fix_headline(result));
+  if (!result.culprit)
+    return tag("h1", result.verdict == Verdict::agree ? agreement(result) : result.obstacle);
+  const Culprit& culprit = *result.culprit;
+  std::vector<std::string> where;
+  if (culprit.place > 0)
+    where.push_back(fmt::format("op {} of {}", culprit.place, result.ops.size()));
+  if (!culprit.op.source.empty()) where.push_back(origin(culprit.op.source));
+  return tag("h1", fault(culprit.cause, culprit.op, culprit.iterations)) +
+         tag("p", listed(where), R"(class="quiet")") +
+         tag("p", culprit_sentence(culprit), R"(class="lead")") +
+         html_table(culprit_table(result), culprit.tensor ? culprit.tensor->name : "");
+}
+
+std::string first_screen(const RunReport& result) {
+  constexpr std::array signs{"✓", "✗", "!"};
+  const std::string_view verdict = name_of(result.verdict);
+  std::vector<Section> sections = sections_with_a_command(result);
+  add_facts("Warnings", warning_sentences(result, 3), sections);
+  if (result.verdict == Verdict::incomplete)
+    add_facts("Not judged", not_judged_sentences(result, 2), sections);
+  return fmt::format(R"(<p class="tested"><strong class="verdict {}">{} {}</strong> )", verdict,
+                     signs.at(static_cast<size_t>(result.verdict)), verdict_word(result)) +
+         tag("code", result.model) + tag("span", what_was_tested(result)) + "</p>\n" +
+         html_heading(result) +
+         (result.culprit ? "" : html_table(outputs_table(result.outputs, 8), "Outputs")) +
+         html_facts(sections);
+}
+
+std::string small_print(const RunReport& result) {
+  std::vector<Section> sections;
+  if (!result.ops.empty()) sections.push_back({"Target", target_sentence(result)});
+  add_facts("Notes", result.notes, sections);
+  add_facts("Not judged", not_judged_sentences(result, 20), sections);
+  if (!result.arguments.empty())
+    sections.push_back({"Command", "opdiff " + shell_command(result.arguments), true});
+  std::vector<Page::Row> samples{{"sample", "verdict", "drift", "culprit"}};
+  for (const SampleReport& sample : result.samples) {
+    samples.push_back({sample.name, std::string(name_of(sample.verdict)), number(sample.drift),
+                       sample.culprit ? op_phrase(*sample.culprit, {}) : ""});
+  }
+  const bool lists_outputs = result.culprit || result.outputs.size() > 8;
+  return html_facts(sections) + html_table(kept_table(result), "Kept in FP32") +
+         (lists_outputs ? html_table(outputs_table(result.outputs, 500), "Outputs") : "") +
+         (result.samples.size() > 1 ? html_table(samples, "Samples") : "");
+}
+
+// In one pass, so that nothing put in is read as a slot.
+std::string with_slots_filled(std::string_view form,
+                              const std::map<std::string_view, std::string>& slots) {
+  std::string page;
+  for (size_t open = form.find("{{"); open != std::string_view::npos; open = form.find("{{")) {
+    const size_t close = form.find("}}", open);
+    page.append(form.substr(0, open)).append(slots.at(form.substr(open + 2, close - open - 2)));
+    form.remove_prefix(close + 2);
+  }
+  return page.append(form);
+}
+
+}  // namespace
+
+std::string html_report(const RunReport& result) {
+  const std::string title =
+      fmt::format("{}: {} - opdiff", uppercase(name_of(result.verdict)), result.model);
+  return with_slots_filled(page_html, {{"title", escaped(title)},
+                                       {"style", std::string(page_css)},
+                                       {"summary", first_screen(result)},
+                                       {"details", small_print(result)},
+                                       {"data", html_data(result)},
+                                       {"script", std::string(page_script)}});
+}
+
+}  // namespace opdiff::reports

@@ -1,0 +1,256 @@
+#include "reports/json/reader.h"
+
+#include "reports/json/field.h"
+#include "reports/json/json.h"
+
+namespace opdiff::reports {
+namespace {
+
+std::vector<std::string> read_texts(const Field& x) { return x.each(&Field::text); }
+int64_t read_count(const Field& x) { return x.whole(); }
+Ints read_counts(const Field& x) { return x.each(read_count); }
+Format read_format(const Field& x) { return x.one_of(Format::fp64); }
+Cause read_cause(const Field& x) { return x.one_of(Cause::invalid); }
+Verdict read_verdict(const Field& x) { return x.one_of(Verdict::incomplete); }
+
+OpName read_name(const Field& x, const char* key) {
+  const Field source = x["source"];
+  return {x[key].text(),
+          x["type"].text(),
+          {source["module"].text_or_empty(), source["file"].text_or_empty(),
+           source["line"].maybe(read_count).value_or(0)}};
+}
+
+OpName read_op_name(const Field& x) { return read_name(x, "op"); }
+
+TensorReport read_tensor(const Field& x) {
+  TensorReport tensor{x["name"].text(), read_counts(x["shape"])};
+  const auto read_statistics = [&](const Field& side) {
+    Statistics all{0,
+                   side["nan"].whole(),
+                   side["inf"].whole(),
+                   side["zero"].whole(),
+                   side["min"].real(),
+                   side["max"].real(),
+                   side["mean"].real()};
+    if (side["finite"]) {
+      all.finite = side["finite"].whole();
+    } else if (!std::isnan(all.min)) {
+      // The first release did not write it. In a loop this is too few, but never none.
+      all.finite = std::max<int64_t>(element_count(tensor.shape) - all.nan - all.inf, 1);
+    }
+    return all;
+  };
+  tensor.reference = x["reference"].maybe(read_statistics);
+  tensor.target = x["target"].maybe(read_statistics);
+  tensor.is_hole = !x["drift"] || !x["recorded"].flag(true);
+  if (x["drift"]) tensor.drift = x["drift"].real();
+  return tensor;
+}
+
+Exponents read_exponents(const Field& x) {
+  const int64_t least = x["least"].whole(-1074, 1023);
+  Ints counts = read_counts(x["counts"]);
+  if (least + std::ssize(counts) > 1024) x["counts"].refuse("within the exponents of FP64");
+  return {least, std::move(counts), x["zero"].whole(), x["inf"].whole(), x["nan"].whole()};
+}
+
+std::string read_digits(const Field& x) {
+  std::string digits = x.text();
+  if (digits.find_first_not_of("0123456789") != std::string::npos) x.refuse("digits");
+  return digits;
+}
+
+Closeup read_closeup(const Field& x) {
+  const auto read_element = [](const Field& element) {
+    return Element{read_counts(element["index"]), element["reference"].real(),
+                   element["target"].real()};
+  };
+  return {x["tensor"].text(),
+          x["is_input"].flag(false),
+          read_counts(x["shape"]),
+          read_counts(x["iterations"]),
+          x["format"].maybe(read_format),
+          read_exponents(x["exponents"]["reference"]),
+          read_exponents(x["exponents"]["target"]),
+          x["rule"].text_or_empty(),
+          x["wrong"].whole(),
+          x["map"].each(read_digits),
+          x["axes"].each(read_digits),
+          x["worst"].each(read_element)};
+}
+
+OpReport read_op(const Field& x) {
+  return {read_name(x, "name"),           x["precision"].maybe(read_format),
+          x["outputs"].each(read_tensor), x["error_over_bound"].maybe(&Field::real),
+          x["varies"].text_or_empty(),    x["warning"].text_or_empty(),
+          read_texts(x["inputs"])};
+}
+
+Culprit read_culprit(const Field& x, const std::vector<OpReport>& ops) {
+  Culprit culprit{.op = read_op_name(x),
+                  .cause = read_cause(x["cause"]),
+                  .iterations = read_counts(x["iterations"]),
+                  .summary = x["summary"].text(),
+                  .signature = x["signature"].text_or_empty(),
+                  .tensor = x["tensor"].maybe(read_tensor),
+                  .amplifier = x["magnifier"].maybe(read_op_name),
+                  .input_drift = x["input_drift"].maybe(&Field::real),
+                  .span = read_texts(x["span"]),
+                  .dominates = x["dominates"].flag(true),
+                  .drift_before = x["drift_before"].maybe(&Field::real).value_or(0),
+                  .drift_after = x["drift_after"].maybe(&Field::real).value_or(0),
+                  .path = read_texts(x["path"]),
+                  .closeups = x["closeups"].each(read_closeup)};
+  if (x["place"]) {
+    culprit.place = x["place"].whole(0, std::ssize(ops));
+    return culprit;
+  }
+  // The first release wrote neither its place nor its tensor.
+  const auto op =
+      std::ranges::find_if(ops, [&](const OpReport& y) { return y.op.name == culprit.op.name; });
+  if (op == ops.end()) return culprit;
+  culprit.place = op - ops.begin() + 1;
+  if (!op->outputs.empty())
+    culprit.tensor = std::ranges::max(op->outputs, {}, &TensorReport::drift);
+  return culprit;
+}
+
+Cure read_cure(const Field& x) {
+  return {x["advice"].text(), read_texts(x["flags"]), x["drift"].maybe(&Field::real).value_or(0),
+          read_texts(x["command"])};
+}
+
+OutputReport read_output(const Field& x) {
+  return {read_tensor(x), x["tolerance"].real(), x["stand_in"].flag(false),
+          x["exemption"].text_or_empty(), x["gradient"].flag(false)};
+}
+
+LossScale read_loss_scale(const Field& x) {
+  const auto read_gradient = [](const Field& y) {
+    return VanishingGradient{y["name"].text(), y["share"].real()};
+  };
+  LossScale scale{x["applied"].real(), x["in_graph"].real(), x["searched"].flag(false),
+                  std::nullopt, x["vanishing"].each(read_gradient)};
+  if (x["min"]) scale.window = {x["min"].real(), x["max"].real()};
+  return scale;
+}
+
+DeviceInfo read_gpu(const Field& x) {
+  DeviceInfo gpu{static_cast<int>(x["index"].whole(0, INT32_MAX)),
+                 x["name"].text(),
+                 x["capability"].text(),
+                 x["memory"].whole(),
+                 x["driver"].text(),
+                 x["runtime"].text(),
+                 x["cublas"].text(),
+                 x["math_mode"].text()};
+  for (const std::string& name : x["environment"].keys())
+    gpu.environment[name] = x["environment"][name.c_str()].text();
+  return gpu;
+}
+
+TargetReport read_target(const Field& x) {
+  const bool as_declared = x["precision"].text() == "graph";
+  return {x["kind"].text(),
+          x["gpu"].maybe(read_gpu),
+          x["recording"].text_or_empty(),
+          x["gpu_model"].text_or_empty(),
+          x["why_no_gpu"].text_or_empty(),
+          as_declared ? std::nullopt : x["precision"].maybe(read_format),
+          x["policy"].maybe(&Field::text).value_or("all"),
+          read_format(x["narrowest"]),
+          read_format(x["accumulate"]),
+          x["repeat"].maybe(read_count).value_or(1)};
+}
+
+SampleReport read_sample(const Field& x) {
+  return {x["name"].text(), read_verdict(x["verdict"]), x["drift"].real(),
+          x["culprit"].maybe(read_op_name)};
+}
+
+Conversion read_conversion(const Field& x) {
+  return {x["original"].text(), x["paired"].whole(), read_texts(x["constants"])};
+}
+
+FixReport read_fix(const Field& x) {
+  return {
+      read_texts(x["files"]),
+      read_format(x["precision"]),
+      x["headroom"].real(),
+      x["drift_before"].real(),
+      x["drift_after"].real(),
+      x["float_ops"].whole(),
+      x["low_ops"].whole(),
+      x["low_share"].real(),
+      x["trials"].whole(),
+      x["exhaustive"].flag(true),
+      x["kept"].each([](const Field& y) { return KeptOp{read_op_name(y), y["reason"].text()}; }),
+      x["lists"].each([](const Field& y) { return ToolList{y["tool"].text(), y["text"].text()}; }),
+      read_texts(x["better"])};
+}
+
+ReproducerReport read_reproducer(const Field& x, const Field& command) {
+  return {x["folder"].text(),          read_texts(command),       x["ops"].whole(),
+          x["anonymous"].flag(false),  x["input_values"].whole(), x["constant_values"].whole(),
+          x["recorded_values"].whole()};
+}
+
+RunReport read_result(const Field& x) {
+  if (x["schema"].whole(1) > schema_version)
+    x["schema"].refuse(fmt::format("at most {} for this opdiff; upgrade it", schema_version));
+  if (!x["target"]) throw InputError("it has no target, so it is from another command");
+  RunReport result{.verdict = read_verdict(x["verdict"]),
+                   .model = x["model"].text(),
+                   .arguments = read_texts(x["arguments"]),
+                   .target = read_target(x["target"]),
+                   .obstacle = x["obstacle"].text_or_empty(),
+                   .cure = x["cure"].maybe(read_cure),
+                   .loss_scale = x["loss_scale"].maybe(read_loss_scale),
+                   .outputs = x["outputs"].each(read_output),
+                   .ops = x["ops"].each(read_op),
+                   .notes = read_texts(x["notes"]),
+                   .samples = x["samples"].each(read_sample),
+                   .conversion = x["conversion"].maybe(read_conversion),
+                   .fix = x["fix"].maybe(read_fix)};
+  if (x["reduce"]) result.reproducer = read_reproducer(x["reduce"], x["command"]);
+  const auto read_sample_index = [&](const Field& y) -> size_t {
+    return y ? y.whole(0, std::max<int64_t>(std::ssize(result.samples), 1) - 1) : 0;
+  };
+  result.sample = read_sample_index(x["sample"]);
+  if (static_cast<bool>(x["culprit"]) != (result.verdict == Verdict::diverged))
+    x["culprit"].refuse("there if the verdict is diverged, and only then");
+  if (x["culprit"]) result.culprit = read_culprit(x["culprit"], result.ops);
+  result.findings = x["findings"].each([&](const Field& y) {
+    return Finding{read_op_name(y),
+                   read_cause(y["cause"]),
+                   y["effect"].one_of(Effect::harmful),
+                   read_counts(y["iterations"]),
+                   y["summary"].text(),
+                   read_sample_index(y["sample"]),
+                   y["closeups"].each(read_closeup)};
+  });
+  result.not_judged = x["not_judged"].each(
+      [](const Field& y) { return NotJudged{read_texts(y["ops"]), y["reason"].text()}; });
+  result.unsupported = x["unsupported"].each([](const Field& y) {
+    return Unsupported{y["type"].text(), read_texts(y["ops"]), read_texts(y["reasons"])};
+  });
+  return result;
+}
+
+}  // namespace
+
+RunReport read_json_report(std::string_view text, const std::string& label) {
+  try {
+    const auto json = nlohmann::json::parse(text);
+    return read_result(Field(json, ""));
+  } catch (const nlohmann::json::exception& error) {
+    const std::string_view reason = error.what();
+    throw InputError("{} is neither a trace nor JSON: {}", label,
+                     reason.substr(reason.find("] ") + 2, 200));
+  } catch (const Error& error) {
+    throw InputError("{} is no report of `opdiff run`: {}", label, error.what());
+  }
+}
+
+}  // namespace opdiff::reports

@@ -1,0 +1,166 @@
+#include "reports/sentences/sections.h"
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+#include "reports/sentences/tool_sections.h"
+
+namespace opdiff::reports {
+namespace {
+
+void add_evidence(const RunReport& result, const Culprit& culprit, std::vector<Section>& sections) {
+  if (culprit.input_drift) {
+    sections.push_back({"Its inputs", *culprit.input_drift == 0
+                                          ? "are sound: they equal the reference's."
+                                          : fmt::format("are sound: their drift is {}.",
+                                                        number(*culprit.input_drift))});
+  }
+  if (!culprit.span.empty()) {
+    std::vector<std::string> span(culprit.span.rbegin(), culprit.span.rend());
+    sections.push_back(
+        {"Span", fmt::format("The fault may lie in any of {}, since the {} lacks the tensors "
+                             "between them. From the last: {}.",
+                             counted(std::ssize(span), "op"),
+                             result.target.kind == "recorded" ? "recording" : "original",
+                             listed(span, 5))});
+  }
+  sections.push_back({"It reaches", consequences(result)});
+}
+
+void add_cure(const Cure& cure, bool of_several, std::vector<Section>& sections) {
+  sections.push_back({"Cure", cure.advice});
+  if (cure.command.empty()) return;
+  sections.push_back({"Next", "opdiff " + shell_command(cure.command), true});
+  sections.push_back({"",
+                      fmt::format("That was tried{}, and agrees: the drift is {}.",
+                                  of_several ? " on this sample" : "", number(cure.drift)),
+                      false, true});
+}
+
+void add_conversion(const RunReport& result, const Conversion& conversion,
+                    std::vector<Section>& sections) {
+  constexpr size_t most = 5;
+  int64_t results = 0;
+  for (const OpReport& op : result.ops) results += std::ssize(op.outputs);
+  if (!is_fixed(result)) {
+    sections.push_back(
+        {"Original", fmt::format("{}. {} of {} pair with its own by name.{}", conversion.original,
+                                 conversion.paired, counted(results, "result"),
+                                 conversion.constants.empty()
+                                     ? " No constant has changed by more than rounding."
+                                     : "")});
+  }
+  for (size_t index = 0; index < std::min(conversion.constants.size(), most); ++index)
+    sections.push_back({index == 0 ? "Changed" : "", conversion.constants[index]});
+  if (conversion.constants.size() > most)
+    sections.push_back(
+        {"", fmt::format("and {} more, which --json lists", conversion.constants.size() - most)});
+}
+
+}  // namespace
+
+std::string culprit_sentence(const Culprit& culprit) {
+  return culprit.signature + (culprit.signature.empty() ? "" : ": ") + culprit.summary;
+}
+
+std::string target_label(const RunReport& result) {
+  return result.target.kind == "recorded" ? "recorded" : "target";
+}
+
+std::vector<Page::Row> culprit_table(const RunReport& result) {
+  if (!result.culprit || !result.culprit->tensor) return {};
+  const TensorReport& tensor = *result.culprit->tensor;
+  return {statistics_heading(), statistics_row("reference", tensor.reference),
+          statistics_row(target_label(result), tensor.target)};
+}
+
+std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t most) {
+  if (outputs.empty()) return {};
+  if (outputs.size() > most) {
+    std::ranges::stable_sort(outputs, std::greater(),
+                             [](const OutputReport& output) { return output.tensor.drift; });
+  }
+  std::vector<Page::Row> rows{{"output", "shape", "drift"}};
+  for (const OutputReport& output : std::span(outputs).first(std::min(outputs.size(), most))) {
+    std::vector<std::string> remarks;
+    if (output.stand_in) remarks.emplace_back("as far as the run got");
+    if (output.tensor.is_hole) remarks.emplace_back("computed from the last recorded tensors");
+    if (!output.exemption.empty()) remarks.push_back("not counting " + output.exemption);
+    rows.push_back({output.tensor.name, to_string(output.tensor.shape), number(output.tensor.drift),
+                    listed(remarks)});
+  }
+  if (outputs.size() > most) rows.push_back({fmt::format("and {} more", outputs.size() - most)});
+  return rows;
+}
+
+std::vector<Section> sections_of(const RunReport& result) {
+  const bool of_several = result.samples.size() > 1;
+  std::vector<Section> sections;
+  if (of_several)
+    sections.push_back({result.culprit ? "Sample" : "Samples", samples_sentence(result)});
+  if (result.culprit) add_evidence(result, *result.culprit, sections);
+  if (result.loss_scale)
+    sections.push_back({"Loss scale", loss_scale_sentences(*result.loss_scale)});
+  if (result.conversion) add_conversion(result, *result.conversion, sections);
+  if (result.fix) add_fix_sections(result, *result.fix, sections);
+  if (result.cure) add_cure(*result.cure, of_several, sections);
+  if (result.reproducer) add_reproducer_sections(*result.reproducer, sections);
+  return sections;
+}
+
+std::vector<Section> sections_with_a_command(const RunReport& result) {
+  std::vector<Section> sections = sections_of(result);
+  if (!result.culprit || result.arguments.empty() ||
+      std::ranges::any_of(sections, &Section::is_command))
+    return sections;
+  std::vector<std::string> words = result.arguments;
+  words.insert(std::ranges::find(words, "--"), "--break");
+  sections.push_back({"Next", "gdb -ex run --args opdiff " + shell_command(words), true});
+  sections.push_back(
+      {"", "That stops at the culprit, with its inputs and both results at hand.", false, true});
+  return sections;
+}
+
+std::vector<const Finding*> other_findings(const RunReport& result) {
+  std::vector<const Finding*> findings;
+  for (const Finding& finding : result.findings) {
+    const bool is_culprit = result.culprit && finding.op.name == result.culprit->op.name &&
+                            finding.cause == result.culprit->cause;
+    if (!is_culprit) findings.push_back(&finding);
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::effect);
+  return findings;
+}
+
+std::string finding_sentence(const RunReport& result, const Finding& finding) {
+  if (result.samples.size() < 2) return finding.summary;
+  return fmt::format("in {}, {}", result.samples.at(finding.sample).name, finding.summary);
+}
+
+std::vector<std::string> warning_sentences(const RunReport& result, size_t most) {
+  std::vector<std::string> sentences;
+  size_t count = 0;
+  for (const OpReport& op : result.ops) {
+    if (!op.warning.empty() && ++count <= most)
+      sentences.push_back(fmt::format("{}: {}", op_phrase(op.op, {}), op.warning));
+  }
+  if (count > most)
+    sentences.push_back(fmt::format("and {} more, which --json and --html mark", count - most));
+  return sentences;
+}
+
+std::vector<std::string> not_judged_sentences(const RunReport& result, size_t most) {
+  std::vector<std::string> sentences;
+  for (const Unsupported& kind : result.unsupported) {
+    sentences.push_back(fmt::format("{} is unsupported ({}): {}", kind.type,
+                                    listed(kind.reasons, 3), listed(kind.ops, most + 1)));
+  }
+  for (const NotJudged& group : result.not_judged) {
+    if (group.reason == "unsupported") continue;
+    sentences.push_back(fmt::format("{} ({}): {}", counted(std::ssize(group.ops), "op"),
+                                    group.reason, listed(group.ops, most)));
+  }
+  return sentences;
+}
+
+}  // namespace opdiff::reports

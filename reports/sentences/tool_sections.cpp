@@ -1,0 +1,99 @@
+#include "reports/sentences/tool_sections.h"
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+
+namespace opdiff::reports {
+namespace {
+
+std::string refusal(const RunReport& result) {
+  if (!result.culprit) return "Nothing was written, since a fix could not be verified.";
+  if (is_of_precision(result.culprit->cause) || result.culprit->cause == Cause::conversion)
+    return "Nothing was written: even the best model that was found diverges, as above.";
+  return fmt::format(
+      "Nothing was written: no cast cures {}.",
+      result.culprit->cause == Cause::invalid ? "what is NaN even in FP64" : "a wrong kernel");
+}
+
+// Never "100%" for less than all.
+std::string percentage(double share) { return number(std::floor(1000 * share + 1e-9) / 10) + '%'; }
+
+}  // namespace
+
+bool is_fixed(const RunReport& result) { return result.fix && !result.fix->files.empty(); }
+
+std::string verdict_word(const RunReport& result) {
+  return is_fixed(result) ? "FIXED" : uppercase(name_of(result.verdict));
+}
+
+std::string fix_headline(const RunReport& result) {
+  const FixReport fix = result.fix.value_or(FixReport());
+  return fmt::format("{} {}: {} kept in FP32, and the drift goes from {} to {}", result.target.kind,
+                     name_of(fix.format), counted(std::ssize(fix.kept), "op"),
+                     number(fix.drift_before), number(fix.drift_after));
+}
+
+std::vector<Page::Row> kept_table(const RunReport& result) {
+  if (!result.fix || result.fix->kept.empty()) return {};
+  std::vector<Page::Row> rows{{"op", "type", "why"}};
+  for (const auto& [op, reason] : result.fix->kept) rows.push_back({op.name, op.type, reason});
+  return rows;
+}
+
+void add_fix_sections(const RunReport& result, const FixReport& fix,
+                      std::vector<Section>& sections) {
+  if (fix.files.empty()) return sections.push_back({"No cure", refusal(result)});
+  const std::string low = uppercase(name_of(fix.format));
+  sections.push_back(
+      {"Written", fmt::format("{}. It was read back, and agrees with the reference of {} on {}.",
+                              listed(fix.files), result.conversion.value_or(Conversion()).original,
+                              counted(std::ssize(result.samples), "sample"))});
+  sections.push_back(
+      {"In " + low,
+       fmt::format("{} of {} with floats, and {} of the arithmetic.{}", fix.low_ops,
+                   counted(fix.float_ops, "op"), percentage(fix.low_share),
+                   fix.exhaustive ? "" : " The search ran out of trials, so fewer ops might do.")});
+  if (fix.format == Format::fp16) {
+    sections.push_back(
+        {"Headroom",
+         fmt::format("{0}×: no harm comes if values over {1} overflow, so they may be "
+                     "{0} times as large on other inputs. --headroom sets it.",
+                     number(fix.headroom), number(traits(fix.format).largest() / fix.headroom))});
+  }
+  for (const std::string& cure : fix.better)
+    sections.push_back({&cure == fix.better.data() ? "Better" : "", cure});
+  for (const auto& [tool, text] : fix.lists) {
+    sections.push_back(
+        {&tool == &fix.lists[0].tool ? "The list" : "", fmt::format("For {}:", tool)});
+    sections.push_back({"", text, true});
+  }
+}
+
+void add_reproducer_sections(const ReproducerReport& reproducer, std::vector<Section>& sections) {
+  sections.push_back({"Reduced", fmt::format("to {}, in {}. {}", counted(reproducer.ops, "op"),
+                                             reproducer.folder, real_values_sentence(reproducer))});
+  const std::string folder =
+      reproducer.folder.starts_with('-') ? "./" + reproducer.folder : reproducer.folder;
+  sections.push_back(
+      {"Run it",
+       fmt::format("cd {} && opdiff {}", shell_word(folder), shell_command(reproducer.command)),
+       true});
+}
+
+std::string real_values_sentence(const ReproducerReport& reproducer) {
+  std::vector<std::string> parts;
+  const auto add = [&](int64_t count, std::string_view what) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", counted(count, "value"), what));
+  };
+  add(reproducer.input_values, "of the tensors that reached it (inputs.npz)");
+  add(reproducer.constant_values, "of weights and other constants (the model)");
+  add(reproducer.recorded_values, "of the runtime's results (recorded.npz)");
+  return fmt::format("{} Its op types and attributes are real{}{}.",
+                     reproducer.anonymous
+                         ? "Names, doc strings and metadata are stripped."
+                         : "It has the model's own names, which --anonymize strips.",
+                     parts.empty() ? "" : ", and so is this data: ", fmt::join(parts, "; "));
+}
+
+}  // namespace opdiff::reports

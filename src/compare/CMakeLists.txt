@@ -1,0 +1,1 @@
+opdiff_layer(compare USES kernel_check)

@@ -1,0 +1,347 @@
+#include "compare/first_pass.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compare/rounding_noise.h"
+#include "core/text.h"
+#include "exec/running_op.h"
+#include "kernel_check/recording_check.h"
+#include "observe/closeups.h"
+#include "observe/range_evidence.h"
+#include "observe/snapshot.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+// Each costs a pass over its tensor, and a few kilobytes of the report.
+constexpr size_t most_findings_with_closeups = 32;
+
+void accumulate(std::optional<Statistics>& total, const Statistics& part) {
+  total = total ? merged(*total, part) : part;
+}
+
+// What became of one step's results, as far as the findings need it.
+struct Symptoms {
+  bool more_inf = false;
+  bool more_nan = false;
+  bool vanished = false;
+  std::string reshaped;
+};
+
+class FirstPassRunner {
+ public:
+  explicit FirstPassRunner(const RunContext& context)
+      : context_(&context),
+        first_pass_{Interpreter(*context.program), Interpreter(*context.program)},
+        latest_(context.graph().values.size()),
+        paired_(latest_.size()),
+        spoilt_(latest_.size()) {
+    first_pass_.fates.resize(context.graph().nodes.size());
+    first_pass_.kernels.resize(context.graph().nodes.size());
+    first_pass_.tensors.resize(latest_.size());
+    first_pass_.is_noise.resize(latest_.size());
+  }
+
+  FirstPass run() && {
+    const Interpreter& reference = first_pass_.reference;
+    const Interpreter& target = first_pass_.target;
+    const auto target_over = [&] { return target.done() || !first_pass_.failure.empty(); };
+    while (!reference.done() || !target_over()) {
+      context_->show("Running", reference);
+      // Where the sides' paths split, the one that is behind goes on alone.
+      const auto order =
+          target_over() ? std::strong_ordering::less : reference.position() <=> target.position();
+      const NodeId id = (std::is_lteq(order) ? reference : target).next();
+      const Node& node = context_->node(id);
+      run_op(node.name.c_str(), node.type.c_str(), [&] { take_step(id, order); });
+    }
+    return std::move(first_pass_);
+  }
+
+ private:
+  void take_step(NodeId id, std::strong_ordering order) {
+    std::optional<OpResult> on_reference;
+    std::optional<OpResult> on_target;
+    if (std::is_lteq(order)) on_reference = evaluate_reference();
+    if (std::is_gteq(order)) on_target = evaluate_target();
+    const size_t earlier = first_pass_.events.size();
+    record(id, alive(on_reference), alive(on_target));
+    const std::span<Event> events = std::span(first_pass_.events).subspan(earlier);
+    for (Event& event : events) add_closeups(event, alive(on_reference), alive(on_target));
+    show_breakpoint(id, alive(on_reference), alive(on_target), events);
+    if (on_reference) first_pass_.reference.commit(*on_reference);
+    if (on_target) first_pass_.target.commit(*on_target);
+  }
+
+  void add_closeups(Event& event, const OpResult* on_reference, const OpResult* on_target) {
+    Finding& finding = event.finding;
+    if (on_target == nullptr || looked_at_.size() == most_findings_with_closeups ||
+        !looked_at_.emplace(event.node, finding.cause).second)
+      return;
+    finding.closeups = is_of_precision(finding.cause)
+                           ? closeups_of(*context_, event.node, finding.cause, finding.iterations,
+                                         on_reference, *on_target)
+                           : violation_.closeups;
+  }
+
+  void show_breakpoint(NodeId id, const OpResult* on_reference, const OpResult* on_target,
+                       std::span<const Event> events) const {
+    const auto& [nodes, observer] = context_->breakpoints;
+    const OpResult* either = on_target ? on_target : on_reference;
+    if (!observer || !nodes[id] || context_->node(id).implied || !either || either->outputs.empty())
+      return;
+    OpSnapshot snapshot =
+        snapshot_of(*context_, id, on_reference, on_target,
+                    events.empty() ? std::nullopt : std::optional(events[0].finding.cause));
+    snapshot.iterations = (on_target ? first_pass_.target : first_pass_.reference).iterations();
+    if (!events.empty()) snapshot.summary = events[0].finding.summary;
+    observer(snapshot);
+  }
+
+  OpResult evaluate(const Interpreter& interpreter, const ExecutionMode& mode) {
+    try {
+      OpResult op_result = interpreter.evaluate(mode);
+      const bool watched = mode.plan != nullptr && !op_result.skipped;
+      violation_ = watched ? watch_kernel(*context_, interpreter, op_result,
+                                          first_pass_.kernels[interpreter.next()])
+                           : Violation();
+      return op_result;
+    } catch (const DeviceError& error) {
+      const Node& node = context_->node(interpreter.next());
+      throw DeviceError("{} ({}): {}", node.name, node.type, error.what());
+    } catch (const EndlessLoop& endless) {
+      if (mode.plan != nullptr) throw OpError("{}", endless.what());
+      throw Obstacle(interpreter.next(),
+                     fmt::format("{}, which is --max-iterations", endless.what()));
+    } catch (const LimitError& limit) {
+      throw Obstacle(interpreter.next(), limit.what());
+    } catch (const UnsupportedError& lacking) {
+      throw Obstacle(interpreter.next(), fmt::format("{} is not supported", lacking.what()));
+    }
+  }
+
+  OpResult evaluate_reference() {
+    for (const int64_t count : first_pass_.reference.iterations()) {
+      first_pass_.longest_loop = std::max(first_pass_.longest_loop, count + 1);
+    }
+    try {
+      return evaluate(first_pass_.reference, context_->reference);
+    } catch (const OpError& error) {
+      throw OpError("{}: {}", describe_step(*context_, first_pass_.reference), error.what());
+    }
+  }
+
+  std::optional<OpResult> evaluate_target() {
+    ExecutionMode mode = context_->target;
+    mode.most_iterations = runaway_limit(first_pass_.longest_loop);
+    ++first_pass_.target_steps;
+    try {
+      return evaluate(first_pass_.target, mode);
+    } catch (const OpError& error) {
+      first_pass_.failure = fmt::format("{} fails on the target alone: {}",
+                                        describe_step(*context_, first_pass_.target), error.what());
+      return std::nullopt;
+    }
+  }
+
+  static const OpResult* alive(const std::optional<OpResult>& op_result) {
+    return op_result && !op_result->dead ? &*op_result : nullptr;
+  }
+
+  void record(NodeId id, const OpResult* on_reference, const OpResult* on_target) {
+    if (!on_reference && !on_target) return;
+    const bool skipped = (on_reference != nullptr && on_reference->skipped) ||
+                         (on_target != nullptr && on_target->skipped);
+    if (first_pass_.fates[id] != Fate::skipped)
+      first_pass_.fates[id] = skipped ? Fate::skipped : Fate::ran;
+    if (skipped) return;
+    const Node& node = context_->node(id);
+    const auto output = [&](const OpResult* op_result, size_t index) {
+      const bool shown =
+          op_result && index < op_result->outputs.size() && !op_result->outputs[index].list();
+      return shown && !node.implied ? op_result->outputs[index] : Tensor();
+    };
+    Symptoms symptoms;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      if (node.outputs[index] == no_value) continue;
+      observe(node.outputs[index], output(on_reference, index), output(on_target, index));
+      record_tensor(node.outputs[index], output(on_reference, index), output(on_target, index),
+                    symptoms);
+    }
+    if (on_reference && node.control == Control::none) {
+      mark_rounding_noise(*context_, id, *on_reference, latest_, first_pass_.is_noise);
+    }
+    if (on_target) find_events(id, on_reference, *on_target, symptoms);
+  }
+
+  // What a wrong kernel gives, and all that follows from it, says nothing of the format.
+  void find_events(NodeId id, const OpResult* on_reference, const OpResult& on_target,
+                   const Symptoms& symptoms) {
+    const Node& node = context_->node(id);
+    const bool wrong = !violation_.summary.empty();
+    if (wrong) record_violation(id, on_target);
+    const auto is_spoilt = [&](ValueId input) { return spoilt_[input]; };
+    if (wrong || (first_pass_.wrong_result &&
+                  std::ranges::any_of(reads_of(context_->graph(), node), is_spoilt))) {
+      for (const ValueId output : node.outputs) {
+        if (output != no_value) spoilt_[output] = true;
+      }
+      return;
+    }
+    if (node.control == Control::none) find_range_events(id, on_target, symptoms);
+    if (on_reference) find_disagreements(id, *on_reference, on_target, symptoms);
+  }
+
+  // Empty if a recording lacks one of them.
+  std::optional<double> drift_of_inputs(NodeId id) const {
+    double worst = 0;
+    for (const ValueId input : reads_of(context_->graph(), context_->node(id))) {
+      if (context_->program->given(input) != nullptr) continue;
+      if (is_hole(*context_, input) || !paired_[input]) return std::nullopt;
+      worst = std::max(worst, latest_[input].drift);
+    }
+    return worst;
+  }
+
+  void observe(ValueId id, const Tensor& on_reference, const Tensor& on_target) const {
+    if (!context_->observer || (!on_reference && !on_target)) return;
+    Observation seen{id, (on_reference ? first_pass_.reference : first_pass_.target).iterations()};
+    if (on_reference) seen.reference = on_reference.download();
+    if (on_target && !is_hole(*context_, id)) seen.target = on_target.download();
+    context_->observer(seen);
+  }
+
+  void record_tensor(ValueId id, const Tensor& on_reference, const Tensor& on_target,
+                     Symptoms& symptoms) {
+    if (!on_reference && !on_target) return;
+    // A tensor with no partner is compared with itself, for its statistics.
+    const Array reference = (on_reference ? on_reference : on_target).download();
+    const Array target = (on_target ? on_target : on_reference).download();
+    const Comparison& now = latest_[id] = compare(*context_->threads, reference, target);
+    TensorReport& report = first_pass_.tensors[id];
+    report.name = context_->graph().values[id].name;
+    if (on_reference || !report.reference) report.shape = reference.shape;
+    if (on_reference) accumulate(report.reference, now.reference);
+    report.is_hole = is_hole(*context_, id);
+    if (on_target && !report.is_hole) accumulate(report.target, now.target);
+    const Statistics expected = on_reference ? now.reference : Statistics();
+    symptoms.more_inf |= now.target.inf > expected.inf;
+    symptoms.more_nan |= now.target.nan > expected.nan;
+    symptoms.vanished |= now.target.zero == target.size() && expected.zero < expected.size();
+    if (!on_reference || !on_target) return;
+
+    report.drift = paired_[id] ? std::max(report.drift, now.drift) : now.drift;
+    paired_[id] = true;
+    if (now.drift > context_->tolerance && !first_pass_.first_drifting_step) {
+      first_pass_.first_drifting_step = first_pass_.target_steps - 1;
+    }
+    if (reference.shape != target.shape) {
+      symptoms.reshaped = fmt::format("its result has shape {}, and the reference's has {}",
+                                      to_string(target.shape), to_string(reference.shape));
+    }
+  }
+
+  void record_violation(NodeId id, const OpResult& op_result) {
+    for (Closeup& closeup : violation_.closeups)
+      closeup.iterations = first_pass_.target.iterations();
+    add_event(id, violation_.cause, violation_.summary);
+    if (first_pass_.wrong_result) return;
+    first_pass_.wrong_step = first_pass_.target_steps - 1;
+    Culprit& culprit =
+        first_pass_.wrong_result.emplace(site_at(*context_, first_pass_.target, op_result)).culprit;
+    culprit.cause = violation_.cause;
+    culprit.summary = violation_.summary;
+    culprit.closeups = violation_.closeups;
+    const std::optional<double> drift = drift_of_inputs(id);
+    if (drift && *drift <= context_->tolerance) culprit.input_drift = drift;
+    if (context_->recording_check == nullptr) first_pass_.wrong_result->results = op_result.outputs;
+    const ValueId output = context_->node(id).outputs[0];
+    if (output == no_value || is_hole(*context_, output)) return;
+    const Comparison& now = latest_[output];
+    culprit.tensor = {context_->graph().values[output].name, op_result.outputs[0].shape(),
+                      now.reference, now.target, now.drift};
+  }
+
+  void find_range_events(NodeId id, const OpResult& op_result, const Symptoms& symptoms) {
+    const Node& node = context_->node(id);
+    RangeEvidence evidence = evidence_of_rounding(*context_, id, op_result, Underflows::total);
+    const bool inherited = std::ranges::any_of(node.inputs, [&](ValueId input) {
+      return input != no_value && latest_[input].target.nan > latest_[input].reference.nan;
+    });
+    const bool unexplained =
+        ((symptoms.more_inf || symptoms.more_nan) && evidence.overflow.empty()) ||
+        (symptoms.vanished && evidence.underflow.empty());
+    // Once NaN has spread, running every later op a third time would tell nothing.
+    if (unexplained && !inherited && node.role != Role::move) {
+      try {
+        add_inner_evidence(*context_, id, op_result, exact_results(*context_, id, op_result),
+                           Underflows::total, evidence);
+      } catch (const LimitError& limit) {
+        throw Obstacle(id, limit.what());
+      }
+    }
+    add_event(id, Cause::overflow, evidence.overflow);
+    add_event(id, Cause::underflow, evidence.underflow);
+  }
+
+  void find_disagreements(NodeId id, const OpResult& on_reference, const OpResult& on_target,
+                          const Symptoms& symptoms) {
+    const Node& node = context_->node(id);
+    const Control control = node.control;
+    // The branch that is implied in a While only follows the loop's own test.
+    if (node.implied && control == Control::branch) return;
+    if (control == Control::none && !std::ranges::equal(on_reference.outputs, on_target.outputs, {},
+                                                        &Tensor::is_dead, &Tensor::is_dead)) {
+      // One branch has a Switch for each value that enters it.
+      if (split_predicates_.insert(node.inputs.back()).second)
+        add_event(id, Cause::rounding, "the target takes the other branch");
+    } else if (on_reference.choice != on_target.choice && control == Control::branch) {
+      add_event(id, Cause::rounding, "the target takes the other branch");
+    } else if (on_reference.choice != on_target.choice) {
+      add_event(id, Cause::rounding,
+                on_target.choice == 0
+                    ? "the target leaves the loop before the reference does"
+                    : "the target stays in the loop after the reference has left");
+    } else if (control == Control::none && std::ranges::equal(on_reference.inputs, on_target.inputs,
+                                                              {}, &Tensor::shape, &Tensor::shape)) {
+      add_event(id, Cause::rounding, symptoms.reshaped);
+    }
+  }
+
+  void add_event(NodeId id, Cause cause, const std::string& summary) {
+    if (summary.empty()) return;
+    first_pass_.events.push_back({first_pass_.target_steps - 1,
+                                  id,
+                                  {context_->op_name(id), cause, Effect::harmless,
+                                   first_pass_.target.iterations(), summary}});
+  }
+
+  const RunContext* context_;
+  FirstPass first_pass_;
+  std::vector<Comparison> latest_;  // of each value, in the iteration now running
+  std::vector<bool> paired_;
+  std::vector<bool> spoilt_;  // by a wrong kernel, there or before
+  std::set<ValueId> split_predicates_;
+  std::set<std::pair<NodeId, Cause>> looked_at_;
+  Violation violation_;  // of the step just evaluated
+};
+
+}  // namespace
+
+FirstPass run_first_pass(const RunContext& context) { return FirstPassRunner(context).run(); }
+
+std::string describe_step(const RunContext& context, const Interpreter& interpreter) {
+  const Node& node = context.node(interpreter.next());
+  std::string text = fmt::format("node \"{}\" ({})", node.name, node.type);
+  std::vector<std::string> shapes;
+  for (const Tensor& input : interpreter.inputs(*context.reference.backend)) {
+    if (input && node.control == Control::none) shapes.push_back(to_string(input.shape()));
+  }
+  if (!shapes.empty()) text += " on " + listed(shapes);
+  const Ints iterations = interpreter.iterations();
+  return iterations.empty() ? text : fmt::format("{} in iteration {}", text, to_string(iterations));
+}
+
+}  // namespace opdiff

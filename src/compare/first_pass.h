@@ -1,0 +1,55 @@
+#pragma once
+
+// The first pass: both sides in step, with statistics of every tensor.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernel_check/kernel_watch.h"
+#include "observe/culprit_site.h"
+
+namespace opdiff {
+
+// A finding, at a step of the target.
+struct Event {
+  int64_t step;
+  NodeId node;
+  Finding finding;
+};
+
+enum class Fate : uint8_t { not_reached, skipped, ran };
+
+struct FirstPass {
+  Interpreter reference;
+  Interpreter target;
+  int64_t target_steps = 0;
+  int64_t longest_loop = 0;  // on the reference
+  std::string failure;       // why the target stopped at its last step, if it did
+  std::vector<Event> events;
+  std::vector<Fate> fates;            // for each node
+  std::vector<TensorReport> tensors;  // for each value
+  std::vector<bool> is_noise;         // for each value: zero but for the reference's rounding
+  std::vector<KernelRecord> kernels;  // for each node
+  std::optional<int64_t> first_drifting_step;
+  std::optional<CulpritSite> wrong_result;  // the first op outside its bound
+  int64_t wrong_step = 0;
+};
+
+// A node that neither side can go past: it needs too much, or asks for what opdiff lacks.
+struct Obstacle : Error {
+  Obstacle(NodeId node, std::string_view reason) : Error("{}", reason), node(node) {}
+
+  NodeId node;
+};
+
+// How far the target's loops may run before they count as failed.
+constexpr int64_t runaway_limit(int64_t longest_loop) { return 1000 + 10 * longest_loop; }
+
+// Throws Obstacle, or OpError if an op fails on the reference.
+FirstPass run_first_pass(const RunContext& context);
+
+// `node "a" (Add) on [2], [3]`
+std::string describe_step(const RunContext& context, const Interpreter& interpreter);
+
+}  // namespace opdiff

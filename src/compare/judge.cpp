@@ -1,0 +1,119 @@
+#include "compare/judge.h"
+
+#include <algorithm>
+
+#include "compare/near_ties.h"
+#include "compare/output_masks.h"
+#include "core/text.h"
+#include "kernel_check/recording_check.h"
+#include "tensor/primitives.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+void leave_out_padding(const RunContext& context, ValueId id, Tensor& reference, Tensor& candidate,
+                       OutputReport& report) {
+  const ValueId mask_id = context.program->output_masks().at(id);
+  const Array& mask = *context.program->given(mask_id);
+  const std::string& name = context.graph().values[mask_id].name;
+  const Tensor counted_part = where_counted(reference, mask);
+  if (!counted_part || (counted_part.size() == 0 && reference.size() > 0)) {
+    throw InputError("--output-mask: \"{}\" {} {} output \"{}\" {}", name, to_string(mask.shape),
+                     counted_part ? "hides all of" : "does not fit", report.tensor.name,
+                     to_string(reference.shape()));
+  }
+  if (candidate && candidate.shape() != reference.shape()) return;
+  if (counted_part.size() < reference.size())
+    report.exemption = fmt::format(
+        "{} where {} is zero", counted(reference.size() - counted_part.size(), "element"), name);
+  reference = counted_part;
+  if (candidate) candidate = where_counted(candidate, mask);
+}
+
+OutputReport judge(const RunContext& context, const FirstPass& first_pass, ValueId id,
+                   Tensor reference, Tensor candidate) {
+  if (context.graph().values[id].is_sequence) {
+    reference = end_to_end(reference, *context.reference.backend);
+    candidate = end_to_end(candidate, *context.reference.backend);
+  }
+  OutputReport report{{context.graph().values[id].name, reference.shape()}, context.tolerance};
+  report.is_gradient = context.program->is_gradient(id);
+  report.tensor.is_hole = is_hole(context, id);
+  if (report.is_gradient) report.tolerance *= context.gradient_allowance;
+  if (context.program->output_masks().contains(id))
+    leave_out_padding(context, id, reference, candidate, report);
+  if (!candidate) {
+    report.tensor.reference = summarise(*context.threads, on_host(reference));
+    return report;
+  }
+  const Comparison comparison = compare(*context.threads, on_host(reference), on_host(candidate),
+                                        report.is_gradient ? Masks::count : Masks::exempt);
+  report.tensor.reference = comparison.reference;
+  report.tensor.target = comparison.target;
+  report.tensor.drift = comparison.drift;
+  if (comparison.masked > 0) {
+    report.exemption +=
+        fmt::format("{}a mask's constant in {}", report.exemption.empty() ? "" : ", nor ",
+                    counted(comparison.masked, "element"));
+  }
+  if (first_pass.is_noise[id] && std::isfinite(comparison.drift) && comparison.drift > 0) {
+    report.tensor.drift = 0;
+    report.exemption = "all of it: it is zero but for rounding, and need only be finite";
+  }
+  return report;
+}
+
+}  // namespace
+
+Tensor end_to_end(const Tensor& x, Backend& backend) {
+  if (!x || !x.list() || x.list()->items.empty()) return x;
+  Tensors parts;
+  for (const auto& item : x.list()->items)
+    parts.push_back(reshape(widened(backend, *item), {item->size()}));
+  return concat(parts, 0);
+}
+
+std::vector<OutputReport> judge_outputs(const RunContext& context, const FirstPass& first_pass,
+                                        const Interpreter& expected, const Interpreter& candidate) {
+  Backend& backend = *context.reference.backend;
+  const ValueIds& outputs = context.program->outputs();
+  std::map<ValueId, Tensor> mended;
+  if (candidate.done()) mended = without_near_ties(context, expected, candidate);
+  std::vector<OutputReport> reports;
+  for (const ValueId id : outputs) {
+    const Tensor reference = expected.value(id, backend);
+    if (!reference) continue;
+    const bool tied = mended.contains(id);
+    OutputReport& report = reports.emplace_back(judge(
+        context, first_pass, id, reference, tied ? mended.at(id) : candidate.value(id, backend)));
+    if (tied) report.exemption = "indices that flip between nearly equal values";
+  }
+  for (const auto& [id, reference] : expected.stranded()) {
+    const auto found = candidate.stranded().find(id);
+    const bool missing = found == candidate.stranded().end();
+    // A candidate that took another branch never computed it, and is not wrong for that.
+    if (std::ranges::count(outputs, id) > 0 || (missing && candidate.done())) continue;
+    reports.push_back(
+        judge(context, first_pass, id, reference, missing ? Tensor() : found->second));
+    reports.back().stand_in = true;
+  }
+  return reports;
+}
+
+double worst_drift(const std::vector<OutputReport>& outputs) {
+  double worst = 0;
+  for (const OutputReport& output : outputs) worst = std::max(worst, output.tensor.drift);
+  return worst;
+}
+
+double relative_drift(const std::vector<OutputReport>& outputs, double tolerance) {
+  double worst = 0;
+  for (const OutputReport& output : outputs) {
+    const double weight = output.tolerance == tolerance ? 1 : tolerance / output.tolerance;
+    worst = std::max(worst, output.tensor.drift * weight);
+  }
+  return worst;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,73 @@
+#include "compare/original.h"
+
+#include "tensor/primitives.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+
+OriginalFollower::OriginalFollower(const RunContext& context, const Original& original)
+    : context_(&context), original_(&original), interpreter_(original.program) {
+  const std::set<NodeId> running(original.program.nodes().begin(), original.program.nodes().end());
+  for (const auto& [converted, id] : original.counterparts->values) {
+    if (running.contains(original.program.graph().values[id].producer)) wanted_.insert(id);
+  }
+}
+
+void OriginalFollower::run_until(ValueId id) {
+  const Graph& graph = original_->program.graph();
+
+  while (!ahead_.contains(id) && !interpreter_.done()) {
+    const Node& node = graph.nodes[interpreter_.next()];
+    try {
+      const OpResult op_result = interpreter_.evaluate(context_->reference);
+      for (size_t index = 0; index < op_result.outputs.size(); ++index) {
+        if (wanted_.contains(node.outputs[index]))
+          ahead_[node.outputs[index]] = op_result.outputs[index];
+      }
+      interpreter_.commit(op_result);
+    } catch (const OpError& error) {
+      throw InputError("{} ({}) of the original fails: {}", node.name, node.type, error.what());
+    }
+  }
+}
+
+Observation OriginalFollower::follow(Observation seen) {
+  const auto& values = original_->counterparts->values;
+  if (!values.contains(seen.id) || !seen.reference || !wanted_.contains(values.at(seen.id)))
+    return seen;
+  const ValueId id = values.at(seen.id);
+  run_until(id);
+  const Tensor x = std::exchange(ahead_[id], {});
+  wanted_.erase(id);
+  if (!x || x.list() || x.shape() != seen.reference->shape ||
+      is_float(x.dtype()) != is_float(seen.reference->dtype))
+    return seen;
+  seen.reference = x.download();
+  const Comparison now =
+      compare(*context_->threads, *seen.reference, seen.target.value_or(*seen.reference));
+  reports_[seen.id] = {.reference = now.reference, .drift = now.drift};
+  return seen;
+}
+
+int64_t OriginalFollower::amend(FirstPass& first_pass) {
+  for (const auto& [id, report] : reports_) {
+    first_pass.tensors[id].reference = report.reference;
+    first_pass.tensors[id].is_paired = true;
+    if (first_pass.tensors[id].target) first_pass.tensors[id].drift = report.drift;
+  }
+  const Program& original = original_->program;
+  wanted_.clear();
+  run_until(no_value);
+  for (const ValueId id : context_->program->outputs()) {
+    const ValueId counterpart = original_->counterparts->values.at(id);
+    const Tensor x = interpreter_.value(counterpart, *context_->reference.backend);
+    if (!x && first_pass.reference.value(id, *context_->reference.backend)) {
+      throw UnsupportedError("opdiff cannot compute the original's output \"{}\"",
+                             original.graph().values[counterpart].name);
+    }
+    if (x) first_pass.reference.replace(id, widened(x.backend(), x));
+  }
+  return std::ssize(reports_);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,88 @@
+#include "compare/quantiser_flips.h"
+
+#include "compare/judge.h"
+#include "core/text.h"
+#include "tensor/primitives.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+bool are_neighbours(double a, double b, Encoding encoding) {
+  if (!is_small_float(encoding)) return std::abs(a - b) == 1;
+  const EncodingTraits& type = traits(encoding);
+  const int least = encoding == Encoding::e8m0 ? -type.bias : 1 - type.bias;
+  const int exponent = std::max(std::ilogb(std::min(std::abs(a), std::abs(b))), least);
+  return std::isfinite(a - b) && std::abs(a - b) == std::ldexp(1, exponent - type.fraction_bits);
+}
+
+bool inputs_agree(const RunContext& context, const OpResult& on_reference,
+                  const OpResult& on_target) {
+  return std::ranges::equal(
+      on_reference.inputs, on_target.inputs, [&](const Tensor& a, const Tensor& b) {
+        return !a || compare(*context.threads, on_host(a), on_host(b)).drift <= context.tolerance;
+      });
+}
+
+// Gives how many elements it changed.
+int64_t follow_flips(const Node& node, const Graph& graph, OpResult& on_reference,
+                     const OpResult& on_target) {
+  int64_t flips = 0;
+  for (size_t index = 0; index < on_reference.outputs.size(); ++index) {
+    Tensor& mine = on_reference.outputs[index];
+    if (!mine || mine.shape() != on_target.outputs[index].shape()) continue;
+    const Value& value = graph.values[node.outputs[index]];
+    if (is_float(value.dtype) && value.encoding == Encoding::plain) continue;
+    const Array right = mine.download();
+    const Array given = on_target.outputs[index].download();
+    mine = {mine.backend(), generate_array(right.dtype, right.shape, [&](int64_t at) {
+              const bool flipped =
+                  are_neighbours(right.at<double>(at), given.at<double>(at), value.encoding);
+              flips += flipped ? 1 : 0;
+              return (flipped ? given : right).at<double>(at);
+            })};
+  }
+  return flips;
+}
+
+}  // namespace
+
+void forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
+                             RunReport& result) {
+  const auto quantises = [&](NodeId id) { return context.node(id).quantises; };
+  if (first_pass.wrong_result || !first_pass.failure.empty() ||
+      std::ranges::all_of(result.outputs, &OutputReport::is_sound) ||
+      std::ranges::none_of(context.program->nodes(), quantises))
+    return;
+  Interpreter reference(*context.program);
+  Interpreter target = reference;
+  int64_t flips = 0;
+  try {
+    while (!reference.done()) {
+      if (reference.position() != target.position()) return;
+      context.show("Following steps", reference);
+      OpResult on_reference = reference.evaluate(context.reference);
+      const OpResult on_target = target.evaluate(context.target);
+      if (quantises(reference.next()) && !on_reference.skipped && !on_target.skipped &&
+          inputs_agree(context, on_reference, on_target))
+        flips +=
+            follow_flips(context.node(reference.next()), context.graph(), on_reference, on_target);
+      reference.commit(on_reference);
+      target.commit(on_target);
+    }
+  } catch (const OpError&) {
+    return;
+  }
+  std::vector<OutputReport> outputs = judge_outputs(context, first_pass, reference, target);
+  if (flips == 0 || !std::ranges::all_of(outputs, &OutputReport::is_sound)) return;
+  result.notes.push_back(
+      fmt::format("On the target, {} landed on the other side of a quantisation step, from inputs "
+                  "that agree. That is no fault, and is left out; with it the drift is {}.",
+                  counted(flips, "value"), number(worst_drift(result.outputs))));
+  for (OutputReport& output : outputs)
+    output.exemption +=
+        fmt::format("{}flips between quantisation steps", output.exemption.empty() ? "" : ", nor ");
+  result.outputs = std::move(outputs);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,241 @@
+#include "explain/cause.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "explain/amplifier.h"
+#include "observe/range_evidence.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+// The squares of values from here on come close to the end of FP32's range.
+constexpr double unsquarable = 1e18;
+constexpr double mild_factor = 32;
+
+class CauseFinder {
+ public:
+  CauseFinder(const RunContext& context, Replayer& replayer, const Interpreter& before,
+              const OpResult& step, CulpritSite& site)
+      : context_(&context),
+        replayer_(&replayer),
+        before_(&before),
+        step_(&step),
+        site_(&site),
+        exact_(before.evaluate(context.reference).outputs) {}
+
+  bool explain_by_range() {
+    const NodeId id = site_->node;
+    RangeEvidence evidence = evidence_of_rounding(*context_, id, *step_, Underflows::any);
+    add_inner_evidence(*context_, id, *step_, exact_results(*context_, id, *step_), Underflows::any,
+                       evidence);
+    if (evidence.overflow.empty() && squares_overflow()) {
+      evidence.overflow = "the squares of its inputs overflow FP32 inside the op";
+    }
+    const auto conclude = [&](Cause cause, const std::string& summary) {
+      site_->culprit.cause = cause;
+      site_->culprit.summary = summary;
+      return true;
+    };
+    const bool overflows = !evidence.overflow.empty();
+    if (overflows && cures(unlimited(false, true)))
+      return conclude(Cause::overflow, evidence.overflow);
+    if (evidence.underflow.empty()) return false;
+    // Nearly every FP16 op has a few subnormals. Where D only creeps up, the probe's different
+    // noise could pass for a cure, so the op's own error must fall too.
+    const OpResult probe = unlimited(true, false);
+    const bool telling = site_->culprit.dominates || local_drift(*step_) > 4 * local_drift(probe);
+    if (telling && cures(probe)) return conclude(Cause::underflow, evidence.underflow);
+    return overflows && cures(unlimited(false, false)) &&
+           conclude(Cause::overflow, evidence.overflow);
+  }
+
+  void explain_by_rounding(const FirstPass& first_pass) {
+    Culprit& culprit = site_->culprit;
+    const OpNumerics numerics = context_->target.numerics(site_->node);
+    culprit.summary =
+        fmt::format("rounding to {}{} moves its result by {}",
+                    uppercase(name_of(numerics.label.value_or(Format::fp32))),
+                    numerics.arithmetic.accumulator == Format::fp16 ? ", in its sums too," : "",
+                    number(local_drift(*step_)));
+    const std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
+    // Where the drift only creeps over the tolerance, a mild amplifier explains nothing.
+    const bool creeps = culprit.drift_after < 1.1 * culprit.drift_before;
+    const bool is_mild = amplifier && amplifier->factor > 0 && amplifier->factor < mild_factor;
+    if (amplifier && (!creeps || !is_mild)) {
+      site_->amplifier = amplifier->node;
+      culprit.amplifier = context_->op_name(amplifier->node);
+      culprit.cause = amplifier->subtracts ? Cause::cancellation : Cause::rounding;
+      if (const std::optional<double> total = drift_before_step(first_pass, *amplifier)) {
+        culprit.dominates = false;
+        culprit.summary += fmt::format(
+            ", which tips {} ({}) over a step. No one op dominates: the ops before that move its "
+            "input by {}, and this one by {}",
+            culprit.amplifier->name, culprit.amplifier->type, number(*total),
+            number(amplifier->arriving));
+        return;
+      }
+      culprit.summary += describe(*amplifier);
+    }
+    if (!culprit.dominates) {
+      const std::string before = number(culprit.drift_before);
+      const std::string after = number(culprit.drift_after);
+      culprit.summary +=
+          fmt::format(". No one op dominates: the drift builds up, and here {} {}",
+                      before == after ? "passes" : "goes from " + before + " to", after);
+      culprit.summary += largest_share(first_pass);
+    }
+  }
+
+ private:
+  // A finding counts as harmless while its own rise is within the tolerance, and may yet be most of
+  // what passes it.
+  std::string largest_share(const FirstPass& first_pass) const {
+    constexpr size_t most_tried = 4;
+    for (const Event& event :
+         std::span(first_pass.events).first(std::min(first_pass.events.size(), most_tried))) {
+      if (event.node >= site_->node) break;
+      const double rise = replayer_->drift_at(event.step + 1) - replayer_->drift_at(event.step);
+      if (2 * rise > site_->culprit.drift_after) {
+        return fmt::format(". But {} of it comes from the {} in {} ({})", number(rise),
+                           name_of(event.finding.cause), event.finding.op.name,
+                           event.finding.op.type);
+      }
+    }
+    return {};
+  }
+
+  // Behind a step such as Ceil, D jumps at whichever op tips a value over, however small its share.
+  // Gives the drift of the step's input if the culprit's share of it is under half.
+  std::optional<double> drift_before_step(const FirstPass& first_pass,
+                                          const Amplifier& amplifier) const {
+    const Node& node = context_->node(amplifier.node);
+    const Graph& graph = context_->graph();
+    const bool is_step =
+        node.truncates || node.quantises || node.rounds || !graph.holds_floats(node.outputs[0]);
+    double total = 0;
+    for (const ValueId id : node.inputs) {
+      if (graph.holds_floats(id) && first_pass.tensors[id].target)
+        total = std::max(total, first_pass.tensors[id].drift);
+    }
+    const bool is_chance =
+        is_step && total <= context_->tolerance && total > 2 * amplifier.arriving;
+    return is_chance && amplifier.node != site_->node ? std::optional(total) : std::nullopt;
+  }
+
+  std::string describe(const Amplifier& amplifier) const {
+    const Node& node = context_->node(amplifier.node);
+    if (amplifier.node == site_->node) {
+      return amplifier.subtracts ? ", since its terms nearly cancel"
+                                 : ", since it magnifies the error of its inputs";
+    }
+    const std::string op = fmt::format("{} ({})", node.name, node.type);
+    if (amplifier.factor == 0) {
+      return amplifier.subtracts
+                 ? fmt::format(", and the subtraction in {} leaves some elements no correct digit",
+                               op)
+                 : fmt::format(", which flips results of {}", op);
+    }
+    return fmt::format(", and {}{} magnifies that {} times",
+                       amplifier.subtracts ? "the subtraction in " : "", op,
+                       number(std::round(amplifier.factor)));
+  }
+
+  // The op with the target's digits, but on FP64 words, which let either end of the range go.
+  OpResult unlimited(bool overflows, bool underflows) const {
+    OpNumerics numerics = context_->target.numerics(site_->node);
+    numerics.overflows = overflows;
+    numerics.underflows = underflows;
+    // TF32 has FP16's digits and a far wider range.
+    if (numerics.arithmetic.operands == Format::fp16) numerics.arithmetic.operands = Format::tf32;
+    Backend& backend = *context_->reference.backend;
+    return evaluate_op(context_->graph(), context_->node(site_->node), numerics, backend,
+                       before_->inputs(backend));
+  }
+
+  // Whether D would lose most of its rise.
+  bool cures(const OpResult& probe) const {
+    Interpreter interpreter = *before_;
+    interpreter.commit(probe);
+    const Culprit& culprit = site_->culprit;
+    return replayer_->drift_from(interpreter) < (culprit.drift_before + culprit.drift_after) / 2;
+  }
+
+  // Of this op alone, on the inputs that the target gave it.
+  double local_drift(const OpResult& step) const {
+    double worst = 0;
+    for (size_t index = 0; index < exact_.size(); ++index) {
+      if (!exact_[index]) continue;
+      worst = std::max(worst, compare(*context_->threads, exact_[index].download(),
+                                      step.outputs[index].download(), Masks::exempt)
+                                  .drift);
+    }
+    return worst;
+  }
+
+  // A norm then divides by infinity, and gives finite nonsense that no count would show.
+  bool squares_overflow() const {
+    return local_drift(*step_) > 0.1 && std::ranges::any_of(step_->inputs, [&](const Tensor& x) {
+             return x &&
+                    summarise(*context_->threads, widened(x.backend(), x).download()).magnitude() >
+                        unsquarable;
+           });
+  }
+
+  const RunContext* context_;
+  Replayer* replayer_;
+  const Interpreter* before_;
+  const OpResult* step_;
+  CulpritSite* site_;
+  Tensors exact_;
+};
+
+// The first pass's figures cover all iterations, so in a loop the culprit's own are taken anew.
+std::optional<TensorReport> tensor_at(const RunContext& context, const FirstPass& first_pass,
+                                      const Interpreter& before, const OpResult& step) {
+  const ValueIds& outputs = context.node(before.next()).outputs;
+  const auto drift = [&](ValueId id) { return id == no_value ? -1 : first_pass.tensors[id].drift; };
+  const auto worst = std::ranges::max_element(outputs, {}, drift);
+  const TensorReport& report = first_pass.tensors[*worst];
+  if (!report.reference && !report.target) return std::nullopt;
+  if (before.iterations().empty()) return report;
+
+  Interpreter reference(*context.program);
+  while (reference.position() < before.position()) reference.advance(context.reference);
+  if (reference.position() != before.position()) return std::nullopt;
+  const size_t index = worst - outputs.begin();
+  const OpResult exact = reference.evaluate(context.reference);
+  if (exact.skipped || !exact.outputs[index] || !step.outputs[index]) return std::nullopt;
+  const Array on_reference = exact.outputs[index].download();
+  const Comparison now = compare(*context.threads, on_reference, step.outputs[index].download());
+  return TensorReport{report.name, on_reference.shape, now.reference, now.target, now.drift};
+}
+
+}  // namespace
+
+CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass, Replayer& replayer,
+                         int64_t step) {
+  const double drift_before = replayer.drift_at(step);
+  const double drift_after = replayer.drift_at(step + 1);
+  const Interpreter before = replayer.target_at(step);
+  if (before.done())
+    throw DeviceError("the target takes another path on each run; --repeat finds the op");
+  const bool fails = !first_pass.failure.empty() && step + 1 == first_pass.target_steps;
+  const OpResult taken = fails ? OpResult() : before.evaluate(context.target);
+  CulpritSite site = site_at(context, before, taken);
+  Culprit& culprit = site.culprit;
+  culprit.drift_before = drift_before;
+  culprit.drift_after = drift_after;
+  culprit.dominates = drift_after >= 2 * drift_before;
+  if (fails || taken.skipped || before.phase() != Interpreter::Phase::compute) {
+    culprit.summary = fails ? first_pass.failure : "the sides part ways here";
+    return site;
+  }
+  culprit.tensor = tensor_at(context, first_pass, before, taken);
+  CauseFinder finder(context, replayer, before, taken, site);
+  if (!finder.explain_by_range()) finder.explain_by_rounding(first_pass);
+  return site;
+}
+
+}  // namespace opdiff

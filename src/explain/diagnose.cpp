@@ -1,0 +1,234 @@
+#include "explain/diagnose.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <map>
+
+#include "compare/clamps.h"
+#include "compare/coverage.h"
+#include "compare/judge.h"
+#include "compare/lineage.h"
+#include "compare/near_ties.h"
+#include "compare/quantiser_flips.h"
+#include "explain/cure.h"
+#include "explain/loss_scale.h"
+#include "explain/padding.h"
+#include "kernel_check/recording_check.h"
+#include "locate/conversion_fault.h"
+#include "locate/nan_origin.h"
+#include "locate/recorded_fault.h"
+#include "locate/search.h"
+#include "observe/tolerance.h"
+
+namespace opdiff {
+namespace {
+
+// Starting again, instead of going on, keeps every later replay in step with the first pass.
+FirstPass first_pass_around_obstacles(Program& program, const RunContext& context) {
+  while (true) {
+    try {
+      return run_first_pass(context);
+    } catch (const Obstacle& obstacle) {
+      program.abandon(obstacle.node, obstacle.what());
+    }
+  }
+}
+
+// One for each op and cause: in a loop, the first iteration with the most telling effect.
+std::vector<Finding> merge_events(const std::vector<Event>& events) {
+  std::vector<Finding> findings;
+  std::map<std::pair<NodeId, Cause>, size_t> places;
+  for (const Event& event : events) {
+    const auto [place, added] =
+        places.try_emplace({event.node, event.finding.cause}, findings.size());
+    if (added) findings.push_back(event.finding);
+    Finding& known = findings[place->second];
+    if (event.finding.effect <= known.effect) continue;
+    // Only the first iteration has closeups, and they say which it was.
+    std::vector<Closeup> closeups = std::move(known.closeups);
+    known = event.finding;
+    known.closeups = std::move(closeups);
+  }
+  return findings;
+}
+
+void borrow_closeups(const std::vector<Event>& events, CulpritSite& site) {
+  Culprit& culprit = site.culprit;
+  const auto same = std::ranges::find_if(events, [&](const Event& event) {
+    return event.node == site.node && event.finding.cause == culprit.cause &&
+           event.finding.iterations == culprit.iterations;
+  });
+  if (culprit.closeups.empty() && same != events.end()) culprit.closeups = same->finding.closeups;
+}
+
+double tolerance_of_worst(const RunContext& context, const std::vector<OutputReport>& outputs) {
+  const auto worst = std::ranges::max_element(outputs, {}, [](const OutputReport& output) {
+    return std::pair(output.tensor.drift / std::max(output.tolerance, DBL_MIN), -output.tolerance);
+  });
+  return worst == outputs.end() ? context.tolerance : worst->tolerance;
+}
+
+CulpritSite find_culprit(const RunContext& context, FirstPass& first_pass, RunReport& result) {
+  const double tolerance = tolerance_of_worst(context, result.outputs);
+  const double drift =
+      first_pass.failure.empty() ? relative_drift(result.outputs, tolerance) : infinite_drift;
+  std::optional<CulpritSite> drifting = first_pass.wrong_result;
+  if (drift > tolerance) {
+    Replayer replayer(context, first_pass, drift, tolerance);
+    const int64_t step = find_culprit_step(first_pass, replayer);
+    if (!drifting || step < first_pass.wrong_step)
+      drifting = explain_step(context, first_pass, replayer, step);
+  }
+  const bool invalid = std::ranges::any_of(result.outputs, &OutputReport::is_invalid);
+  if (drifting && !invalid) return *drifting;
+  CulpritSite origin = find_nan_origin(context, first_pass);
+  if (!drifting || origin.position <= drifting->position) return origin;
+  result.notes.push_back(fmt::format("The reference has NaN too, from {} ({}) on: {}.",
+                                     origin.culprit.op.name, origin.culprit.op.type,
+                                     origin.culprit.summary));
+  return *drifting;
+}
+
+// Whether the converted graph leaves its original even in FP64, and does so first. `own` is its run
+// on the reference.
+std::optional<CulpritSite> find_conversion_fault(const RunContext& context, FirstPass& first_pass,
+                                                 const Original& original, Interpreter own,
+                                                 RunReport& result) {
+  const double tolerance = tolerance_of_worst(context, result.outputs);
+  if (relative_drift(result.outputs, tolerance) <= tolerance) return std::nullopt;
+  const double departure =
+      relative_drift(judge_outputs(context, first_pass, first_pass.reference, own), tolerance);
+  RunReport alone{.outputs = judge_outputs(context, first_pass, own, first_pass.target)};
+  const double own_drift = relative_drift(alone.outputs, tolerance);
+  if (departure <= std::min(tolerance, own_drift)) return std::nullopt;
+  CulpritSite site = locate_conversion_fault(context, first_pass, original, departure, tolerance);
+  const bool fails_alone =
+      first_pass.wrong_result || !first_pass.failure.empty() ||
+      (own_drift > tolerance && std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
+  if (!fails_alone) return site;
+  std::swap(first_pass.reference, own);
+  CulpritSite other = find_culprit(context, first_pass, alone);
+  std::swap(first_pass.reference, own);
+  if (other.position < site.position) std::swap(site, other);
+  result.notes.push_back(fmt::format("There is a second fault, {} in {} ({}): {}.",
+                                     name_of(other.culprit.cause), other.culprit.op.name,
+                                     other.culprit.op.type, other.culprit.summary));
+  return site;
+}
+
+size_t place_of(const Program& program, const FirstPass& first_pass, NodeId id) {
+  const auto found = std::ranges::find(program.nodes(), id);
+  if (found == program.nodes().end()) return 0;
+  return std::count_if(program.nodes().begin(), found + 1, [&](NodeId earlier) {
+    return first_pass.fates[earlier] == Fate::ran && !program.graph().nodes[earlier].implied;
+  });
+}
+
+void report_culprit(const RunContext& context, const FirstPass& first_pass,
+                    const Recording* recording, const Settings& settings, CulpritSite& site,
+                    RunReport& result) {
+  if (recording != nullptr && !site.is_in_file)
+    refine_recorded_culprit(context, first_pass, *recording, site, result);
+  borrow_closeups(first_pass.events, site);
+  collect_culprit_tensors(context, recording, site, settings.onlookers);
+  site.culprit.path = Lineage(context, first_pass).path_from(site, result.outputs);
+  site.culprit.place = place_of(*context.program, first_pass, site.node);
+  result.verdict = Verdict::diverged;
+  result.culprit = site.culprit;
+  if (result.loss_scale && !site.is_in_file) result.cure = cure_by_loss_scale(*result.loss_scale);
+  if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
+  if (!result.cure && settings.seeks_cure)
+    result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
+  if (!first_pass.failure.empty() && first_pass.failure != site.culprit.summary) {
+    result.notes.push_back(fmt::format("Later, {}.", first_pass.failure));
+  }
+}
+
+std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter& reference) {
+  Backend& backend = *context.reference.backend;
+  std::map<ValueId, Array> outputs;
+  for (const ValueId id : context.program->outputs()) {
+    const Value& value = context.graph().values[id];
+    const Tensor tensor = reference.value(id, backend);
+    if (!tensor) continue;
+    const DType type = is_float(value.dtype) ? DType::f64 : value.dtype;
+    const auto on_host = [&](const Tensor& x) { return convert_array(x.download(), type); };
+    outputs[id] = on_host(tensor);
+    if (!value.is_sequence || !tensor.list()) continue;
+    std::vector<Array> items;
+    for (const auto& item : tensor.list()->items) items.push_back(on_host(*item));
+    outputs[id] = make_sequence(type, std::move(items));
+  }
+  return outputs;
+}
+
+}  // namespace
+
+RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
+                      const Settings& settings) {
+  return {&program,
+          {backends.reference, nullptr, settings.most_iterations},
+          {backends.target, &plan, settings.most_iterations},
+          backends.threads,
+          settings.tolerance.value_or(default_tolerance(narrowest_format(program, plan))),
+          settings.progress,
+          backends.bounds,
+          settings.repeats,
+          settings.tolerance ? 1 : default_gradient_allowance,
+          backends.emulation,
+          nullptr,
+          settings.observer,
+          settings.breakpoints};
+}
+
+Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
+                   const Settings& settings) {
+  if (recording != nullptr) adopt_what_cannot_run(program, *recording);
+  pin_rankings(program);
+  const Plan plan = make_plan(program, settings.policy);
+  const Format narrowest = narrowest_format(program, plan);
+  RunContext context = context_of(program, plan, backends, settings);
+  std::optional<OriginalFollower> follower;
+  if (settings.original != nullptr) {
+    context.observer =
+        [&, &original = follower.emplace(context, *settings.original)](const Observation& seen) {
+          const Observation paired = original.follow(seen);
+          if (settings.observer) settings.observer(paired);
+        };
+  }
+  std::optional<RecordingCheck> recording_check;
+  if (recording != nullptr) {
+    recording_check = check_recording(context, *recording);
+    context.recording_check = &*recording_check;
+    context.target.recording = &recording_check->usable;
+  }
+  FirstPass first_pass = first_pass_around_obstacles(program, context);
+  context.target.most_iterations = runaway_limit(first_pass.longest_loop);
+
+  RunReport result;
+  result.target.precision = settings.policy.precision;
+  result.target.narrowest = narrowest;
+  result.target.accumulator =
+      narrowest == Format::fp16 ? settings.policy.accumulator : Format::fp32;
+  const Interpreter own = first_pass.reference;
+  if (follower) result.conversion = {.paired = follower->amend(first_pass)};
+  report_coverage(context, first_pass, result);
+  result.outputs = judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
+  if (!follower) forgive_quantiser_flips(context, first_pass, result);
+  if (program.has_gradients())
+    result.loss_scale = study_loss_scale(context, first_pass, result.outputs);
+  result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
+  std::optional<CulpritSite> site;
+  if (first_pass.wrong_result || !first_pass.failure.empty() ||
+      !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
+    if (follower)
+      site = find_conversion_fault(context, first_pass, *settings.original, own, result);
+    if (!site) site = find_culprit(context, first_pass, result);
+    report_culprit(context, first_pass, recording, settings, *site, result);
+  }
+  result.findings = merge_events(first_pass.events);
+  if (narrowest == Format::fp16 && !follower) note_clamps(context, first_pass, result);
+  return {std::move(result), outputs_of(context, first_pass.reference), site};
+}
+
+}  // namespace opdiff

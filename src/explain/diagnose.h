@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "compare/original.h"
+#include "locate/culprit_tensors.h"
+
+namespace opdiff {
+
+struct Diagnosis {
+  RunReport result;
+  std::map<ValueId, Array> reference_outputs;  // in the backend's memory, which must outlive them
+  std::optional<CulpritSite> site;
+};
+
+struct Settings {
+  Policy policy;
+  std::optional<double> tolerance;
+  int64_t most_iterations = 100'000;
+  int64_t repeats = 1;  // of each op on the target
+  Progress progress;
+  bool seeks_cure = true;
+  Observer observer;  // sees every result, and some again if the first pass has to start anew
+  Onlookers onlookers;
+  Watchlist breakpoints;
+  const Original* original = nullptr;  // if set, the reference runs this
+};
+
+struct Backends {
+  Backend* reference;
+  Backend* target;
+  ThreadPool* threads;
+  BoundingBackend* bounds = nullptr;  // if set, each op of the target must be inside its bound
+  Backend* emulation = nullptr;       // goes with `bounds`
+};
+
+// Both must outlive it.
+RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
+                      const Settings& settings);
+
+// Runs both sides and judges the target. Throws OpError if an op fails on the reference, and
+// InputError if the policy does not fit the graph.
+// A recording, if there is one, is the target, and needs `bounds`.
+Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
+                   const Settings& settings);
+
+}  // namespace opdiff

@@ -1,0 +1,173 @@
+#include "explain/loss_scale.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "compare/judge.h"
+#include "core/text.h"
+
+namespace opdiff {
+namespace {
+
+// Exponents of the scales that are tried.
+constexpr int least_exponent = -24;
+constexpr int greatest_exponent = 64;
+// A few elements of any gradient are too small to matter.
+constexpr double notable_share = 0.05;
+
+class ScaleTrials {
+ public:
+  ScaleTrials(const RunContext& context, const FirstPass& first_pass)
+      : program_(*context.program),
+        context_(context),
+        first_pass_(&first_pass),
+        reference_(program_),
+        target_(program_) {
+    context_.program = &program_;
+    run_forward_pass(reference_, context_.reference);
+    run_forward_pass(target_, context_.target);
+  }
+
+  struct Outcome {
+    bool agrees = false;
+    bool overflows = true;
+    double drift = infinite_drift;
+  };
+
+  const Outcome& at(int exponent) {
+    const auto [entry, added] = outcomes_.try_emplace(exponent);
+    if (!added) return entry->second;
+    program_.scale_loss(std::ldexp(1, exponent));
+    Interpreter reference = reference_;
+    Interpreter target = target_;
+    if (!context_.finish(reference, context_.reference, stage) ||
+        !context_.finish(target, context_.target, stage)) {
+      return entry->second;
+    }
+    const auto outputs = judge_outputs(context_, *first_pass_, reference, target);
+    const double drift = worst_drift(outputs);
+    return entry->second = {std::ranges::all_of(outputs, &OutputReport::is_sound),
+                            std::isinf(drift), drift};
+  }
+
+  // The last exponent from `good` toward `bad` that passes, given that `good` does.
+  template <class Passes>
+  int last_passing(int good, int bad, Passes passes) {
+    if (passes(at(bad))) return bad;
+    while (std::abs(bad - good) > 1) {
+      const int middle = good + (bad - good) / 2;
+      (passes(at(middle)) ? good : bad) = middle;
+    }
+    return good;
+  }
+
+ private:
+  static constexpr std::string_view stage = "Trying loss scales";
+
+  // Up to the first op that reads a gradient, no scale makes a difference.
+  void run_forward_pass(Interpreter& interpreter, const ExecutionMode& mode) {
+    const auto is_gradient = [&](ValueId id) { return program_.is_gradient(id); };
+    while (!interpreter.done() &&
+           std::ranges::none_of(reads_of(program_.graph(), context_.node(interpreter.next())),
+                                is_gradient)) {
+      context_.show(stage, interpreter);
+      interpreter.advance(mode);
+    }
+  }
+
+  Program program_;
+  RunContext context_;
+  const FirstPass* first_pass_;
+  Interpreter reference_;
+  Interpreter target_;
+  std::map<int, Outcome> outcomes_;
+};
+
+// Too large a scale shows as inf or NaN, and the best of the others is the largest.
+std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPass& first_pass) {
+  using Outcome = ScaleTrials::Outcome;
+  ScaleTrials trials(context, first_pass);
+  if (trials.at(least_exponent).overflows) return std::nullopt;
+  const int top = trials.last_passing(least_exponent, greatest_exponent,
+                                      [](const Outcome& outcome) { return !outcome.overflows; });
+  if (!trials.at(top).agrees) return std::nullopt;
+  const int bottom = trials.last_passing(top, least_exponent,
+                                         [](const Outcome& outcome) { return outcome.agrees; });
+  const int middle = bottom + (top - bottom + 1) / 2;
+  const int advised = trials.at(middle).agrees ? middle : top;
+  return ScaleWindow{std::ldexp(1, bottom), std::ldexp(1, top), std::ldexp(1, advised),
+                     trials.at(advised).drift};
+}
+
+// The one value that an operand holds, if it is a constant, an input or a copy of one.
+std::optional<double> given_number(const RunContext& context, ValueId id) {
+  while (context.program->given(id) == nullptr) {
+    const NodeId producer = context.graph().values[id].producer;
+    if (producer == no_node || context.node(producer).role != Role::move) return std::nullopt;
+    id = context.node(producer).inputs[0];
+  }
+  const Array& data = *context.program->given(id);
+  return data.size() == 1 ? std::optional(data.at<double>(0)) : std::nullopt;
+}
+
+// A graph that scales its loss multiplies the seed first of all.
+double own_factor(const RunContext& context) {
+  std::set<ValueId> copies;
+  const auto is_seed = [&](ValueId id) {
+    return copies.contains(id) || context.program->is_gradient_seed(id);
+  };
+  for (const NodeId id : context.program->nodes()) {
+    const Node& node = context.node(id);
+    if (std::ranges::none_of(node.inputs, is_seed)) continue;
+    if (node.role == Role::move) copies.insert(node.outputs.begin(), node.outputs.end());
+    if (node.type != "Mul" || node.inputs.size() != 2) continue;
+    const ValueId other = node.inputs[is_seed(node.inputs[0]) ? 1 : 0];
+    return std::max(given_number(context, other).value_or(1), 1.0);
+  }
+  return 1;
+}
+
+}  // namespace
+
+LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pass,
+                           const std::vector<OutputReport>& outputs) {
+  LossScale scale{context.program->loss_scale(), own_factor(context)};
+  for (const OutputReport& output : outputs) {
+    const TensorReport& tensor = output.tensor;
+    if (!output.is_gradient || !output.exemption.empty() || !tensor.reference || !tensor.target)
+      continue;
+    const auto lost = static_cast<double>(tensor.target->zero - tensor.reference->zero);
+    const auto had = static_cast<double>(tensor.reference->size() - tensor.reference->zero);
+    if (had > 0 && lost > notable_share * had) scale.vanishing.push_back({tensor.name, lost / had});
+  }
+  if (!first_pass.failure.empty() || first_pass.wrong_result || context.recording_check != nullptr)
+    return scale;
+  try {
+    scale.window = find_window(context, first_pass);
+    scale.searched = true;
+  } catch (const LimitError&) {
+    // The verdict stands without a window.
+    return scale;
+  }
+  return scale;
+}
+
+std::optional<Cure> cure_by_loss_scale(const LossScale& scale) {
+  if (!scale.window || (scale.applied >= scale.window->min && scale.applied <= scale.window->max)) {
+    return std::nullopt;
+  }
+  const bool too_small = scale.applied < scale.window->min;
+  const std::string advised = fmt::format("{}", scale.window->advised);
+  return Cure{too_small
+                  ? fmt::format("Multiply the loss by {} before taking its gradients, and divide "
+                                "them by it afterwards. A loss-scale optimiser does that, but a "
+                                "direct call of tf.gradients or of a tape bypasses it.",
+                                advised)
+                  : "Lower the loss scale, or let a loss-scale optimiser adapt it.",
+              {"--loss-scale", advised},
+              scale.window->drift};
+}
+
+}  // namespace opdiff

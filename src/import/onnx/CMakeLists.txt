@@ -1,0 +1,2 @@
+opdiff_schema(onnx onnx.proto)
+opdiff_layer(onnx USES graph ops io PRIVATE opdiff_onnx_schema)

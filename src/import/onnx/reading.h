@@ -1,0 +1,24 @@
+#pragma once
+
+#include <onnx.pb.h>
+
+#include "graph/graph.h"
+#include "import/onnx/tensors.h"
+
+namespace opdiff::onnx {
+
+// A model's outline, and the graph that was read from it.
+struct Reading {
+  // Throws InputError.
+  Reading(io::ModelFiles& files, const std::string& path);
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+
+  ModelProto model;
+  int64_t opset = 0;
+  TensorReader tensors;
+  Graph graph;
+  std::vector<const GraphProto*> homes;  // for each value, the graph that defines it
+};
+
+}  // namespace opdiff::onnx

@@ -1,0 +1,89 @@
+#include "import/onnx/source.h"
+
+#include <onnx.pb.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <ranges>
+#include <vector>
+
+namespace opdiff::onnx {
+namespace {
+
+constexpr size_t npos = std::string_view::npos;
+
+std::vector<std::string_view> pieces(std::string_view text, char separator) {
+  std::vector<std::string_view> result;
+  for (const auto piece : std::views::split(text, separator)) {
+    result.emplace_back(piece.begin(), piece.end());
+  }
+  return result;
+}
+
+// From "['', 'encoder', 'encoder.norm', 'pow_1']", whose last entry is the op.
+std::string module_from_scopes(std::string_view scopes) {
+  const std::vector<std::string_view> parts = pieces(scopes, '\'');
+  return parts.size() >= 5 ? std::string(parts[parts.size() - 4]) : "";
+}
+
+// The TorchScript exporter calls a node "/encoder/layer.0/norm/Pow". It repeats a container's
+// name where it has no frame of its own, as in "/blocks/blocks.0/Conv".
+std::string module_from_name(std::string_view name) {
+  if (!name.starts_with('/')) return {};
+  std::string module;
+  std::string_view previous;
+  for (std::string_view part :
+       pieces(name.substr(1, std::max<size_t>(name.rfind('/'), 1) - 1), '/')) {
+    const std::string_view whole = part;
+    if (part.starts_with(std::string(previous) + '.')) part.remove_prefix(previous.size() + 1);
+    module.append(module.empty() ? "" : ".").append(part);
+    previous = whole;
+  }
+  return module;
+}
+
+Source frame_at(std::string_view file, std::string_view from_line) {
+  Source frame{.file = std::string(file)};
+  std::from_chars(from_line.begin(), from_line.end(), frame.line);
+  return frame;
+}
+
+// Innermost first. Python writes `File "a.py", line 3, in f`, outermost first; TorchScript writes
+// `a.py(3): f`, innermost first.
+std::vector<Source> frames_of(std::string_view trace) {
+  std::vector<Source> frames;
+  for (std::string_view line : pieces(trace, '\n')) {
+    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
+    const size_t quote = line.find("\", line ");
+    const size_t bracket = line.find(".py(");
+    if (line.starts_with("File \"") && quote != npos && quote >= 6) {
+      frames.insert(frames.begin(), frame_at(line.substr(6, quote - 6), line.substr(quote + 8)));
+    } else if (bracket != npos) {
+      frames.push_back(frame_at(line.substr(0, bracket + 3), line.substr(bracket + 4)));
+    }
+  }
+  std::erase_if(frames, [](const Source& frame) { return frame.line <= 0; });
+  return frames;
+}
+
+}  // namespace
+
+Source source_of(const NodeProto& node) {
+  std::string_view trace = node.doc_string();
+  std::string module = module_from_name(node.name());
+  for (const EntryProto& entry : node.metadata_props()) {
+    if (entry.key() == "pkg.torch.onnx.stack_trace") trace = entry.value();
+    if (entry.key() == "pkg.torch.onnx.name_scopes") module = module_from_scopes(entry.value());
+  }
+  // The line that calls a Linear says more than the line inside it.
+  const std::vector<Source> frames = frames_of(trace);
+  const auto own = std::ranges::find_if(
+      frames, [](const Source& frame) { return frame.file.find("torch/nn/") == npos; });
+  Source source;
+  if (!frames.empty()) source = own == frames.end() ? frames.front() : *own;
+  source.module = std::move(module);
+  return source;
+}
+
+}  // namespace opdiff::onnx

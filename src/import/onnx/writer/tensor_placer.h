@@ -1,0 +1,36 @@
+#pragma once
+
+#include "graph/model_writer.h"
+#include "import/onnx/reading.h"
+
+namespace opdiff::onnx {
+
+// Gives the tensors of a model that is being written their bytes, inside it or beside it.
+class TensorPlacer {
+ public:
+  // With no `outside`, all stay inside.
+  TensorPlacer(TensorReader& source, const Destination* outside)
+      : source_(&source), outside_(outside) {}
+
+  // Keeps its name and metadata.
+  void fill(TensorProto& tensor, const Array& array, Encoding encoding = Encoding::plain);
+
+  // These take copies from the outline, which has only the places of the bytes.
+  void carry(TensorProto& tensor);
+  void carry(NodeProto& node);
+  void carry(GraphProto& graph);
+  void carry(SparseTensorProto& sparse) { carry(*sparse.mutable_values()); }
+
+ private:
+  void place(TensorProto& tensor, std::string_view bytes);
+
+  TensorReader* source_;
+  const Destination* outside_;
+  std::ostream* data_ = nullptr;
+  size_t written_ = 0;
+};
+
+// Throws UnsupportedError if it is too large for protobuf.
+std::string serialized(const ModelProto& model);
+
+}  // namespace opdiff::onnx

@@ -1,0 +1,2 @@
+opdiff_schema(tensorflow tensorflow.proto)
+opdiff_layer(tensorflow USES graph ops io PRIVATE opdiff_tensorflow_schema)

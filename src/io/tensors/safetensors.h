@@ -1,0 +1,17 @@
+#pragma once
+
+// https://github.com/huggingface/safetensors#format
+
+#include <string>
+
+#include "io/mapped_file.h"
+#include "tensor/named_array.h"
+
+namespace opdiff::io {
+
+bool is_safetensors(const Bytes& bytes);
+
+// The arrays point into `bytes`.
+NamedArrays parse_safetensors(const Bytes& bytes, const std::string& label);
+
+}  // namespace opdiff::io

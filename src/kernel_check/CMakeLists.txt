@@ -1,0 +1,1 @@
+opdiff_layer(kernel_check USES observe)

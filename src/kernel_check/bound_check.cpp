@@ -1,0 +1,216 @@
+#include "kernel_check/bound_check.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+#include "kernel_check/error_pattern.h"
+#include "observe/closeups.h"
+#include "tensor/primitives.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+// An FP32 product is off by about 1e-7 in norm, and a TF32 one by about 3e-4.
+constexpr double suspicious_error = 2e-5;
+// Among this many errors of a sound kernel, the two largest are near each other.
+constexpr int64_t crowd = 64;
+constexpr double lone_factor = 16;
+
+auto with_operands(Format operands) {
+  return [operands](OpNumerics numerics) {
+    numerics.arithmetic.operands = operands;
+    return numerics;
+  };
+}
+
+OpNumerics with_short_accumulator(OpNumerics numerics) {
+  numerics.arithmetic.accumulator = Format::fp16;
+  return numerics;
+}
+
+Closeup closeup_of(const RunContext& context, const BoundedResult& bounded) {
+  Wrongness wrongness;
+  visit_arithmetic(bounded.expected.dtype, [&]<class T>(T) {
+    wrongness = [&](int64_t at, double, double) {
+      return error_over_bound(bounded.got.at<T>(at), bounded.expected.at<T>(at),
+                              bounded.radii.at<T>(at));
+    };
+  });
+  return build_closeup(*context.threads, bounded.expected, bounded.got,
+                       {"are outside the rounding-error bound", wrongness});
+}
+
+class Checker {
+ public:
+  Checker(const RunContext& context, const KernelCall& call)
+      : context_(&context), bounds_(context.bounds), call_(&call) {}
+
+  BoundCheck check() {
+    BoundCheck check;
+    for (size_t index = 0; index < call_->got.size(); ++index) {
+      if (!call_->got[index] || !call_->expected[index]) continue;
+      BoundedResult bounded = bound_result(*bounds_, call_->expected[index], call_->got[index]);
+      const BoundErrors errors = measure_errors(*context_->threads, bounded);
+      check.width = std::max(check.width, errors.relative_radius);
+      check.too_wide |= 2 * errors.unbounded > errors.size;
+      if (worst_ && errors.ratio <= errors_.ratio) continue;
+      worst_ = index;
+      errors_ = errors;
+      bounded_ = std::move(bounded);
+    }
+    check.ratio = errors_.ratio;
+    if (!worst_) return check;
+    if (errors_.ratio <= 1) {
+      check.warning = warning();
+      return check;
+    }
+    Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
+    closeup.tensor = context_->graph().values[call_->last->outputs[*worst_]].name;
+    if (is_float(bounded_.got.dtype)) closeup.format = call_->stated.label;
+    check.violation = check.too_wide ? "" : describe_permutation(bounded_);
+    if (!check.violation.empty()) {
+      check.cause = Cause::layout;
+      return check;
+    }
+    const std::string& type = call_->last->type;
+    const bool of_matrices = type.find("MatMul") != std::string::npos || type == "Einsum";
+    const std::string explained = explanation();
+    check.violation = describe_errors(bounded_, errors_, of_matrices) + explained;
+    check.unrelated = explained.empty() && errors_.nan == 0 &&
+                      (errors_.outside == 0 ||
+                       (2 * errors_.outside > errors_.size && errors_.relative_error > 0.1));
+    return check;
+  }
+
+ private:
+  const Tensor& got() const { return call_->got[worst_.value_or(0)]; }
+
+  Tensor again(Backend& backend, const std::function<OpNumerics(OpNumerics)>& lowered) const {
+    return call_->again(backend, lowered)[worst_.value_or(0)];
+  }
+
+  // `lenient` allows for a kernel that truncates its operands.
+  BoundErrors errors_as(const std::function<OpNumerics(OpNumerics)>& lowered, bool lenient) const {
+    const bool before = bounds_->rounding_is_optional();
+    bounds_->make_rounding_optional(lenient);
+    const Tensor expected = again(*bounds_, lowered);
+    bounds_->make_rounding_optional(before);
+    return errors_against_bound(*context_->threads, *bounds_, expected, got());
+  }
+
+  bool has_fp32_products() const { return call_->multiplies && is_fp32(); }
+  bool is_fp32() const { return call_->stated.label == Format::fp32; }
+
+  // A lower precision than stated, under which it would be inside. That disturbs most elements,
+  // which a fault in a few of them does not, though it would fit too. A ReLU hides half.
+  std::string explanation() const {
+    if (errors_.nan > 0 || 4 * errors_.disturbed < errors_.size) return {};
+    constexpr const char* short_sums = ". It fits a 16-bit accumulator, which was not asked for";
+    // In a short sum TF32 would fit too, but it leaves the result all of FP32's digits.
+    const bool halved = has_fp16_digits();
+    if (halved && fits_short_accumulator()) return short_sums;
+    for (const Format operands : {Format::tf32, Format::bf16}) {
+      if (!has_fp32_products()) break;
+      // An error that the format could cause must also be about its size.
+      const double typical = 16 * traits(operands).unit_roundoff();
+      if (errors_as(with_operands(operands), false).ratio <= 1 ||
+          (errors_.relative_error < typical &&
+           errors_as(with_operands(operands), true).ratio <= 1)) {
+        return fmt::format(". It fits {} operands, which were not asked for",
+                           uppercase(name_of(operands)));
+      }
+    }
+    return !halved && fits_short_accumulator() ? short_sums : "";
+  }
+
+  bool has_fp16_digits() const {
+    const Rounder<double> round({Format::fp16, false, false});
+    for (int64_t at = 0; at < errors_.size; ++at) {
+      const auto x = bounded_.got.at<double>(at);
+      if (round(x) != x) return false;
+    }
+    return true;
+  }
+
+  // That bound is so wide that the error must also be no worse than the emulation's.
+  bool fits_short_accumulator() const {
+    if (!call_->multiplies && !call_->sums) return false;
+    if (errors_as(with_short_accumulator, bounds_->rounding_is_optional()).ratio > 1) return false;
+    const Array emulated = again(*context_->emulation, with_short_accumulator).download();
+    const double error = compare(*context_->threads, bounded_.expected, emulated).drift;
+    return errors_.relative_error <= 10 * error;
+  }
+
+  // The bound is the worst case, linear in the terms, and can hide what these tests see.
+  std::string warning() const {
+    if (has_fp32_products() && errors_.relative_error > suspicious_error) {
+      const double as_tf32 = errors_as(with_operands(Format::tf32), false).relative_error;
+      if (as_tf32 < errors_.relative_error / 10) {
+        return fmt::format(
+            "TF32 seems to be in use, unasked: it is {} from the exact result, and {} from that of "
+            "TF32 operands",
+            number(errors_.relative_error), number(as_tf32));
+      }
+    }
+    const double error = std::abs(errors_.got - errors_.expected);
+    const double unit = traits(call_->stated.label.value_or(Format::fp32)).unit_roundoff();
+    if (!(error > 4 * unit * std::abs(errors_.expected))) return {};
+    const std::string worst = fmt::format("at {} it gives {:.7g} for {:.7g}",
+                                          to_string(unravel(errors_.worst, errors_.shape)),
+                                          errors_.got, errors_.expected);
+    if (errors_.inexact > crowd && errors_.ratio > lone_factor * errors_.runner_up) {
+      return fmt::format("{}, an error {} times any other against its bound", worst,
+                         number(std::round(errors_.ratio / errors_.runner_up)));
+    }
+    const double usual = 1 / std::sqrt(static_cast<double>(call_->terms));
+    if (!has_fp32_products() || errors_.ratio <= usual) return {};
+    return fmt::format("{}, which is {} times what the rounding of {} terms usually adds up to",
+                       worst, number(errors_.ratio / usual), call_->terms);
+  }
+
+  const RunContext* context_;
+  BoundingBackend* bounds_;
+  const KernelCall* call_;
+  std::optional<size_t> worst_;  // output
+  BoundedResult bounded_;
+  BoundErrors errors_;
+};
+
+}  // namespace
+
+void prepare_bounds(const RunContext& context, NodeId id) {
+  const bool doubles = !context.target.numerics(id).storage &&
+                       declared_format(context.graph(), context.node(id)) == Format::fp64;
+  context.bounds->set_working_format(doubles ? Format::fp64 : Format::fp32);
+}
+
+BoundCheck check_bound(const RunContext& context, const KernelCall& call) {
+  return Checker(context, call).check();
+}
+
+BoundCheck check_bound(const RunContext& context, const Interpreter& interpreter,
+                       const OpResult& op_result) {
+  const Node& node = context.node(interpreter.next());
+  const OpNumerics stated = context.target.numerics(interpreter.next());
+  // The op's own conversions are under test too, so it starts from what it was handed.
+  const auto again = [&](Backend& backend, const std::function<OpNumerics(OpNumerics)>& lowered) {
+    return evaluate_op(context.graph(), node, lowered(stated), backend, interpreter.inputs(backend))
+        .outputs;
+  };
+  prepare_bounds(context, interpreter.next());
+  context.bounds->take_notes();
+  KernelCall call{&node,
+                  stated,
+                  multiplies(node.role),
+                  node.role == Role::sum,
+                  op_result.outputs,
+                  again(*context.bounds, std::identity()),
+                  0,
+                  again};
+  call.terms = context.bounds->take_notes().longest_sum;
+  return check_bound(context, call);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,49 @@
+#pragma once
+
+// Judges results of the target on the inputs that it really got, with no tolerance to tune.
+
+#include <functional>
+#include <string>
+
+#include "kernel_check/bound_errors.h"
+#include "observe/run_context.h"
+
+namespace opdiff {
+
+constexpr std::string_view too_wide_a_bound =
+    "too wide a bound, so only the outputs' drift covers it";
+
+// One op, or a span of them, whose results are in question.
+struct KernelCall {
+  const Node* last;
+  OpNumerics stated;
+  bool multiplies;
+  bool sums;
+  Tensors got;       // one for each output of the last op; absent if it is not known
+  Tensors expected;  // by the bounding backend
+  int64_t terms;     // of its longest sum; 0 for a span
+  // Computes them again. `lowered` is for the ops that multiply or sum.
+  std::function<Tensors(Backend&, const std::function<OpNumerics(OpNumerics)>& lowered)> again;
+};
+
+struct BoundCheck {
+  double ratio = 0;
+  double width = 0;       // of the bound, as a drift
+  bool too_wide = false;  // the bound would let most of its results be anything
+  Cause cause = Cause::wrong_result;
+  bool unrelated = false;         // most results are far off, and no pattern says why
+  std::string violation;          // where and how it is outside; empty if it is inside
+  std::string warning;            // inside, but unlike a sound kernel's result
+  std::vector<Closeup> closeups;  // of the violation
+};
+
+BoundCheck check_bound(const RunContext& context, const KernelCall& call);
+
+// For the interpreter's next step, which is an op that the target has evaluated.
+BoundCheck check_bound(const RunContext& context, const Interpreter& interpreter,
+                       const OpResult& op_result);
+
+// Sets the format that the kernels of this op compute in.
+void prepare_bounds(const RunContext& context, NodeId id);
+
+}  // namespace opdiff

@@ -1,0 +1,69 @@
+#include "kernel_check/kernel_watch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.h"
+#include "kernel_check/recording_check.h"
+
+namespace opdiff {
+namespace {
+
+// Empty if they are the same. NaNs may differ in payload.
+std::string difference(const Tensors& first, const Tensors& again) {
+  for (size_t index = 0; index < first.size(); ++index) {
+    if (!first[index]) continue;
+    const Array a = first[index].download();
+    const Array b = again[index].download();
+    if (a.shape != b.shape)
+      return fmt::format("the shape is {}, not {}", to_string(b.shape), to_string(a.shape));
+    if (a.bytes() == 0 || std::memcmp(a.data.get(), b.data.get(), a.bytes()) == 0) continue;
+    const auto [differing, largest] = changes_between(a, b);
+    if (differing == 0) continue;
+    return fmt::format("{} of {} changed, by up to {}", differing, counted(a.size(), "result"),
+                       number(largest));
+  }
+  return {};
+}
+
+Violation look_up(const RecordingCheck& recording_check, NodeId id, KernelRecord& record) {
+  record.not_judged = recording_check.not_judged[id];
+  if (!recording_check.checks.contains(id)) return {};
+  const BoundCheck& check = recording_check.checks.at(id);
+  record.bound_ratio = check.ratio;
+  record.warning =
+      recording_check.convicts(id) || check.violation.empty() ? check.warning : check.violation;
+  return {check.cause, recording_check.convicts(id) ? check.violation : "", check.closeups};
+}
+
+}  // namespace
+
+Violation watch_kernel(const RunContext& context, const Interpreter& interpreter,
+                       OpResult& op_result, KernelRecord& record) {
+  if (context.recording_check != nullptr) {
+    const bool ends = interpreter.phase() != Interpreter::Phase::steer;
+    return ends ? look_up(*context.recording_check, interpreter.next(), record) : Violation();
+  }
+  if (interpreter.phase() != Interpreter::Phase::compute) return {};
+  const auto violation_of = [&](const OpResult& run) {
+    if (context.bounds == nullptr) return Violation();
+    const BoundCheck check = check_bound(context, interpreter, run);
+    record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
+    if (check.too_wide) record.not_judged = too_wide_a_bound;
+    if (record.warning.empty()) record.warning = check.warning;
+    return Violation{check.cause, check.violation, check.closeups};
+  };
+  Violation violation = violation_of(op_result);
+  for (int64_t run = 2; run <= context.repeats; ++run) {
+    OpResult again = interpreter.evaluate(context.target);
+    const std::string changed = difference(op_result.outputs, again.outputs);
+    if (changed.empty()) continue;
+    if (record.variation.empty()) record.variation = fmt::format("in run {}, {}", run, changed);
+    if (!violation.summary.empty()) break;
+    violation = violation_of(again);
+    if (!violation.summary.empty()) op_result = std::move(again);
+  }
+  return violation;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,32 @@
+#pragma once
+
+// The checks on the target's kernels, as opposed to its precision.
+
+#include <optional>
+#include <vector>
+
+#include "kernel_check/bound_check.h"
+#include "observe/run_context.h"
+
+namespace opdiff {
+
+struct KernelRecord {
+  std::optional<double> bound_ratio;  // the worst of its runs
+  std::string not_judged;             // why
+  std::string warning;
+  std::string variation;  // how its results differed between repeats
+};
+
+struct Violation {
+  Cause cause = Cause::wrong_result;
+  std::string summary;  // empty if there is none
+  std::vector<Closeup> closeups;
+};
+
+// Takes the interpreter's next step, an op, as often as the context asks, and checks it against its
+// bound if there is one. A repeat that is outside replaces `op_result`. A recording has been
+// checked already. Gives the violation, if any.
+Violation watch_kernel(const RunContext& context, const Interpreter& interpreter,
+                       OpResult& op_result, KernelRecord& record);
+
+}  // namespace opdiff

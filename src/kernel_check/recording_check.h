@@ -1,0 +1,28 @@
+#pragma once
+
+// Holds each recorded tensor to its bound, taken from the recorded tensors before it.
+
+#include <vector>
+
+#include "kernel_check/bound_check.h"
+
+namespace opdiff {
+
+struct RecordingCheck {
+  // The last op of each span has one. An op whose inputs are all recorded is a span by itself.
+  std::map<NodeId, BoundCheck> checks;
+  std::vector<std::string> not_judged;  // for each node: why, or nothing
+  // What the target's interpreter can go on from: the recording, less what has a wrong shape.
+  Recording usable;
+
+  bool convicts(NodeId id) const {
+    return checks.contains(id) && !checks.at(id).violation.empty() && not_judged[id].empty();
+  }
+};
+
+RecordingCheck check_recording(const RunContext& context, const Recording& recording);
+
+// The op, and those before it whose results were not recorded, in the order in which they run.
+std::vector<NodeId> span_of(const Program& program, const Recording& recording, NodeId last);
+
+}  // namespace opdiff

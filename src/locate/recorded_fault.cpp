@@ -1,0 +1,132 @@
+#include "locate/recorded_fault.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "kernel_check/error_pattern.h"
+#include "kernel_check/recording_check.h"
+#include "tensor/statistics.h"
+
+namespace opdiff {
+namespace {
+
+// Another order of operations, or rounding at other places, changes a drift by much less.
+constexpr double beyond_emulation = 20;
+
+// Two interpreters have gone on from the recorded tensors before the span.
+struct SpanResults {
+  Array exact;
+  Array emulated;
+};
+
+std::optional<SpanResults> run_span_twice(const RunContext& context, ValueId output) {
+  const Program span = context.program->span({output}, context.recording_check->usable);
+  const auto result_on = [&](const ExecutionMode& mode) {
+    Interpreter interpreter(span);
+    return context.finish(interpreter, mode, "Explaining")
+               ? interpreter.value(output, *mode.backend)
+               : Tensor();
+  };
+  const Tensor exact = result_on(context.reference);
+  const Tensor emulated =
+      result_on({context.emulation, context.target.plan, context.target.most_iterations});
+  if (!exact || !emulated) return std::nullopt;
+  return SpanResults{exact.download(), emulated.download()};
+}
+
+// Where the bound is too wide to tell, the emulation shows what rounding alone would do.
+void hold_to_emulation(const RunContext& context, ValueId output, Culprit& culprit) {
+  const std::optional<SpanResults> results = run_span_twice(context, output);
+  if (!results) return;
+  const Array got = convert_array(context.recording_check->usable.at(output), DType::f64);
+  const auto drift_of = [&](const Array& x) {
+    return compare(*context.threads, results->exact, x, Masks::exempt).drift;
+  };
+  const double on_reference = drift_of(results->emulated);
+  const double on_target = drift_of(got);
+  const Format format = narrowest_format(*context.program, *context.target.plan);
+  if (std::isinf(on_reference) && !std::isfinite(on_target) && culprit.cause != Cause::overflow) {
+    culprit.cause = Cause::overflow;
+    culprit.summary = "it holds inf or NaN, as the emulation of the same ops does";
+  }
+  if (!(on_target > beyond_emulation * std::max(on_reference, traits(format).unit_roundoff())))
+    return;
+  // A runtime can overflow where the emulation does not, as in an FP16 accumulator.
+  if (culprit.cause == Cause::overflow && format == Format::fp16 && std::isinf(on_target)) return;
+  const double reach = context.tolerance * summarise(*context.threads, results->exact).magnitude();
+  const Array radii =
+      generate_array(DType::f64, results->exact.shape, [&](int64_t) { return reach; });
+  const std::string permutation = describe_permutation({got, results->exact, radii});
+  culprit.cause = permutation.empty() ? Cause::wrong_result : Cause::layout;
+  culprit.summary = !permutation.empty()
+                        ? permutation
+                        : fmt::format(
+                              "its result is {} from the exact one, and the emulation of "
+                              "the same ops only {}",
+                              number(on_target), number(on_reference));
+}
+
+void explain_unjudged(const RunContext& context, CulpritSite& site) {
+  const RecordingCheck& recording_check = *context.recording_check;
+  Culprit& culprit = site.culprit;
+  const auto check = recording_check.checks.find(site.node);
+  if (check != recording_check.checks.end() && !check->second.violation.empty()) {
+    culprit.cause = check->second.cause;
+    culprit.summary = check->second.violation;
+    culprit.closeups = check->second.closeups;
+  } else {
+    for (const ValueId output : context.node(site.node).outputs) {
+      if (!recording_check.usable.contains(output) || !context.graph().holds_floats(output))
+        continue;
+      hold_to_emulation(context, output, culprit);
+      break;
+    }
+  }
+  if (is_of_precision(culprit.cause)) return;
+  culprit.amplifier.reset();
+  site.amplifier = no_node;
+}
+
+// NaN that both sides took from the recording is the runtime's, not the model's.
+void blame_adopted_nan(const RunContext& context, CulpritSite& site) {
+  const std::optional<ValueId> id = context.graph().find(site.culprit.op.name);
+  if (!id || !context.recording_check->usable.contains(*id)) return;
+  site.node = context.graph().values[*id].producer;
+  site.culprit.op = context.op_name(site.node);
+  site.culprit.cause = Cause::wrong_result;
+  site.culprit.summary += ". opdiff cannot compute this result, so that is all that it knows";
+}
+
+bool reads_only_given(const RunContext& context, NodeId id) {
+  const ValueIds reads = reads_of(context.graph(), context.node(id));
+  const auto is_fed = [&](ValueId read) { return context.program->feeds().contains(read); };
+  const auto is_given = [&](ValueId read) { return context.program->given(read) != nullptr; };
+  return std::ranges::any_of(reads, is_fed) && std::ranges::all_of(reads, is_given);
+}
+
+}  // namespace
+
+void refine_recorded_culprit(const RunContext& context, const FirstPass& first_pass,
+                             const Recording& recording, CulpritSite& site, RunReport& result) {
+  Culprit& culprit = site.culprit;
+  if (site.node == no_node) return blame_adopted_nan(context, site);
+  if (culprit.cause == Cause::invalid) return;
+  if (is_of_precision(culprit.cause) && !context.recording_check->not_judged[site.node].empty() &&
+      first_pass.failure.empty())
+    explain_unjudged(context, site);
+  const std::vector<NodeId> span = span_of(*context.program, recording, site.node);
+  for (const NodeId id : span) {
+    if (!context.node(id).implied) culprit.span.push_back(context.node(id).name);
+  }
+  if (culprit.span.size() < 2) culprit.span.clear();
+  const auto check = context.recording_check->checks.find(site.node);
+  const auto is_first = [&](NodeId id) { return reads_only_given(context, id); };
+  if (check != context.recording_check->checks.end() && check->second.unrelated &&
+      std::ranges::any_of(span, is_first)) {
+    result.notes.emplace_back(
+        "The culprit reads the model's inputs. A recording that was made with other inputs, or "
+        "other weights, would look the same.");
+  }
+}
+
+}  // namespace opdiff

@@ -1,0 +1,109 @@
+#include "locate/search.h"
+
+#include <algorithm>
+#include <span>
+
+namespace opdiff {
+namespace {
+
+// From here on an output is nonsense, and a further fault need not make it worse.
+constexpr double saturated = 0.5;
+// Findings after the culprit are worth only so many replays.
+constexpr size_t spare_replays = 6;
+
+// Bisects, first among the suspects, since the answer is nearly always one of them.
+int64_t find_crossing(const FirstPass& first_pass, Replayer& replayer, double threshold) {
+  int64_t sound = 0;
+  int64_t broken = first_pass.target_steps;
+  const auto test = [&](int64_t step) {
+    if (step > sound && step < broken)
+      (replayer.drift_at(step) > threshold ? broken : sound) = step;
+    return step >= broken;
+  };
+  Ints suspects;
+  for (const Event& event : first_pass.events) suspects.push_back(event.step);
+  if (first_pass.first_drifting_step) suspects.push_back(*first_pass.first_drifting_step);
+  std::ranges::sort(suspects);
+  const auto first =
+      std::ranges::partition_point(suspects, [&](int64_t at) { return !test(at + 1); });
+  if (first != suspects.end()) test(*first);
+  while (broken - sound > 1) test((sound + broken) / 2);
+  return sound;
+}
+
+class EffectFinder {
+ public:
+  EffectFinder(Replayer& replayer, double tolerance)
+      : replayer_(&replayer), tolerance_(tolerance) {}
+
+  // Splits the events only while D rises across them by more than the tolerance.
+  void assess(std::span<Event> events) {
+    if (events.empty()) return;
+    const int64_t begin = events.front().step;
+    const int64_t end = events.back().step + 1;
+    // D never falls, so measurements on either side may settle it for free.
+    const auto& known = replayer_->measured();
+    double before = std::prev(known.upper_bound(begin))->second;
+    double after = known.lower_bound(end)->second;
+    if (rises(before, after)) {
+      if (known.size() >= budget_) return mark(events, Effect::unknown);
+      before = replayer_->drift_at(begin);
+      if (rises(before, after)) after = replayer_->drift_at(end);
+    }
+    if (!rises(before, after)) return mark_quiet(events, before);
+    if (end - begin == 1) return mark(events, Effect::harmful);
+
+    const int64_t middle = std::max(events[events.size() / 2].step, begin + 1);
+    const auto split = std::ranges::lower_bound(events, middle, {}, &Event::step);
+    assess({events.begin(), split});
+    assess({split, events.end()});
+  }
+
+  void limit_replays() { budget_ = replayer_->measured().size() + spare_replays; }
+
+ private:
+  bool rises(double before, double after) const {
+    return std::isfinite(before) && after - before > tolerance_;
+  }
+
+  static void mark(std::span<Event> events, Effect effect) {
+    for (Event& event : events) event.finding.effect = effect;
+  }
+
+  // A changed branch or shape only shows the harm that an earlier op did.
+  void mark_quiet(std::span<Event> events, double drift) const {
+    for (Event& event : events) {
+      const double hidden_from = event.finding.cause == Cause::rounding ? tolerance_ : saturated;
+      event.finding.effect =
+          drift > std::max(hidden_from, tolerance_) ? Effect::unknown : Effect::harmless;
+    }
+  }
+
+  Replayer* replayer_;
+  double tolerance_;
+  size_t budget_ = SIZE_MAX;
+};
+
+}  // namespace
+
+int64_t find_culprit_step(FirstPass& first_pass, Replayer& replayer) {
+  const double final_drift = replayer.drift_at(first_pass.target_steps);
+  const double threshold = std::max(replayer.tolerance(), std::min(saturated, final_drift / 2));
+  const int64_t crossing = find_crossing(first_pass, replayer, threshold);
+
+  std::vector<Event>& events = first_pass.events;
+  const auto at = std::ranges::lower_bound(events, crossing, {}, &Event::step);
+  const auto after = std::ranges::upper_bound(events, crossing, {}, &Event::step);
+  EffectFinder finder(replayer, replayer.tolerance());
+  finder.assess({events.begin(), at});
+  finder.assess({at, after});
+  finder.limit_replays();
+  finder.assess({after, events.end()});
+
+  const auto harmful = std::find_if(events.begin(), at, [](const Event& event) {
+    return event.finding.effect == Effect::harmful;
+  });
+  return harmful == at ? crossing : harmful->step;
+}
+
+}  // namespace opdiff

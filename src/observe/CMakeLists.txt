@@ -1,0 +1,1 @@
+opdiff_layer(observe USES exec)

@@ -1,0 +1,31 @@
+#include "observe/culprit_site.h"
+
+#include "core/text.h"
+
+namespace opdiff {
+namespace {
+
+std::string shapes_of(const Tensors& tensors) {
+  std::vector<std::string> shapes;
+  for (const Tensor& x : tensors) {
+    if (x) shapes.push_back(x.list() ? "list" : to_string(x.shape()));
+  }
+  return listed(shapes, 5);
+}
+
+}  // namespace
+
+CulpritSite site_at(const RunContext& context, const Interpreter& interpreter,
+                    const OpResult& op_result) {
+  const NodeId id = interpreter.next();
+  CulpritSite site{{context.op_name(id), Cause::rounding, interpreter.iterations()},
+                   id,
+                   no_node,
+                   interpreter.position()};
+  if (op_result.outputs.empty()) return site;
+  site.culprit.signature =
+      fmt::format("{} -> {}", shapes_of(op_result.inputs), shapes_of(op_result.outputs));
+  return site;
+}
+
+}  // namespace opdiff

@@ -1,0 +1,34 @@
+#pragma once
+
+// Whether one step of the target ran out of exponent range.
+
+#include <string>
+
+#include "observe/run_context.h"
+
+namespace opdiff {
+
+// Each sentence is empty if there is nothing to tell.
+struct RangeEvidence {
+  std::string overflow;
+  std::string underflow;
+};
+
+// A finding needs a whole tensor wiped out; a cause may be any loss at all.
+enum class Underflows : uint8_t { total, any };
+
+// The input or result that best shows an overflow or an underflow; null if none does.
+const Clipping* telling_clipping(const OpResult& op_result, Cause cause, Underflows underflows);
+
+// What rounding the op's inputs and results lost.
+RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const OpResult& op_result,
+                                   Underflows underflows);
+
+// The op in FP64, on the very inputs that the target computed with.
+Tensors exact_results(const RunContext& context, NodeId id, const OpResult& op_result);
+
+// Adds what was lost inside the op, where no rounding saw it: FP32's range has ends too.
+void add_inner_evidence(const RunContext& context, NodeId id, const OpResult& op_result,
+                        const Tensors& exact, Underflows underflows, RangeEvidence& evidence);
+
+}  // namespace opdiff

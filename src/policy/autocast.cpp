@@ -1,0 +1,122 @@
+// PyTorch's autocast on CUDA.
+
+#include <algorithm>
+
+#include "policy/precision_choice.h"
+
+namespace opdiff {
+namespace {
+
+// A number in the program, or a tensor of no axes, widens nothing that it meets.
+enum class Width : uint8_t { number, low, wide };
+
+class Caster {
+ public:
+  Caster(const Program& program, const std::vector<bool>& kept)
+      : graph_(&program.graph()),
+        kept_(&kept),
+        widths_(graph_->values.size(), Width::wide),
+        choices_(graph_->nodes.size()) {
+    for (size_t id = 0; id < widths_.size(); ++id) {
+      const Value& value = graph_->values[id];
+      if (value.dtype == DType::f16 || value.dtype == DType::bf16) widths_[id] = Width::low;
+      if (value.constant && value.constant->shape.empty()) widths_[id] = Width::number;
+    }
+    choose_all(program.main());
+  }
+
+  std::vector<PrecisionChoice> result() && { return std::move(choices_); }
+
+ private:
+  void choose_all(const Schedule& schedule) {
+    for (const Instruction& instruction : schedule.instructions) {
+      const Node& node = graph_->nodes[instruction.node];
+      node.control == Control::none ? choose(instruction.node)
+                                    : choose_in_regions(node, instruction);
+    }
+  }
+
+  // What a loop carries is as wide as it is in any iteration.
+  void choose_in_regions(const Node& node, const Instruction& instruction) {
+    const std::vector<Link> links = links_of(node);
+    for (const Link link : links) widths_[link.to] = Width::number;
+    const auto follow = [&](bool inward_only) {
+      bool widened = false;
+      for (const Link link : links) {
+        if (inward_only && std::ranges::count(node.inputs, link.from) == 0) continue;
+        if (widths_[link.from] <= widths_[link.to]) continue;
+        widths_[link.to] = widths_[link.from];
+        widened |= graph_->values[link.to].producer == no_node;
+      }
+      return widened;
+    };
+    follow(true);
+    for (bool again = true; again; again = follow(false)) {
+      for (const Schedule& region : instruction.regions) choose_all(region);
+    }
+  }
+
+  void choose(NodeId id) {
+    const Node& node = graph_->nodes[id];
+    const Autocast rule = autocast_of(*graph_, node);
+    PrecisionChoice& choice = choices_[id] = {};
+    Width width = widest_input(node, rule, choice);
+    if (rule == Autocast::low || rule == Autocast::fp32) {
+      width = rule == Autocast::low ? Width::low : Width::wide;
+      choice.wide_inputs = 0;
+      choice.reason = fmt::format("autocast {} {}",
+                                  width == Width::low ? "lowers" : "keeps FP32 for", node.type);
+    }
+    if (declared_format(*graph_, node) != Format::fp32) {
+      choice = {false, "it is not in FP32"};
+      return;
+    }
+    if ((node.type == "Cast" || node.type == "CastLike") && width == Width::low) {
+      choice.reason = "it casts to FP32";
+      width = Width::wide;
+    }
+    if ((*kept_)[id]) width = Width::wide;
+    choice.low = width == Width::low;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      if (node.outputs[index] == no_value) continue;
+      widths_[node.outputs[index]] = index < node.first_exact_output ? width : Width::wide;
+    }
+  }
+
+  Width widest_input(const Node& node, Autocast rule, PrecisionChoice& choice) const {
+    std::optional<Width> widest;
+    choice.reason = "it makes its own floats";
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const ValueId input = node.inputs[index];
+      if (!graph_->holds_floats(input) || node.is_exact(index)) continue;
+      const bool is_parameter = rule == Autocast::first_input && index > 0;
+      if ((is_parameter || widths_[input] == Width::number) && index < 32) {
+        choice.wide_inputs |= 1U << index;
+      }
+      if (is_parameter || (widest && widths_[input] <= *widest)) continue;
+      widest = widths_[input];
+      choice.reason =
+          fmt::format("it takes the type of \"{}\", its {} input", graph_->values[input].name,
+                      rule == Autocast::first_input ? "first" : "widest");
+    }
+    // A number that is spread over a shape is a tensor like any other.
+    const bool spreads =
+        tensorflow_type(*graph_, node) == "Fill" || tensorflow_type(*graph_, node) == "BroadcastTo";
+    if (spreads && widest == Width::number) return Width::wide;
+    return widest.value_or(Width::wide);
+  }
+
+  const Graph* graph_;
+  const std::vector<bool>* kept_;
+  std::vector<Width> widths_;
+  std::vector<PrecisionChoice> choices_;
+};
+
+}  // namespace
+
+std::vector<PrecisionChoice> choose_as_autocast(const Program& program,
+                                                const std::vector<bool>& kept) {
+  return Caster(program, kept).result();
+}
+
+}  // namespace opdiff

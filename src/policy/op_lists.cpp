@@ -1,0 +1,177 @@
+#include "policy/op_lists.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+
+namespace opdiff {
+namespace {
+
+// In the order of AmpList.
+constexpr std::array<std::string_view, 4> tensorflow_lists{
+    "BatchMatMul BatchMatMulV2 BlockLSTM BlockLSTMGrad BlockLSTMGradV2 BlockLSTMV2 Conv2D "
+    "Conv2DBackpropFilter Conv2DBackpropInput Conv3D Conv3DBackpropFilter Conv3DBackpropFilterV2 "
+    "Conv3DBackpropInput Conv3DBackpropInputV2 CudnnRNN CudnnRNNBackprop CudnnRNNBackpropV2 "
+    "CudnnRNNBackpropV3 CudnnRNNV2 CudnnRNNV3 DepthwiseConv2dNative "
+    "DepthwiseConv2dNativeBackpropFilter DepthwiseConv2dNativeBackpropInput Einsum "
+    "FastUnsortedSegmentMax FusedConv2DBiasActivation FusedSparseConvGpuV2 GRUBlockCell "
+    "GRUBlockCellGrad LSTMBlockCell LSTMBlockCellGrad MatMul Mha MhaV2 Pmlp Tmlp TmlpV2 TmlpV3 "
+    "VoxelMax",
+
+    "Add AddN AddV2 AvgPool AvgPool3D AvgPool3DGrad AvgPoolGrad BiasAdd BiasAddGrad BiasAddV1 Elu "
+    "EluGrad Erf Erfc FloorDiv FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2 "
+    "FusedBatchNormV3 Inv LeakyRelu LeakyReluGrad Log Log1p LogSoftmax Mul Prod RealDiv Reciprocal "
+    "Selu SeluGrad Sigmoid SigmoidGrad Softmax Softplus SoftplusGrad Softsign SoftsignGrad Sqrt "
+    "Sub "
+    "Tanh TanhGrad _FusedBatchNormEx",
+
+    "Exp Expm1 L2Loss Mean Pow SaveV2 SoftmaxCrossEntropyWithLogits "
+    "SparseSoftmaxCrossEntropyWithLogits Sum",
+
+    "Abs ArgMax ArgMin BatchToSpace BatchToSpaceND BroadcastTo Ceil CheckNumerics ClipByValue "
+    "Concat ConcatV2 DepthToSpace DynamicPartition DynamicStitch EnsureShape Enter Equal Exit "
+    "ExpandDims Fill Floor Gather GatherNd GatherV2 Greater GreaterEqual Identity IdentityN "
+    "IsFinite IsInf IsNan Less LessEqual Max MaxPool MaxPool3D MaxPool3DGrad MaxPool3DGradGrad "
+    "MaxPoolGrad MaxPoolGradGrad MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolV2 Maximum Merge Min "
+    "Minimum MirrorPad MirrorPadGrad Neg NextIteration NotEqual OneHot OnesLike Pack Pad PadV2 "
+    "PreventGradient Rank Relu Relu6 Relu6Grad ReluGrad Reshape ResizeNearestNeighbor "
+    "ResizeNearestNeighborGrad Reverse ReverseSequence ReverseV2 Round Select SelectV2 Shape "
+    "ShapeN "
+    "Sign Size Slice Snapshot SpaceToBatch SpaceToBatchND SpaceToDepth Split SplitV Squeeze "
+    "StopGradient StridedSlice StridedSliceGrad Switch TensorListConcat TensorListConcatLists "
+    "TensorListConcatV2 TensorListFromTensor TensorListGather TensorListGetItem TensorListPopBack "
+    "TensorListPushBack TensorListPushBackBatch TensorListScatter "
+    "TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit "
+    "TensorListStack Tile TopK TopKV2 Transpose Unpack Where ZerosLike",
+};
+
+// Each list's name in the variables, and its name before TensorFlow 2.4.
+constexpr std::array<std::array<const char*, 2>, 4> list_names{
+    {{"ALLOW", "WHITE"}, {"INFER", "GRAY"}, {"DENY", "BLACK"}, {"CLEAR", nullptr}}};
+constexpr std::string_view variable_prefix = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_";
+
+struct ListChange {
+  AmpList list;
+  bool adds;
+  std::string variable;
+};
+
+// Removals come first, so that an op can move from one list to another.
+std::vector<ListChange> possible_changes() {
+  std::vector<ListChange> changes;
+  for (const bool adds : {false, true}) {
+    for (size_t list = 0; list < list_names.size(); ++list) {
+      for (const char* name : list_names.at(list)) {
+        if (name == nullptr) continue;
+        changes.push_back(
+            {static_cast<AmpList>(list), adds,
+             fmt::format("{}{}LIST_{}", variable_prefix, name, adds ? "ADD" : "REMOVE")});
+      }
+    }
+  }
+  return changes;
+}
+
+}  // namespace
+
+std::string_view tensorflow_type(const Graph& graph, const Node& node) {
+  static const std::map<std::string_view, std::string_view> twins{
+      {"AveragePool", "AvgPool"},
+      {"BatchNormalization", "FusedBatchNormV3"},
+      {"Clip", "ClipByValue"},
+      {"ConstantOfShape", "Fill"},
+      {"Conv", "Conv2D"},
+      {"ConvTranspose", "Conv2DBackpropInput"},
+      {"Div", "RealDiv"},
+      {"Dropout", "Identity"},
+      {"Expand", "BroadcastTo"},
+      {"Flatten", "Reshape"},
+      {"GRU", "CudnnRNN"},
+      {"GatherElements", "GatherNd"},
+      {"GatherND", "GatherNd"},
+      {"Gemm", "MatMul"},
+      {"GlobalAveragePool", "Mean"},
+      {"GlobalMaxPool", "Max"},
+      {"GreaterOrEqual", "GreaterEqual"},
+      {"IsNaN", "IsNan"},
+      {"LSTM", "CudnnRNN"},
+      {"LessOrEqual", "LessEqual"},
+      {"Max", "Maximum"},
+      {"Mean", "AddN"},
+      {"Min", "Minimum"},
+      {"NonZero", "Where"},
+      {"RNN", "CudnnRNN"},
+      {"ReduceMax", "Max"},
+      {"ReduceMean", "Mean"},
+      {"ReduceMin", "Min"},
+      {"ReduceProd", "Prod"},
+      {"ReduceSum", "Sum"},
+      {"ReduceSumSquare", "L2Loss"},
+      {"Sum", "AddN"},
+      {"Unsqueeze", "ExpandDims"},
+      {"Where", "SelectV2"},
+  };
+  if (graph.framework == Framework::tensorflow) return node.type;
+  const auto mode = node.attributes.find("mode");
+  if (node.type == "Resize" && mode != node.attributes.end() && mode->second == "nearest") {
+    return "ResizeNearestNeighbor";
+  }
+  const auto found = twins.find(node.type);
+  return found == twins.end() ? node.type : found->second;
+}
+
+AmpLists::AmpLists() {
+  for (size_t list = 0; list < tensorflow_lists.size(); ++list) {
+    for (const std::string_view type : words_of(tensorflow_lists.at(list))) {
+      lists_.emplace(type, static_cast<AmpList>(list));
+    }
+  }
+}
+
+AmpLists::AmpLists(const Environment& environment) : AmpLists() {
+  for (const auto& [list, adds, variable] : possible_changes()) {
+    const char* value = environment(variable.c_str());
+    if (value == nullptr || *value == '\0') continue;
+    changes_.push_back(fmt::format("{}={}", variable, value));
+    for (const std::string_view type : words_of(value, ", ")) {
+      AmpList& now = lists_.try_emplace(std::string(type), AmpList::none).first->second;
+      // TensorFlow gives up on the whole graph then, which is never what was meant.
+      if (adds && now != list && now != AmpList::none) {
+        throw InputError("{} adds {}, which is on another list; take it off with {}{}LIST_REMOVE",
+                         variable, type, variable_prefix,
+                         list_names.at(static_cast<size_t>(now))[0]);
+      }
+      if (adds || now == list) now = adds ? list : AmpList::none;
+    }
+  }
+}
+
+AmpList AmpLists::of(const Graph& graph, const Node& node) const {
+  static const AmpLists standard;
+  const std::string_view twin = tensorflow_type(graph, node);
+  // ONNX's Sum, for one, is not the Sum on TensorFlow's lists.
+  const bool by_own_name = lists_.contains(node.type) && !standard.lists_.contains(node.type);
+  const auto found = lists_.find(by_own_name ? node.type : twin);
+  return found == lists_.end() ? AmpList::none : found->second;
+}
+
+Autocast autocast_of(const Graph& graph, const Node& node) {
+  const std::string_view type = tensorflow_type(graph, node);
+  if (node.role == Role::product || node.role == Role::recurrent || type == "PRelu") {
+    return Autocast::low;
+  }
+  if (is_among("Acos Asin Cosh CumSum Cumprod Cumsum Exp Expm1 GroupNormalization Inv L2Loss "
+               "LayerNormalization Log Log1p LogSoftmax LpNormalization Pow Prod RMSNormalization "
+               "Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp Resize ResizeBilinear "
+               "ResizeNearestNeighbor Rsqrt Sinh Softmax SoftmaxCrossEntropyWithLogits Softplus "
+               "SparseSoftmaxCrossEntropyWithLogits Square Sum Tan Upsample",
+               type)) {
+    return Autocast::fp32;
+  }
+  const bool mixes_types = type.starts_with("FusedBatchNorm") || type.starts_with("BiasAdd") ||
+                           type == "InstanceNormalization";
+  return mixes_types ? Autocast::first_input : Autocast::widest;
+}
+
+}  // namespace opdiff

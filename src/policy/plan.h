@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/program.h"
+#include "policy/op_lists.h"
+
+namespace opdiff {
+
+// How one op computes. The default is the reference's.
+struct OpNumerics {
+  std::optional<Format> label;                   // what a report says; none if it has no floats
+  std::optional<Format> storage = Format::fp64;  // none: the types that the file declares
+  Arithmetic arithmetic;
+  uint32_t wide_inputs = 0;  // a bit for each input that is read in FP32 nonetheless
+  bool overflows = true;
+  bool underflows = true;
+  // Values that are not constant overflow this many times sooner, as they might on other inputs.
+  double headroom = 1;
+};
+
+// One entry for each node of the graph.
+using Plan = std::vector<OpNumerics>;
+
+enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
+constexpr bool is_tensorflows(PolicyKind kind) {
+  return kind == PolicyKind::tf_amp || kind == PolicyKind::tf_amp_2_22;
+}
+// The value of --policy.
+constexpr std::string_view name_of(PolicyKind kind) {
+  return std::array{"all", "tf-amp", "tf-amp-2.22", "torch-amp"}.at(static_cast<size_t>(kind));
+}
+
+struct Policy {
+  std::optional<Format> precision;  // none: the types that the file declares
+  Format accumulator = Format::fp32;
+  std::vector<std::string> keep_fp32;  // globs over names and module paths, or "type:OP"
+  PolicyKind kind = PolicyKind::all;
+  AmpLists lists;
+};
+
+// Throws InputError if a pattern matches no op. `reasons` gets, for each node, why it has its
+// precision.
+Plan make_plan(const Program& program, const Policy& policy,
+               std::vector<std::string>* reasons = nullptr);
+
+// The nodes that some pattern matches, with those inside them. A pattern is a glob over names and
+// module paths, or "type:OP". Throws InputError, which blames `flag`, if one matches nothing.
+std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>& patterns,
+                             std::string_view flag);
+
+// The coarsest format of any op that runs, or FP32 if they are all finer.
+Format narrowest_format(const Program& program, const Plan& plan);
+
+}  // namespace opdiff

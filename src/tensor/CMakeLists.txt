@@ -1,0 +1,1 @@
+opdiff_layer(tensor USES number)

@@ -1,0 +1,201 @@
+#include "tensor/statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/vectorised.h"
+
+namespace opdiff {
+namespace {
+
+constexpr int64_t block_size = 4096;
+constexpr int64_t task_size = 16 * block_size;
+
+// -1e9 may have had a score added to it, and -6e4 is just inside FP16's range.
+constexpr double reference_mask = -0.999e9;
+constexpr double target_mask = -6e4;
+
+// Sums are long doubles, so that the square of any double fits.
+struct Tally {
+  int64_t finite = 0;
+  int64_t nan = 0;
+  int64_t inf = 0;
+  int64_t zero = 0;
+  double min = infinite_drift;
+  double max = -infinite_drift;
+  long double sum = 0;
+
+  void add(double x) {
+    if (!std::isfinite(x)) return void(++(std::isnan(x) ? nan : inf));
+    add({1, 0, 0, x == 0 ? 1 : 0, x, x, x});
+  }
+
+  void add(const Tally& other) {
+    finite += other.finite;
+    nan += other.nan;
+    inf += other.inf;
+    zero += other.zero;
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+    sum += other.sum;
+  }
+
+  Statistics statistics() const {
+    if (finite == 0) return {0, nan, inf, 0};
+    return {finite, nan, inf, zero, min, max, static_cast<double>(sum / finite)};
+  }
+};
+
+struct PairTally {
+  Tally reference;
+  Tally target;
+  long double squared_norm = 0;
+  long double squared_error = 0;
+  int64_t differing = 0;  // integers, or elements that are not finite on both sides
+  int64_t masked = 0;
+
+  void add(const PairTally& other) {
+    reference.add(other.reference);
+    target.add(other.target);
+    squared_norm += other.squared_norm;
+    squared_error += other.squared_error;
+    differing += other.differing;
+    masked += other.masked;
+  }
+};
+
+// Right only if every element is finite and of moderate size, which the caller can tell afterwards.
+template <class R, class T>
+OPDIFF_VECTORISED PairTally quick_tally(const R* reference, const T* target, int64_t size) {
+  double r_min = infinite_drift;
+  double t_min = infinite_drift;
+  double r_max = -infinite_drift;
+  double t_max = -infinite_drift;
+  double r_sum = 0;
+  double t_sum = 0;
+  double norm = 0;
+  double error = 0;
+  int64_t r_zero = 0;
+  int64_t t_zero = 0;
+#pragma omp simd reduction(min : r_min, t_min) reduction(max : r_max, t_max) \
+    reduction(+ : r_sum, t_sum, norm, error, r_zero, t_zero)
+  for (int64_t i = 0; i < size; ++i) {
+    const double r = reference[i];
+    const double t = target[i];
+    r_min = r < r_min ? r : r_min;
+    t_min = t < t_min ? t : t_min;
+    r_max = r > r_max ? r : r_max;
+    t_max = t > t_max ? t : t_max;
+    r_sum += r;
+    t_sum += t;
+    norm += r * r;
+    error += (t - r) * (t - r);
+    r_zero += r == 0 ? 1 : 0;
+    t_zero += t == 0 ? 1 : 0;
+  }
+  return {{size, 0, 0, r_zero, r_min, r_max, r_sum},
+          {size, 0, 0, t_zero, t_min, t_max, t_sum},
+          norm,
+          error};
+}
+
+template <class R, class T>
+PairTally careful_tally(const R* reference, const T* target, int64_t size, Masks masks) {
+  PairTally tally;
+  for (int64_t i = 0; i < size; ++i) {
+    const auto r = static_cast<double>(reference[i]);
+    const auto t = static_cast<double>(target[i]);
+    tally.reference.add(r);
+    tally.target.add(t);
+    if constexpr (std::is_integral_v<R> && std::is_integral_v<T>) {
+      tally.differing += int64_t{reference[i]} != int64_t{target[i]} ? 1 : 0;
+    } else if (masks == Masks::exempt && r <= reference_mask && t <= target_mask) {
+      ++tally.masked;
+    } else if (std::isfinite(r) && std::isfinite(t)) {
+      const long double wide = r;
+      tally.squared_norm += wide * wide;
+      tally.squared_error += (t - wide) * (t - wide);
+    } else if (r != t && !(std::isnan(r) && std::isnan(t))) {
+      ++tally.differing;
+    }
+  }
+  return tally;
+}
+
+template <class R, class T>
+PairTally tally_block(const R* reference, const T* target, int64_t size, Masks masks) {
+  if constexpr (std::is_floating_point_v<R> && std::is_floating_point_v<T>) {
+    const PairTally quick = quick_tally(reference, target, size);
+    const bool finite =
+        std::isfinite(static_cast<double>(quick.squared_norm + quick.squared_error));
+    const bool tiny = quick.squared_norm < 1e-200 && quick.reference.zero < size;
+    const bool has_masks = masks == Masks::exempt && quick.reference.min <= reference_mask;
+    if (finite && !tiny && !has_masks) return quick;
+  }
+  return careful_tally(reference, target, size, masks);
+}
+
+template <class Function>
+void visit_elements(const Array& array, Function function) {
+  switch (array.dtype) {
+    case DType::boolean: return function(reinterpret_cast<const bool*>(array.data.get()));
+    case DType::i64: return function(reinterpret_cast<const int64_t*>(array.data.get()));
+    case DType::f32: return function(reinterpret_cast<const float*>(array.data.get()));
+    case DType::f64: return function(reinterpret_cast<const double*>(array.data.get()));
+    default: throw std::logic_error("statistics of a storage type");
+  }
+}
+
+double drift_of(const PairTally& tally, bool floats) {
+  if (!floats) {
+    const auto size = static_cast<double>(std::max<int64_t>(tally.reference.finite, 1));
+    return static_cast<double>(tally.differing) / size;
+  }
+  if (tally.differing > 0) return infinite_drift;
+  const long double scale = tally.squared_norm > 0 ? tally.squared_norm : 1;
+  return static_cast<double>(std::sqrt(tally.squared_error / scale));
+}
+
+}  // namespace
+
+Comparison compare(ThreadPool& threads, const Array& reference, const Array& target, Masks masks) {
+  if (reference.shape != target.shape) {
+    return {summarise(threads, reference), summarise(threads, target), infinite_drift};
+  }
+  std::vector<PairTally> parts(ceil_div(reference.size(), task_size));
+  visit_elements(reference, [&](const auto* r) {
+    visit_elements(target, [&](const auto* t) {
+      threads.split(reference.size(), task_size, [&](int64_t begin, int64_t end) {
+        PairTally part;
+        for (int64_t at = begin; at < end; at += block_size) {
+          part.add(tally_block(r + at, t + at, std::min(block_size, end - at), masks));
+        }
+        parts[begin / task_size] = part;
+      });
+    });
+  });
+  PairTally total;
+  for (const PairTally& part : parts) total.add(part);
+  return {total.reference.statistics(), total.target.statistics(),
+          drift_of(total, is_float(reference.dtype) || is_float(target.dtype)), total.masked};
+}
+
+Statistics summarise(ThreadPool& threads, const Array& array) {
+  return compare(threads, array, array).reference;
+}
+
+Statistics merged(const Statistics& a, const Statistics& b) {
+  Tally total;
+  for (const Statistics& x : {a, b}) {
+    Tally part{x.finite, x.nan, x.inf, x.zero};
+    if (x.finite > 0) {
+      part.min = x.min;
+      part.max = x.max;
+      part.sum = static_cast<long double>(x.mean) * x.finite;
+    }
+    total.add(part);
+  }
+  return total.statistics();
+}
+
+}  // namespace opdiff

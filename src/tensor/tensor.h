@@ -1,0 +1,93 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "tensor/array.h"
+#include "tensor/backend.h"
+
+namespace opdiff {
+
+class Tensor;
+
+struct TensorList {
+  DType dtype;
+  std::optional<Shape> item_shape;
+  bool grows;  // to take an item beyond its end
+  // Each is on the backend that made it. One that was never set is null, and reads as zeros.
+  std::vector<std::shared_ptr<const Tensor>> items;
+};
+
+// A shared, strided view of a backend's memory. Only the code that allocated it writes to it.
+// A default Tensor is absent: an optional input that was left out, or a result that was never made.
+class Tensor {
+ public:
+  Tensor() = default;
+  // Dense and uninitialised.
+  Tensor(Backend& backend, DType dtype, Shape shape);
+  // Uploads.
+  Tensor(Backend& backend, const Array& array);
+
+  // An empty tensor that carries a list.
+  Tensor(Backend& backend, std::shared_ptr<const TensorList> list);
+  // Absent, because it lies on the side of a Switch that was not taken.
+  static Tensor dead();
+
+  explicit operator bool() const { return backend_ != nullptr; }
+
+  bool is_dead() const { return dead_; }
+  const std::shared_ptr<const TensorList>& list() const { return list_; }
+
+  Backend& backend() const { return *backend_; }
+  DType dtype() const { return dtype_; }
+  const Shape& shape() const { return shape_; }
+  const Ints& strides() const { return strides_; }
+  int64_t rank() const { return std::ssize(shape_); }
+  int64_t size() const { return element_count(shape_); }
+  // `axis` may count from the end.
+  int64_t size(int64_t axis) const { return shape_[resolve_axis(axis, rank())]; }
+  bool is_dense() const;
+  bool is_aligned() const;
+
+  // A format known to hold every element, which saves rounding twice.
+  Format format() const { return format_; }
+  Tensor known_to_fit(Format format) const;
+
+  // The same memory, `offset` elements on.
+  Tensor restrided(Shape shape, Ints strides, int64_t offset = 0) const;
+
+  View view() const { return {data_.get(), dtype_, shape_, strides_}; }
+  Array download() const;
+
+ private:
+  Backend* backend_ = nullptr;
+  DType dtype_ = DType::f32;
+  Format format_ = Format::fp64;
+  bool dead_ = false;
+  Shape shape_;
+  Ints strides_;
+  std::shared_ptr<std::byte> data_;
+  std::shared_ptr<const TensorList> list_;
+};
+
+using Tensors = std::vector<Tensor>;
+
+Tensor list_holding(Backend& backend, DType dtype, std::span<const Tensor> items);
+
+// These copy only where no view can express the result.
+Tensor dense(const Tensor& x);
+Tensor moved_to(Backend& backend, const Tensor& x);
+Tensor reshape(const Tensor& x, Shape shape);
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+Tensor permute(const Tensor& x, IntSpan order);
+Tensor move_axis(const Tensor& x, int64_t from, int64_t to);
+Tensor insert_axis(const Tensor& x, int64_t axis);
+// `count` entries of an axis from `start` on.
+Tensor narrow(const Tensor& x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+// One entry of an axis, which is dropped.
+Tensor entry(const Tensor& x, int64_t axis, int64_t index);
+Tensor flip(const Tensor& x, int64_t axis);
+// [all before the axis, the axis, all after it]
+Tensor around_axis(const Tensor& x, int64_t axis);
+
+}  // namespace opdiff

@@ -1,0 +1,254 @@
+#include "tools/fix/fix_plan.h"
+
+#include <numeric>
+
+#include "core/text.h"
+#include "explain/keep_patterns.h"
+#include "tools/fix/better_cures.h"
+#include "tools/fix/hazards.h"
+#include "tools/fix/tool_lists.h"
+
+namespace opdiff {
+namespace {
+
+// Of the tolerance. The rest is for inputs that were never seen.
+constexpr double aimed_share = 0.5;
+// An overflow is harmless if it adds less than this, or less than half of what was there.
+constexpr double negligible_share = 0.05;
+constexpr int64_t most_range_trials = 32;
+constexpr int64_t most_rounding_trials = 300;
+
+using Units = std::vector<NodeSet>;
+
+DType dtype_for(Format format) {
+  if (format == Format::bf16) return DType::bf16;
+  return format == Format::fp16 ? DType::f16 : DType::f32;
+}
+
+// Units that do the same job in different layers.
+std::vector<Units> kin_of(const Graph& graph, const Units& units) {
+  std::map<std::set<std::string>, size_t> places;
+  std::vector<Units> groups;
+  for (const NodeSet& unit : units) {
+    std::set<std::string> key;
+    for (const NodeId id : unit) {
+      const Node& node = graph.nodes[id];
+      key.insert(fmt::format("{} {} {} {}", node.type, any_number(node.name),
+                             any_number(node.source.module), node.source.line));
+    }
+    const size_t place = places.emplace(key, groups.size()).first->second;
+    if (place == groups.size()) groups.emplace_back();
+    groups[place].push_back(unit);
+  }
+  return groups;
+}
+
+class FixPlanner {
+ public:
+  FixPlanner(Trials& trials, const Policy& policy, const ModelWriter& writer, double headroom)
+      : trials_(&trials),
+        graph_(&trials.graph()),
+        format_(policy.precision.value_or(Format::fp16)),
+        plan_(trials.plan()) {
+    const std::vector<bool> asked = matched_by(*graph_, policy.keep_fp32, "--keep-fp32");
+    for (const NodeId id : trials.program().nodes()) {
+      const Node& node = graph_->nodes[id];
+      if (!plan_[id].label || node.control != Control::none || node.implied) continue;
+      floating_.insert(id);
+      if (asked[id]) reasons_[id] = "--keep-fp32 matches it";
+      if (asked[id] || plan_[id].label != format_) continue;
+      const std::string objection = writer.objection(id, dtype_for(format_));
+      if (objection.empty()) low_.insert(id);
+      if (!objection.empty()) refused_[id] = objection;
+    }
+    for (const auto& [id, objection] : refused_)
+      plan_[id] = {declared_format(*graph_, graph_->nodes[id]), std::nullopt};
+    hazards_ = find_hazards(trials, low_, format_, headroom);
+    for (const auto& [id, reason] : hazards_.reasons) {
+      kept_.insert(id);
+      plan_[id].headroom = headroom;
+    }
+  }
+
+  void search() {
+    now_ = attempt(kept_, infinite_drift);
+    work_ = trials_->work();
+    if (now_.share > aimed_share) cure_rounding();
+    // With every other cause cured, an overflow shows whether it does harm.
+    limit_ = std::min(std::max(aimed_share, now_.share),
+                      std::max(1.5 * now_.share, now_.share + negligible_share));
+    release(hazards_.clusters, most_range_trials);
+  }
+
+  FixPlan result(const Policy& policy, const ModelWriter& writer) {
+    FixPlan fix_plan{{.format = format_, .drift_before = trials_->before().drift}};
+    FixReport& fix = fix_plan.fix;
+    const Plan plan = with_fp32(plan_, kept_);
+    double all_work = 0;
+    NodeSet chosen;
+    for (const NodeId id : floating_) {
+      const Node& node = graph_->nodes[id];
+      const OpName op{node.name, node.type, node.source};
+      const std::optional<Format> storage = plan[id].storage;
+      if (storage && writer.objection(id, dtype_for(*storage)).empty())
+        fix_plan.types[id] = dtype_for(*storage);
+      all_work += work_[id];
+      if (plan[id].label == format_) {
+        ++fix.low_ops;
+        fix.low_share += work_[id];
+      } else if (refused_.contains(id)) {
+        fix.kept.push_back({op, refused_.at(id)});
+      } else if (kept_.contains(id) || reasons_.contains(id)) {
+        fix.kept.push_back({op, reason_for(id)});
+        chosen.insert(id);
+      }
+    }
+    fix.float_ops = std::ssize(floating_);
+    fix.low_share = all_work > 0 ? fix.low_share / all_work : 0;
+    fix.trials = trials_->count();
+    fix.exhaustive = !ran_out_;
+    fix.better = better_cures(*trials_, kept_, policy);
+    fix.lists = tool_lists(*graph_, chosen, policy.lists);
+    return fix_plan;
+  }
+
+ private:
+  Score attempt(const NodeSet& kept, double most_share) {
+    return trials_->run(with_fp32(plan_, kept), most_share);
+  }
+
+  std::string reason_for(NodeId id) const {
+    if (reasons_.contains(id) && !kept_.contains(id)) return reasons_.at(id);
+    if (hazards_.reasons.contains(id) && !rounding_.contains(id)) return hazards_.reasons.at(id);
+    const std::string low = uppercase(name_of(format_));
+    const std::string harm = harms_.contains(id) ? fmt::format("in {} the outputs drift by {}", low,
+                                                               number(harms_.at(id)))
+                                                 : "it lies among ops whose rounding adds up";
+    return reasons_.contains(id) ? fmt::format("{}; {}", reasons_.at(id), harm) : harm;
+  }
+
+  NodeSet with_neighbours(const NodeSet& nodes) const {
+    NodeSet wider = nodes;
+    for (const NodeId id : low_) {
+      for (const ValueId input : graph_->nodes[id].inputs) {
+        const NodeId producer = input == no_value ? no_node : graph_->values[input].producer;
+        if (nodes.contains(producer)) wider.insert(id);
+        if (nodes.contains(id) && low_.contains(producer)) wider.insert(producer);
+      }
+    }
+    return wider;
+  }
+
+  // Those that lose a value to underflow, or are far off even on the reference's inputs.
+  NodeSet suspects() {
+    NodeSet nodes;
+    const std::vector<double> errors = trials_->own_errors(low_);
+    for (const NodeId id : low_) {
+      if (kept_.contains(id) || errors[id] <= 8 * traits(format_).unit_roundoff()) continue;
+      nodes.insert(id);
+      reasons_[id] = std::isinf(errors[id])
+                         ? "it magnifies the rounding of its inputs without bound"
+                         : fmt::format("by itself it is off by {}", number(errors[id]));
+    }
+    for (const Event& event : trials_->events()) {
+      if (event.finding.cause != Cause::underflow || !low_.contains(event.node)) continue;
+      nodes.insert(event.node);
+      reasons_[event.node] = event.finding.summary;
+    }
+    return nodes;
+  }
+
+  void cure_rounding() {
+    NodeSet wider = suspects();
+    const NodeSet for_range = kept_;
+    for (int steps = 1; now_.share > aimed_share && kept_.size() < low_.size(); steps *= 2) {
+      for (int step = 0; step < steps; ++step) wider = with_neighbours(wider);
+      if (steps > 4 || wider.empty()) wider = low_;
+      kept_.insert(wider.begin(), wider.end());
+      now_ = attempt(kept_, infinite_drift);
+      work_ = trials_->work();
+    }
+    Units units;
+    for (const NodeId id : kept_) {
+      if (!for_range.contains(id)) units.push_back({id});
+      if (!for_range.contains(id)) rounding_.insert(id);
+    }
+    // Where not even FP32 agrees, nothing can be given back.
+    if (now_.share > 1) return;
+    limit_ = std::max(aimed_share, now_.share);
+    release(units, most_rounding_trials);
+  }
+
+  // Gives back to the low precision all that the outputs can bear, the most arithmetic first.
+  void release(const Units& units, int64_t budget) {
+    if (now_.share > 1) return;
+    last_trial_ = trials_->count() + budget;
+    std::vector<Units> groups = kin_of(*graph_, units);
+    const auto weight = [&](const Units& group) {
+      double sum = 0;
+      for (const NodeSet& unit : group) {
+        for (const NodeId id : unit) sum += work_[id];
+      }
+      return sum;
+    };
+    std::ranges::stable_sort(groups, std::greater(), weight);
+    std::erase_if(groups, [&](const Units& group) { return try_without(group); });
+    for (const Units& group : groups) split(group);
+  }
+
+  // For units that cannot all go.
+  void split(std::span<const NodeSet> units) {
+    if (units.size() < 2) return;
+    for (const auto half : {units.first(units.size() / 2), units.subspan(units.size() / 2)}) {
+      if (!try_without(half)) split(half);
+    }
+  }
+
+  bool try_without(std::span<const NodeSet> units) {
+    ran_out_ |= trials_->count() >= last_trial_;
+    if (trials_->count() >= last_trial_) return false;
+    NodeSet fewer = kept_;
+    for (const NodeSet& unit : units) {
+      for (const NodeId id : unit) fewer.erase(id);
+    }
+    const Score outcome = attempt(fewer, limit_);
+    if (outcome.share > limit_) {
+      if (units.size() == 1) harms_[*units[0].begin()] = outcome.drift;
+      return false;
+    }
+    kept_ = std::move(fewer);
+    now_ = outcome;
+    return true;
+  }
+
+  Trials* trials_;
+  const Graph* graph_;
+  Format format_;
+  Plan plan_;
+  NodeSet floating_;
+  NodeSet low_;  // those that may be either
+  std::map<NodeId, std::string> refused_;
+  Hazards hazards_;
+  NodeSet kept_;
+  NodeSet rounding_;
+  Score now_;  // with `kept_`
+  std::vector<double> work_;
+  std::map<NodeId, std::string> reasons_;
+  std::map<NodeId, double> harms_;
+  double limit_ = aimed_share;
+  int64_t last_trial_ = 0;
+  bool ran_out_ = false;
+};
+
+}  // namespace
+
+FixPlan find_fix_plan(Trials& trials, const Policy& policy, const ModelWriter& writer,
+                      double headroom) {
+  FixPlanner planner(trials, policy, writer, headroom);
+  planner.search();
+  FixPlan fix_plan = planner.result(policy, writer);
+  fix_plan.fix.headroom = headroom;
+  return fix_plan;
+}
+
+}  // namespace opdiff

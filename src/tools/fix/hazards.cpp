@@ -1,0 +1,87 @@
+#include "tools/fix/hazards.h"
+
+#include "core/text.h"
+#include "graph/model_writer.h"
+
+namespace opdiff {
+namespace {
+
+class HazardFinder {
+ public:
+  HazardFinder(const Trials& trials, Format format, double headroom)
+      : trials_(&trials), largest_(traits(format).largest()), headroom_(headroom) {
+    for (const Event& event : trials.events()) {
+      if (event.finding.cause == Cause::overflow) overflowing_.insert(event.node);
+    }
+  }
+
+  void add(NodeId id) {
+    const Graph& graph = trials_->graph();
+    const Node& node = graph.nodes[id];
+    for (const ValueId output : node.outputs) {
+      if (is_large(output)) hold(id, output, "its result reaches " + size_phrase(output));
+    }
+    for (size_t index = 0; index < node.inputs.size(); ++index) {
+      const ValueId input = node.inputs[index];
+      if (!graph.holds_floats(input) || node.is_exact(index)) continue;
+      const Value& value = graph.values[input];
+      if (is_large(input))
+        hold(id, input,
+             fmt::format("it reads {}, which reaches {}", value.name, size_phrase(input)));
+      // A constant is the same for every input, and needs no headroom.
+      const double size =
+          value.constant && overflowing_.contains(id) ? magnitude_of(*value.constant) : 0;
+      if (size > largest_)
+        hold(id, no_value, fmt::format("its constant {} reaches {}", value.name, number(size)));
+    }
+  }
+
+  Hazards result() && {
+    std::map<NodeId, NodeSet> clusters;
+    for (const auto& [id, reason] : hazards_.reasons) clusters[root_of(id)].insert(id);
+    for (auto& [root, nodes] : clusters) hazards_.clusters.push_back(std::move(nodes));
+    return std::move(hazards_);
+  }
+
+ private:
+  bool is_large(ValueId id) const {
+    return trials_->graph().holds_floats(id) && trials_->magnitude(id) * headroom_ > largest_;
+  }
+
+  std::string size_phrase(ValueId id) const {
+    const double size = trials_->magnitude(id);
+    return number(size) + (size > largest_ ? "" : ", too near the limit");
+  }
+
+  NodeId root_of(NodeId id) const {
+    while (parents_.contains(id)) id = parents_.at(id);
+    return id;
+  }
+
+  void hold(NodeId id, ValueId value, const std::string& reason) {
+    hazards_.reasons.emplace(id, reason);
+    if (value == no_value) return;
+    const NodeId holder_root = root_of(holders_.emplace(value, id).first->second);
+    const NodeId own_root = root_of(id);
+    if (own_root != holder_root)
+      parents_[std::max(own_root, holder_root)] = std::min(own_root, holder_root);
+  }
+
+  const Trials* trials_;
+  double largest_;
+  double headroom_;
+  NodeSet overflowing_;
+  std::map<ValueId, NodeId> holders_;  // the first of each value
+  std::map<NodeId, NodeId> parents_;
+  Hazards hazards_;
+};
+
+}  // namespace
+
+Hazards find_hazards(const Trials& trials, const NodeSet& low, Format format, double headroom) {
+  HazardFinder finder(trials, format, headroom);
+  for (const NodeId id : low) finder.add(id);
+  return std::move(finder).result();
+}
+
+}  // namespace opdiff

@@ -1,0 +1,17 @@
+#pragma once
+
+// The ops that hold a value near or past the end of a format's range.
+
+#include "tools/fix/trials.h"
+
+namespace opdiff {
+
+struct Hazards {
+  // A value is lost unless the op that gives it and all that read it are kept. So they go together.
+  std::vector<NodeSet> clusters;
+  std::map<NodeId, std::string> reasons;
+};
+
+Hazards find_hazards(const Trials& trials, const NodeSet& low, Format format, double headroom);
+
+}  // namespace opdiff

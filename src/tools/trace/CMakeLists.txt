@@ -1,0 +1,1 @@
+opdiff_layer(trace USES observe io)
