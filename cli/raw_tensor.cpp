@@ -48,7 +48,7 @@ bool RawTensor::fits(const io::Bytes& bytes) const {
 
 Array RawTensor::read(const std::string& path, const io::Bytes& bytes) const {
   const std::string start = path + " is in no known format, so it is taken for raw elements";
-  if (value_->encoding != Encoding::plain || value_->is_sequence || !value_->foreign_type.empty())
+  if (value_->encoding || value_->is_sequence || !value_->foreign_type.empty())
     throw InputError("{}, which the type of \"{}\" rules out", start, value_->name);
   if (value_->dtype != DType::u8 && is_plain_text(bytes.text()))
     throw InputError("{} holds numbers as text. Save them with numpy.save", path);

@@ -23,7 +23,7 @@ class Grid {
   explicit Grid(Format format)
       : u_(traits(format).unit_roundoff()),
         tiny_(traits(format).smallest_normal()),
-        largest_(traits(format).largest()) {}
+        largest_(traits(format).largest) {}
 
   double unit_roundoff() const { return u_; }
   double tiny() const { return tiny_; }

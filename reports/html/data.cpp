@@ -30,7 +30,7 @@ Data side_data(const std::optional<Statistics>& x) {
 Data format_data(Format format) {
   const FormatTraits& limits = traits(format);
   return {{"name", uppercase(limits.name)},
-          {"largest", limits.largest()},
+          {"largest", limits.largest},
           {"normal", limits.smallest_normal()},
           {"smallest", std::ldexp(limits.smallest_normal(), -limits.fraction_bits)}};
 }

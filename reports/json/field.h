@@ -51,14 +51,14 @@ class Field {
     return value_->get<int64_t>();
   }
 
-  // The enumerator, up to `last`, that has this name.
+  // The enumerator, from `first` to `last`, that has this name.
   template <class Enum>
-  Enum one_of(Enum last) const {
+  Enum one_of(Enum last, Enum first = {}) const {
     std::string names;
-    for (int code = 0; code <= static_cast<int>(last); ++code) {
+    for (int code = static_cast<int>(first); code <= static_cast<int>(last); ++code) {
       const std::string name(name_of(static_cast<Enum>(code)));
       if (*value_ == name) return static_cast<Enum>(code);
-      names += (code == 0 ? "one of " : ", ") + name;
+      names += (names.empty() ? "one of " : ", ") + name;
     }
     refuse(names);
   }

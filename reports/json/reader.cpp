@@ -9,7 +9,7 @@ namespace {
 std::vector<std::string> read_texts(const Field& x) { return x.each(&Field::text); }
 int64_t read_count(const Field& x) { return x.whole(); }
 Ints read_counts(const Field& x) { return x.each(read_count); }
-Format read_format(const Field& x) { return x.one_of(Format::fp64); }
+Format read_format(const Field& x) { return x.one_of(Format::fp64, Format::bf16); }
 Cause read_cause(const Field& x) { return x.one_of(Cause::invalid); }
 Verdict read_verdict(const Field& x) { return x.one_of(Verdict::incomplete); }
 

@@ -59,7 +59,7 @@ void add_fix_sections(const RunReport& result, const FixReport& fix,
         {"Headroom",
          fmt::format("{0}×: no harm comes if values over {1} overflow, so they may be "
                      "{0} times as large on other inputs. --headroom sets it.",
-                     number(fix.headroom), number(traits(fix.format).largest() / fix.headroom))});
+                     number(fix.headroom), number(traits(fix.format).largest / fix.headroom))});
   }
   for (const std::string& cure : fix.better)
     sections.push_back({&cure == fix.better.data() ? "Better" : "", cure});

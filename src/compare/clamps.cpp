@@ -5,7 +5,7 @@
 namespace opdiff {
 
 void note_clamps(const RunContext& context, const FirstPass& first_pass, RunReport& result) {
-  const double largest = traits(Format::fp16).largest();
+  const double largest = traits(Format::fp16).largest;
   const auto values = [&](ValueId id) {
     return id == no_value ? Statistics() : first_pass.tensors[id].reference.value_or(Statistics());
   };

@@ -9,9 +9,9 @@ namespace opdiff {
 namespace {
 
 bool are_neighbours(double a, double b, Encoding encoding) {
-  if (!is_small_float(encoding)) return std::abs(a - b) == 1;
-  const EncodingTraits& type = traits(encoding);
-  const int least = encoding == Encoding::e8m0 ? -type.bias : 1 - type.bias;
+  if (!encoding || traits(*encoding).is_integer()) return std::abs(a - b) == 1;
+  const FormatTraits& type = traits(*encoding);
+  const int least = std::ilogb(type.smallest_normal());
   const int exponent = std::max(std::ilogb(std::min(std::abs(a), std::abs(b))), least);
   return std::isfinite(a - b) && std::abs(a - b) == std::ldexp(1, exponent - type.fraction_bits);
 }
@@ -32,7 +32,7 @@ int64_t follow_flips(const Node& node, const Graph& graph, OpResult& on_referenc
     Tensor& mine = on_reference.outputs[index];
     if (!mine || mine.shape() != on_target.outputs[index].shape()) continue;
     const Value& value = graph.values[node.outputs[index]];
-    if (is_float(value.dtype) && value.encoding == Encoding::plain) continue;
+    if (is_float(value.dtype) && !value.encoding) continue;
     const Array right = mine.download();
     const Array given = on_target.outputs[index].download();
     mine = {mine.backend(), generate_array(right.dtype, right.shape, [&](int64_t at) {

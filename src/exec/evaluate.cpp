@@ -72,7 +72,7 @@ class Converter {
   }
 
  private:
-  bool is_quantised(ValueId id) const { return graph_->values[id].encoding != Encoding::plain; }
+  bool is_quantised(ValueId id) const { return graph_->values[id].encoding.has_value(); }
 
   Format format_for(ValueId id) const {
     return numerics_->storage.value_or(format_of(graph_->values[id].dtype));
@@ -87,7 +87,7 @@ class Converter {
     if (place.loss.overflowed + place.loss.underflowed() > 0) op_result.clippings.push_back(place);
     const bool is_constant = place.is_input && graph_->values[node_->inputs[place.index]].constant;
     if (numerics_->headroom == 1 || is_constant) return aligned(cast(rounded.tensor, real_));
-    return overflowed_past(traits(place.format).largest() / numerics_->headroom,
+    return overflowed_past(traits(place.format).largest / numerics_->headroom,
                            cast(rounded.tensor, real_));
   }
 

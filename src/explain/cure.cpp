@@ -18,11 +18,10 @@ std::string advice_for(Cause cause, Format format) {
   const bool narrow_range = format == Format::fp16;
   switch (cause) {
     case Cause::overflow:
-      return narrow_range
-                 ? "Keep these values in FP32 until they are small again, scale them down "
-                   "before this op, or use BF16. FP16 ends at 65504."
-                 : fmt::format("Scale these values down. {} ends at {}.",
-                               uppercase(name_of(format)), number(traits(format).largest()));
+      return narrow_range ? "Keep these values in FP32 until they are small again, scale them down "
+                            "before this op, or use BF16. FP16 ends at 65504."
+                          : fmt::format("Scale these values down. {} ends at {}.",
+                                        uppercase(name_of(format)), number(traits(format).largest));
     case Cause::underflow:
       return narrow_range ? "Keep these values in FP32, scale them up, or use BF16. FP16 loses "
                             "digits below 6.1e-5, and all of them below 3e-8."
@@ -46,7 +45,7 @@ std::string advice_for(Cause cause, Format format) {
 class Chooser {
  public:
   Chooser(const RunContext& context, const FirstPass& first_pass, Format format)
-      : context_(&context), first_pass_(&first_pass), largest_(traits(format).largest()) {}
+      : context_(&context), first_pass_(&first_pass), largest_(traits(format).largest) {}
 
   std::vector<Nodes> for_range(const CulpritSite& site) const {
     Nodes all{site.node};

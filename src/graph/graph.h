@@ -38,7 +38,7 @@ bool fits(const Dimensions& declared, const Shape& shape);
 struct Value {
   std::string name;
   DType dtype = DType::f32;
-  Encoding encoding = Encoding::plain;
+  Encoding encoding;
   bool is_sequence = false;  // the type and the shape are those of its items
   std::string foreign_type;  // names its type, if opdiff cannot hold that
   std::optional<Dimensions> shape;

@@ -25,7 +25,7 @@ double error_over_bound(T got, T expected, T radius) {
   if constexpr (std::is_floating_point_v<T>) {
     if (!std::isfinite(expected)) return std::isnan(got) ? 0 : outside;
     const auto may_overflow = [&](Format format) {
-      const double largest = traits(format).largest();
+      const double largest = traits(format).largest;
       return is_near_lowest(expected, largest) && radius - expected > largest;
     };
     if (got == -outside && (may_overflow(Format::fp16) || may_overflow(Format::bf16))) return 0;

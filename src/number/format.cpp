@@ -1,6 +1,14 @@
 #include "number/format.h"
+#include <algorithm>
+#include <utility>
 
 namespace opdiff {
+
+// So that formats compare by `<`.
+static_assert(std::ranges::is_sorted(format_table, {}, [](const FormatTraits& x) {
+  return std::pair(x.fraction_bits, x.largest);
+}));
+static_assert(format_table.size() == static_cast<size_t>(Format::fp64) + 1);
 
 std::string_view name_of(Format format) { return traits(format).name; }
 
@@ -14,8 +22,10 @@ Format format_of(DType float_type) {
 }
 
 bool contains(Format outer, Format inner) {
-  return traits(outer).fraction_bits >= traits(inner).fraction_bits &&
-         traits(outer).max_exponent >= traits(inner).max_exponent;
+  const FormatTraits& wide = traits(outer);
+  const FormatTraits& narrow = traits(inner);
+  return wide.fraction_bits >= narrow.fraction_bits && wide.bias >= narrow.bias &&
+         wide.largest >= narrow.largest && wide.specials >= narrow.specials;
 }
 
 }  // namespace opdiff

@@ -141,7 +141,7 @@ void add_inner_evidence(const RunContext& context, NodeId id, const OpResult& op
     const Array got = output.download();
     const auto [overflowed, flushed, survivors] = losses_of(wanted, got, normal);
     if (overflowed.count > 0 && evidence.overflow.empty()) {
-      const bool fits = std::abs(overflowed.value) <= traits(format).largest();
+      const bool fits = std::abs(overflowed.value) <= traits(format).largest;
       evidence.overflow =
           (fits ? "an intermediate value overflows, and so " : "") +
           sentence({}, got.shape, overflowed, fits ? "inf or NaN" : "infinite", format);

@@ -56,18 +56,17 @@ Array from_fields(const TensorProto& tensor, DType dtype, const Shape& shape) {
 
 Array TensorReader::read(const TensorProto& tensor) {
   const auto [dtype, encoding, is_sequence] = element_from_code(tensor.data_type());
-  const bool is_plain = encoding == Encoding::plain;
   const Shape shape(tensor.dims().begin(), tensor.dims().end());
   try {
     const int64_t count = element_count(shape);
     const auto expected =
-        static_cast<size_t>(is_plain ? count * size_of(dtype) : encoded_bytes(encoding, count));
+        static_cast<size_t>(encoding ? encoded_bytes(*encoding, count) : count * size_of(dtype));
     const Extent extent = extent_of(tensor.raw_data());
     io::Bytes data{bytes_.from(extent.offset), extent.size};
     if (tensor.data_location() == stored_externally) {
       data = external_bytes(tensor, expected);
     } else if (data.size == 0) {
-      if (is_plain) return from_fields(tensor, dtype, shape);
+      if (!encoding) return from_fields(tensor, dtype, shape);
       // The list has one entry for each byte.
       data = {from_fields(tensor, DType::u8, {static_cast<int64_t>(expected)}).data, expected};
     }
@@ -75,8 +74,8 @@ Array TensorReader::read(const TensorProto& tensor) {
       throw InputError("{} {} takes {} bytes, but it has {}", name_of(dtype), to_string(shape),
                        expected, data.size);
     }
-    return is_plain ? adopt_array(dtype, shape, data.data)
-                    : decode_array(encoding, shape, data.data.get());
+    return encoding ? decode_array(*encoding, shape, data.data.get())
+                    : adopt_array(dtype, shape, data.data);
   } catch (const Error& error) {
     throw InputError("tensor \"{}\": {}", tensor.name(), error.what());
   }
@@ -91,8 +90,8 @@ std::optional<io::Bytes> TensorReader::raw_bytes(const TensorProto& tensor) {
   try {
     const auto [dtype, encoding, is_sequence] = element_from_code(tensor.data_type());
     const int64_t count = element_count(Shape(tensor.dims().begin(), tensor.dims().end()));
-    return external_bytes(tensor, encoding == Encoding::plain ? count * size_of(dtype)
-                                                              : encoded_bytes(encoding, count));
+    return external_bytes(tensor,
+                          encoding ? encoded_bytes(*encoding, count) : count * size_of(dtype));
   } catch (const UnsupportedError&) {
     return external_bytes(tensor, std::nullopt);
   }

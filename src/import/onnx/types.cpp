@@ -12,7 +12,7 @@ namespace {
 struct TypeRow {
   std::string_view name;
   std::optional<DType> dtype;
-  Encoding encoding = Encoding::plain;
+  Encoding encoding;
 };
 
 constexpr std::array<TypeRow, 29> types{{
@@ -33,14 +33,14 @@ constexpr std::array<TypeRow, 29> types{{
     {"complex64"},
     {"complex128"},
     {"bfloat16", DType::bf16},
-    {"float8e4m3fn", DType::f32, Encoding::e4m3fn},
-    {"float8e4m3fnuz", DType::f32, Encoding::e4m3fnuz},
-    {"float8e5m2", DType::f32, Encoding::e5m2},
-    {"float8e5m2fnuz", DType::f32, Encoding::e5m2fnuz},
-    {"uint4", DType::u8, Encoding::uint4},
-    {"int4", DType::i8, Encoding::int4},
-    {"float4e2m1", DType::f32, Encoding::e2m1},
-    {"float8e8m0", DType::f32, Encoding::e8m0},
+    {"float8e4m3fn", DType::f32, Format::e4m3fn},
+    {"float8e4m3fnuz", DType::f32, Format::e4m3fnuz},
+    {"float8e5m2", DType::f32, Format::e5m2},
+    {"float8e5m2fnuz", DType::f32, Format::e5m2fnuz},
+    {"uint4", DType::u8, Format::uint4},
+    {"int4", DType::i8, Format::int4},
+    {"float4e2m1", DType::f32, Format::e2m1},
+    {"float8e8m0", DType::f32, Format::e8m0},
     {"uint2"},
     {"int2"},
     {"float6e2m3"},
@@ -58,7 +58,7 @@ Element element_from_code(int64_t code) {
 
 DType dtype_from_code(int64_t code) {
   const Element element = element_from_code(code);
-  if (element.encoding != Encoding::plain) throw UnsupportedError("type {}", types.at(code).name);
+  if (element.encoding) throw UnsupportedError("type {}", types.at(code).name);
   return element.dtype;
 }
 

@@ -9,7 +9,7 @@ namespace opdiff::onnx {
 // What a value holds.
 struct Element {
   DType dtype = DType::f32;
-  Encoding encoding = Encoding::plain;
+  Encoding encoding;
   bool is_sequence = false;
 };
 
@@ -18,6 +18,6 @@ Element element_from_code(int64_t code);
 // For where no quantised type is allowed.
 DType dtype_from_code(int64_t code);
 
-int code_of(DType dtype, Encoding encoding = Encoding::plain);
+int code_of(DType dtype, Encoding encoding = {});
 
 }  // namespace opdiff::onnx

@@ -25,8 +25,7 @@ Tensor in_single(const Tensor& x) { return round_to({Format::fp32, false, false}
 Tensor as_real(const Tensor& x) { return is_float(x.dtype()) ? x : cast(x, x.backend().real()); }
 
 std::pair<double, double> range_of(const Levels& levels) {
-  if (levels.encoding != Encoding::plain)
-    return {traits(levels.encoding).lowest, traits(levels.encoding).largest};
+  if (levels.encoding) return {traits(*levels.encoding).lowest, traits(*levels.encoding).largest};
   return visit(levels.dtype, []<class T>(T) {
     return std::pair(convert<double>(std::numeric_limits<T>::lowest()),
                      convert<double>(std::numeric_limits<T>::max()));
@@ -35,23 +34,20 @@ std::pair<double, double> range_of(const Levels& levels) {
 
 }  // namespace
 
-Tensor to_small_float(const Tensor& x, const Levels& levels) {
-  const EncodingTraits& type = traits(levels.encoding);
+Tensor to_small_float(const Tensor& x, Format format, bool saturates) {
+  const FormatTraits& type = traits(format);
   const Tensor real = as_real(x);
   const Tensor step =
-      binade_of(abs(real), std::ldexp(1, 1 - type.bias), 16) * std::ldexp(1, -type.fraction_bits);
+      binade_of(abs(real), type.smallest_normal(), 16) * std::ldexp(1, -type.fraction_bits);
   const Tensor rounded = unary(Unary::round_even, real / step) * step;
   Tensor held = clamp(rounded, type.lowest, type.largest);
-  // It has no NaN.
-  if (levels.encoding == Encoding::e2m1)
-    return select(equal(real, real), held, scalar_like(real, 0));
-  if (levels.saturates) return held;
-  return select(abs(rounded) > type.largest,
-                rounded * (levels.encoding == Encoding::e5m2 ? HUGE_VAL : NAN), rounded);
+  if (!type.has_nan()) return select(equal(real, real), held, scalar_like(real, 0));
+  if (saturates) return held;
+  return select(abs(rounded) > type.largest, rounded * type.overflowed(), rounded);
 }
 
 Tensor to_power_of_two(const Tensor& x, Toward toward, bool saturates) {
-  const EncodingTraits& type = traits(Encoding::e8m0);
+  const FormatTraits& type = traits(Format::e8m0);
   const Tensor size = abs(cast(x, DType::f64));
   Tensor power = binade_of(size, type.lowest, 128);
   if (toward == Toward::up) power = select(power < size, power * 2, power);
@@ -62,8 +58,8 @@ Tensor to_power_of_two(const Tensor& x, Toward toward, bool saturates) {
   return select(equal(size, size), select(outside, beyond, power), size);
 }
 
-Tensor to_four_bits(const Tensor& x, Encoding encoding) {
-  const double lowest = traits(encoding).lowest;
+Tensor to_four_bits(const Tensor& x, Format format) {
+  const double lowest = traits(format).lowest;
   const Tensor whole = cast(x, DType::i64);
   const Tensor wrapped = floored_remainder(whole + -lowest, scalar_like(whole, 16)) + lowest;
   return is_float(x.dtype()) ? select(equal(wrapped, whole), whole, scalar_like(whole, 0))
@@ -90,7 +86,8 @@ Tensor quantize(const Tensor& x, const Tensor& scale, const Tensor& zero, const 
   const Tensor real = as_real(x);
   const Tensor quotient = in_single(real / in_single(cast(scale, real.dtype())));
   const auto shifted = [&](const Tensor& y) { return zero ? y + cast(zero, y.dtype()) : y; };
-  if (is_small_float(levels.encoding)) return to_small_float(shifted(quotient), levels);
+  if (levels.encoding && is_small_float(levels.encoding))
+    return to_small_float(shifted(quotient), *levels.encoding, levels.saturates);
   const auto [lowest, largest] = range_of(levels);
   // The last rounding changes nothing, but tells the bound that sums of whole numbers are exact.
   return unary(Unary::round_even,

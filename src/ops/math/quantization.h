@@ -8,18 +8,18 @@ namespace opdiff::ops {
 // The values that a tensor is taken to.
 struct Levels {
   DType dtype;
-  Encoding encoding = Encoding::plain;
+  Encoding encoding;
   bool saturates = true;  // else a small float gives NaN, or inf if it has that
 };
 
 // To nearest, ties to even.
-Tensor to_small_float(const Tensor& x, const Levels& levels);
+Tensor to_small_float(const Tensor& x, Format format, bool saturates);
 
 enum class Toward : uint8_t { up, down, nearest };
 Tensor to_power_of_two(const Tensor& x, Toward toward, bool saturates);
 
 // An integer keeps its low four bits. A float out of range is undefined, and gives 0.
-Tensor to_four_bits(const Tensor& x, Encoding encoding);
+Tensor to_four_bits(const Tensor& x, Format format);
 
 // Shapes a scale or a zero point so that it broadcasts against x. It has one value, or one for each
 // entry of the axis, or one for each block along it. An absent one stays so.

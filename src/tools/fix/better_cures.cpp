@@ -17,7 +17,7 @@ class Patterns {
   // Empty if it is none that we know.
   std::string advice_on(const Node& node) const {
     const FormatTraits& half = traits(Format::fp16);
-    if (node.role == Role::product && trials_->magnitude(node.outputs[0]) > half.largest() &&
+    if (node.role == Role::product && trials_->magnitude(node.outputs[0]) > half.largest &&
         leads_to(node, "Div Mul RealDiv", 1)) {
       return leads_to(node, "Softmax", 4)
                  ? "Scale Q before the product with K, not the scores after it"

@@ -20,10 +20,7 @@ constexpr int64_t most_rounding_trials = 300;
 
 using Units = std::vector<NodeSet>;
 
-DType dtype_for(Format format) {
-  if (format == Format::bf16) return DType::bf16;
-  return format == Format::fp16 ? DType::f16 : DType::f32;
-}
+DType dtype_for(Format format) { return traits(format).holder; }
 
 // Units that do the same job in different layers.
 std::vector<Units> kin_of(const Graph& graph, const Units& units) {

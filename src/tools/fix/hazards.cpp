@@ -9,7 +9,7 @@ namespace {
 class HazardFinder {
  public:
   HazardFinder(const Trials& trials, Format format, double headroom)
-      : trials_(&trials), largest_(traits(format).largest()), headroom_(headroom) {
+      : trials_(&trials), largest_(traits(format).largest), headroom_(headroom) {
     for (const Event& event : trials.events()) {
       if (event.finding.cause == Cause::overflow) overflowing_.insert(event.node);
     }

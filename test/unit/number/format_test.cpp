@@ -67,5 +67,19 @@ TEST_CASE("floats convert to integers toward zero, saturating") {
   CHECK(convert<int64_t>(NAN) == 0);
 }
 
+// The values are those of the OCP's 8-bit and microscaling specifications.
+TEST_CASE("past its range, each format gives what its row says") {
+  const auto round = [](Format format, double x) { return Rounder<double>({format})(x); };
+  CHECK(round(Format::e4m3fn, 464) == 448);
+  CHECK(std::isnan(round(Format::e4m3fn, 465)));
+  CHECK(round(Format::e4m3fn, 0.0015) == 0x1p-9);
+  CHECK(round(Format::e5m2, 61439) == 57344);
+  CHECK(round(Format::e5m2, -61440) == -INFINITY);
+  CHECK(round(Format::e2m1, 100) == 6);
+  CHECK(round(Format::e2m1, 2.5) == 2);
+  CHECK(contains(Format::fp16, Format::e5m2));
+  CHECK(!contains(Format::e4m3fn, Format::e5m2));
+}
+
 }  // namespace
 }  // namespace opdiff

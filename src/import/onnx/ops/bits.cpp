@@ -22,8 +22,7 @@ Lowering bind_bit_shift(Binding& node) {
 Lowering bind_bit_cast(Binding& node) {
   const DType from = node.input_type(0);
   const DType to = dtype_from_code(node.integer("to"));
-  if (node.input_element(0).encoding != Encoding::plain)
-    throw UnsupportedError("the bits of a quantised type");
+  if (node.input_element(0).encoding) throw UnsupportedError("the bits of a quantised type");
   if (size_of(from) != size_of(to))
     throw InputError("{} and {} differ in width", name_of(from), name_of(to));
   node.yields(to);

@@ -82,14 +82,14 @@ Lowering bind_where(Binding& node) {
 }
 
 // A cast to a small float is quantisation, which both sides do.
-Lowering cast_to_small_float(Element type, Binding& node) {
+Lowering cast_to_small_float(Format format, Binding& node) {
   node.quantises();
-  const Levels levels{type.dtype, type.encoding, node.flag("saturate", true)};
-  if (type.encoding != Encoding::e8m0)
-    return [levels](const Operands& in) { return to_small_float(in[0], levels); };
+  const bool saturates = node.flag("saturate", true);
+  if (format != Format::e8m0)
+    return [=](const Operands& in) { return to_small_float(in[0], format, saturates); };
   const auto toward = node.choice<Toward>(
       "round_mode", {{"up", Toward::up}, {"down", Toward::down}, {"nearest", Toward::nearest}});
-  return [=](const Operands& in) { return to_power_of_two(in[0], toward, levels.saturates); };
+  return [=](const Operands& in) { return to_power_of_two(in[0], toward, saturates); };
 }
 
 // The executor converts every result to its output's type, so most casts have nothing left to do.
@@ -97,10 +97,11 @@ Lowering cast_to(Element type, Binding& node) {
   node.yields(type);
   node.ignore("saturate");
   node.ignore("round_mode");
-  if (is_small_float(type.encoding)) return cast_to_small_float(type, node);
+  if (type.encoding && is_small_float(type.encoding))
+    return cast_to_small_float(*type.encoding, node);
   if (!is_float(type.dtype) && type.dtype != DType::boolean) node.truncates();
-  if (type.encoding == Encoding::plain) return [](const Operands& in) { return in[0]; };
-  return [type](const Operands& in) { return to_four_bits(in[0], type.encoding); };
+  if (!type.encoding) return [](const Operands& in) { return in[0]; };
+  return [format = *type.encoding](const Operands& in) { return to_four_bits(in[0], format); };
 }
 
 Lowering bind_cast_like(Binding& node) {

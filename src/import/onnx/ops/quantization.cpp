@@ -145,7 +145,7 @@ Lowering bind_gather_quantized(Binding& node) {
   const int64_t along = node.integer("quantize_axis", 1);
   const Element data = node.input_element(0);
   if (is_float(data.dtype)) throw UnsupportedError("a table of floats");
-  const bool packed = data.encoding == Encoding::plain;
+  const bool packed = !data.encoding;
   node.yields(node.input_type(2));
   node.keeps_exact({2});
   node.looks_up(axis);

@@ -20,7 +20,7 @@ void TensorPlacer::fill(TensorProto& tensor, const Array& array, Encoding encodi
   tensor.clear_float_data();
   tensor.clear_double_data();
   tensor.clear_int32_data();
-  if (encoding != Encoding::plain) return place(tensor, encode_array(encoding, array));
+  if (encoding) return place(tensor, encode_array(*encoding, array));
   place(tensor, io::Bytes{array.data, static_cast<size_t>(array.bytes())}.text());
 }
 

@@ -13,7 +13,7 @@ class TensorPlacer {
       : source_(&source), outside_(outside) {}
 
   // Keeps its name and metadata.
-  void fill(TensorProto& tensor, const Array& array, Encoding encoding = Encoding::plain);
+  void fill(TensorProto& tensor, const Array& array, Encoding encoding = {});
 
   // These take copies from the outline, which has only the places of the bytes.
   void carry(TensorProto& tensor);

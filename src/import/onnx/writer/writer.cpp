@@ -88,7 +88,7 @@ class OnnxWriter : public ModelWriter {
     if (hidden_.contains(id)) return "opdiff does not rewrite the bodies of Scan and SequenceMap";
     if (touches([](const Value& x) { return x.is_sequence; })) return "a sequence keeps its type";
     if (node.quantises || op == "DequantizeLinear" || op == "GatherBlockQuantized" ||
-        touches([](const Value& x) { return x.encoding != Encoding::plain; }))
+        touches([](const Value& x) { return x.encoding.has_value(); }))
       return "quantisation keeps its types";
     if (type == DType::bf16 && find_op({}, op) == nullptr)
       return "ONNX Runtime's own ops may lack BF16";
