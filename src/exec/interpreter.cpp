@@ -40,7 +40,8 @@ bool never_breaks(const Graph& graph, const Node& loop) {
   for (NodeId id = graph.values[verdict].producer; id != no_node;
        id = graph.values[verdict].producer) {
     const Node& node = graph.nodes[id];
-    if (node.type != "Identity" || node.inputs.empty() || node.inputs[0] == no_value) return false;
+    if (node.kind != OpKind::identity || node.inputs.empty() || node.inputs[0] == no_value)
+      return false;
     verdict = node.inputs[0];
   }
   return verdict == body.inputs[condition];

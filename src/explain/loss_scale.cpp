@@ -122,7 +122,7 @@ double own_factor(const RunContext& context) {
     const Node& node = context.node(id);
     if (std::ranges::none_of(node.inputs, is_seed)) continue;
     if (node.role == Role::move) copies.insert(node.outputs.begin(), node.outputs.end());
-    if (node.type != "Mul" || node.inputs.size() != 2) continue;
+    if (node.kind != OpKind::multiply || node.inputs.size() != 2) continue;
     const ValueId other = node.inputs[is_seed(node.inputs[0]) ? 1 : 0];
     return std::max(given_number(context, other).value_or(1), 1.0);
   }

@@ -10,7 +10,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include <algorithm>
 #include "graph/lowering.h"
+#include "graph/op_kind.h"
 #include "opdiff/source.h"
 #include "tensor/array.h"
 #include "tensor/encoding.h"
@@ -92,7 +94,8 @@ struct Stacking {
 
 struct Node {
   std::string name;
-  std::string type;
+  std::string type;  // as the file names it
+  OpKind kind = OpKind::other;
   Source source;
   ValueIds inputs;
   ValueIds outputs;
@@ -123,6 +126,9 @@ struct Node {
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 
+  bool is_one_of(std::initializer_list<OpKind> kinds) const {
+    return std::ranges::find(kinds, kind) != kinds.end();
+  }
   bool is_broken() const { return !flaw.empty() && !unsupported.empty(); }
   bool is_random() const { return first_scratch_output == 0; }
   bool is_exact(size_t input) const;

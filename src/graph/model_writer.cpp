@@ -22,7 +22,7 @@ DType Retyping::wanted(const Graph& graph, NodeId id, size_t input) const {
 }
 
 bool adapts_to_its_input(const Node& node) {
-  return node.type == "Cast" || node.type == "Shape" || node.type == "Size" || node.type == "Rank";
+  return node.is_one_of({OpKind::cast, OpKind::shape, OpKind::size, OpKind::rank});
 }
 
 }  // namespace opdiff

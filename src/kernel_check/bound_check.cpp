@@ -74,8 +74,8 @@ class Checker {
       check.cause = Cause::layout;
       return check;
     }
-    const std::string& type = call_->last->type;
-    const bool of_matrices = type.find("MatMul") != std::string::npos || type == "Einsum";
+    const bool of_matrices =
+        call_->last->is_one_of({OpKind::matmul, OpKind::compound_matmul, OpKind::einsum});
     const std::string explained = explanation();
     check.violation = describe_errors(bounded_, errors_, of_matrices) + explained;
     check.unrelated = explained.empty() && errors_.nan == 0 &&

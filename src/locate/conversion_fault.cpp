@@ -106,8 +106,9 @@ std::vector<NodeId> ops_behind(const RunContext& context, const ValueIds& paired
   std::vector<NodeId> nodes = context.program->span({last}, known).nodes();
   std::erase_if(nodes, [&](NodeId id) {
     const Node& node = context.node(id);
-    return node.implied || (node.type == "Cast" && context.graph().holds_floats(node.inputs[0]) &&
-                            context.graph().holds_floats(node.outputs[0]));
+    return node.implied ||
+           (node.kind == OpKind::cast && context.graph().holds_floats(node.inputs[0]) &&
+            context.graph().holds_floats(node.outputs[0]));
   });
   if (nodes.empty()) nodes.push_back(context.graph().values[last].producer);
   return nodes;
@@ -119,7 +120,7 @@ const ConstantChange* changed_constant(const Graph& graph, const Counterparts& c
   const ConstantChange* found = nullptr;
   for (ValueId id : node.inputs) {
     while (id != no_value && graph.values[id].producer != no_node &&
-           graph.nodes[graph.values[id].producer].type == "Cast")
+           graph.nodes[graph.values[id].producer].kind == OpKind::cast)
       id = graph.nodes[graph.values[id].producer].inputs[0];
     if (!counterparts.constants.contains(id)) continue;
     if (found == nullptr || found->cause != Cause::conversion)

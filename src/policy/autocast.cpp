@@ -10,6 +10,25 @@ namespace {
 // A number in the program, or a tensor of no axes, widens nothing that it meets.
 enum class Width : uint8_t { number, low, wide };
 
+enum class Autocast : uint8_t { low, fp32, widest, first_input };
+
+Autocast autocast_of(const Node& node) {
+  using enum OpKind;
+  if (multiplies(node.role) || node.kind == prelu) return Autocast::low;
+  if (node.is_one_of({acos,           asin,       cosh,           cumulative_product,
+                      cumulative_sum, exp,        expm1,          group_norm,
+                      layer_norm,     log,        log1p,          log_of_sum,
+                      log_softmax,    power,      reciprocal,     reduce_product,
+                      reduce_sum,     resize,     resize_nearest, rms_norm,
+                      rsqrt,          sinh,       softmax,        softmax_cross_entropy,
+                      softplus,       square,     sum_of_squares, tan,
+                      unit_norm,      vector_norm}))
+    return Autocast::fp32;
+  const bool mixes_types =
+      node.is_one_of({add_bias, batch_norm, batch_norm_gradient, bias_gradient, instance_norm});
+  return mixes_types ? Autocast::first_input : Autocast::widest;
+}
+
 class Caster {
  public:
   Caster(const Program& program, const std::vector<bool>& kept)
@@ -58,7 +77,7 @@ class Caster {
 
   void choose(NodeId id) {
     const Node& node = graph_->nodes[id];
-    const Autocast rule = autocast_of(*graph_, node);
+    const Autocast rule = autocast_of(node);
     PrecisionChoice& choice = choices_[id] = {};
     Width width = widest_input(node, rule, choice);
     if (rule == Autocast::low || rule == Autocast::fp32) {
@@ -71,7 +90,7 @@ class Caster {
       choice = {false, "it is not in FP32"};
       return;
     }
-    if ((node.type == "Cast" || node.type == "CastLike") && width == Width::low) {
+    if (node.is_one_of({OpKind::cast, OpKind::cast_like}) && width == Width::low) {
       choice.reason = "it casts to FP32";
       width = Width::wide;
     }
@@ -100,8 +119,7 @@ class Caster {
                       rule == Autocast::first_input ? "first" : "widest");
     }
     // A number that is spread over a shape is a tensor like any other.
-    const bool spreads =
-        tensorflow_type(*graph_, node) == "Fill" || tensorflow_type(*graph_, node) == "BroadcastTo";
+    const bool spreads = node.is_one_of({OpKind::fill, OpKind::broadcast});
     if (spreads && widest == Width::number) return Width::wide;
     return widest.value_or(Width::wide);
   }

@@ -75,52 +75,6 @@ std::vector<ListChange> possible_changes() {
 
 }  // namespace
 
-std::string_view tensorflow_type(const Graph& graph, const Node& node) {
-  static const std::map<std::string_view, std::string_view> twins{
-      {"AveragePool", "AvgPool"},
-      {"BatchNormalization", "FusedBatchNormV3"},
-      {"Clip", "ClipByValue"},
-      {"ConstantOfShape", "Fill"},
-      {"Conv", "Conv2D"},
-      {"ConvTranspose", "Conv2DBackpropInput"},
-      {"Div", "RealDiv"},
-      {"Dropout", "Identity"},
-      {"Expand", "BroadcastTo"},
-      {"Flatten", "Reshape"},
-      {"GRU", "CudnnRNN"},
-      {"GatherElements", "GatherNd"},
-      {"GatherND", "GatherNd"},
-      {"Gemm", "MatMul"},
-      {"GlobalAveragePool", "Mean"},
-      {"GlobalMaxPool", "Max"},
-      {"GreaterOrEqual", "GreaterEqual"},
-      {"IsNaN", "IsNan"},
-      {"LSTM", "CudnnRNN"},
-      {"LessOrEqual", "LessEqual"},
-      {"Max", "Maximum"},
-      {"Mean", "AddN"},
-      {"Min", "Minimum"},
-      {"NonZero", "Where"},
-      {"RNN", "CudnnRNN"},
-      {"ReduceMax", "Max"},
-      {"ReduceMean", "Mean"},
-      {"ReduceMin", "Min"},
-      {"ReduceProd", "Prod"},
-      {"ReduceSum", "Sum"},
-      {"ReduceSumSquare", "L2Loss"},
-      {"Sum", "AddN"},
-      {"Unsqueeze", "ExpandDims"},
-      {"Where", "SelectV2"},
-  };
-  if (graph.framework == Framework::tensorflow) return node.type;
-  const auto mode = node.attributes.find("mode");
-  if (node.type == "Resize" && mode != node.attributes.end() && mode->second == "nearest") {
-    return "ResizeNearestNeighbor";
-  }
-  const auto found = twins.find(node.type);
-  return found == twins.end() ? node.type : found->second;
-}
-
 AmpLists::AmpLists() {
   for (size_t list = 0; list < tensorflow_lists.size(); ++list) {
     for (const std::string_view type : words_of(tensorflow_lists.at(list))) {
@@ -154,24 +108,6 @@ AmpList AmpLists::of(const Graph& graph, const Node& node) const {
   const bool by_own_name = lists_.contains(node.type) && !standard.lists_.contains(node.type);
   const auto found = lists_.find(by_own_name ? node.type : twin);
   return found == lists_.end() ? AmpList::none : found->second;
-}
-
-Autocast autocast_of(const Graph& graph, const Node& node) {
-  const std::string_view type = tensorflow_type(graph, node);
-  if (node.role == Role::product || node.role == Role::recurrent || type == "PRelu") {
-    return Autocast::low;
-  }
-  if (is_among("Acos Asin Cosh CumSum Cumprod Cumsum Exp Expm1 GroupNormalization Inv L2Loss "
-               "LayerNormalization Log Log1p LogSoftmax LpNormalization Pow Prod RMSNormalization "
-               "Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp Resize ResizeBilinear "
-               "ResizeNearestNeighbor Rsqrt Sinh Softmax SoftmaxCrossEntropyWithLogits Softplus "
-               "SparseSoftmaxCrossEntropyWithLogits Square Sum Tan Upsample",
-               type)) {
-    return Autocast::fp32;
-  }
-  const bool mixes_types = type.starts_with("FusedBatchNorm") || type.starts_with("BiasAdd") ||
-                           type == "InstanceNormalization";
-  return mixes_types ? Autocast::first_input : Autocast::widest;
 }
 
 }  // namespace opdiff

@@ -1,6 +1,6 @@
 #pragma once
 
-// The lists by which automatic mixed precision sorts ops.
+// The lists by which TensorFlow's automatic mixed precision sorts ops.
 
 #include <functional>
 #include <map>
@@ -34,9 +34,5 @@ class AmpLists {
   std::map<std::string, AmpList, std::less<>> lists_;
   std::vector<std::string> changes_;
 };
-
-// What PyTorch's autocast does with an op on CUDA.
-enum class Autocast : uint8_t { low, fp32, widest, first_input };
-Autocast autocast_of(const Graph& graph, const Node& node);
 
 }  // namespace opdiff

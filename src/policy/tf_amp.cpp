@@ -69,8 +69,8 @@ class AmpChooser {
   bool reads_variable(const Node& node) const {
     if (node.inputs.empty() || node.inputs[0] == no_value) return false;
     const Value& input = graph_->values[node.inputs[0]];
-    if (node.type == "Identity") return input.is_variable;
-    return node.type == "Enter" && input.producer != no_node &&
+    if (node.kind == OpKind::identity) return input.is_variable;
+    return node.kind == OpKind::enter_loop && input.producer != no_node &&
            reads_variable(graph_->nodes[input.producer]);
   }
 
@@ -188,7 +188,7 @@ class AmpChooser {
   // No Cast can go on the edge from a NextIteration to its Merge.
   void match_back_edges(std::vector<PrecisionChoice>& choices) const {
     for (const NodeId id : program_->nodes()) {
-      if (graph_->nodes[id].type != "NextIteration") continue;
+      if (graph_->nodes[id].kind != OpKind::next_iteration) continue;
       for (const size_t junction : vertices_[id].neighbours[downstream]) {
         for (const size_t merge : vertices_[junction].neighbours[downstream]) {
           if (merge >= choices.size() || !graph_->nodes[merge].merges) continue;
@@ -211,7 +211,7 @@ class AmpChooser {
 }  // namespace
 
 bool is_amp_cast(const Node& node) {
-  return node.type == "Cast" && node.name.find("-AutoMixedPrecision") != std::string::npos;
+  return node.kind == OpKind::cast && node.name.find("-AutoMixedPrecision") != std::string::npos;
 }
 
 std::vector<PrecisionChoice> choose_as_tensorflow(const Program& program, const AmpLists& lists,

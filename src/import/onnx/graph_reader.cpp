@@ -195,7 +195,10 @@ class GraphReader {
   }
 
   void read_node(const NodeProto& proto, Region& region) {
-    Node node{.name = name_of(proto), .type = proto.op_type(), .source = source_of(proto)};
+    Node node{.name = name_of(proto),
+              .type = proto.op_type(),
+              .kind = kind_of(proto.op_type()),
+              .source = source_of(proto)};
     const size_t depth = scopes_.size();
     std::vector<Element> types;
     try {
@@ -245,6 +248,8 @@ class GraphReader {
       node.role = row->role;
       node.lowering = row->bind(binding);
       guard_unsigned(graph_, node);
+      if (node.type == "Resize" && node.attributes["mode"] == "nearest")
+        node.kind = OpKind::resize_nearest;
     } else if (!is_default(proto.domain())) {
       throw UnsupportedError("domain {}", proto.domain());
     } else if (node.type == "Scan" || node.type == "SequenceMap") {

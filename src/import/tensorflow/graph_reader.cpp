@@ -146,6 +146,7 @@ class GraphReader {
     }
     Node node{
         .name = op.name, .type = op.node != nullptr ? op.node->op() : "call", .inputs = inputs};
+    node.kind = kind_of(node.type);
     if (op.node != nullptr) node.source = source_of(*op.node, op.name);
     const ValueIds outputs = pass.outputs[index] = read_node(pass, index, std::move(node), region);
     for (size_t output = 0; output < outputs.size(); ++output) {
@@ -196,7 +197,10 @@ class GraphReader {
     for (ValueId& input : merge.inputs) {
       const ValueIds guards = tracker_.guards(tracker_.of(input), {input});
       if (guards.empty()) continue;
-      Node guard{.name = graph_.values[input].name, .type = "Identity", .inputs = {input}};
+      Node guard{.name = graph_.values[input].name,
+                 .type = "Identity",
+                 .kind = OpKind::identity,
+                 .inputs = {input}};
       guard.role = Role::move;
       guard.lowering = [](const Operands& in) { return in[0]; };
       guard.guards = guards;

@@ -150,14 +150,14 @@ class Comparer {
       if (is_amp_cast(*cast.node)) {
         ++result_.second_amp_casts;
       } else if (twin == end) {
-        result_.added.push_back({cast.node->name, "Cast"});
+        result_.added.push_back({cast.node->name, cast.node->type});
       } else {
         if (twin->second->name != cast.node->name)
           result_.renamed.push_back({twin->second->name, cast.node->name});
         unpaired.erase(twin);
       }
     }
-    for (const auto& [key, node] : unpaired) result_.removed.push_back({node->name, "Cast"});
+    for (const auto& [key, node] : unpaired) result_.removed.push_back({node->name, node->type});
   }
 
   std::array<Outline, 2> outlines_;

@@ -78,7 +78,7 @@ std::optional<ConstantChange> change_of(const Value& original, const Value& conv
 const Node* maker_of(const Graph& graph, ValueId id) {
   while (graph.values[id].producer != no_node) {
     const Node& node = graph.nodes[graph.values[id].producer];
-    if (node.type != "Cast" || node.inputs.empty() || !graph.holds_floats(node.inputs[0]) ||
+    if (node.kind != OpKind::cast || node.inputs.empty() || !graph.holds_floats(node.inputs[0]) ||
         !graph.holds_floats(id))
       return &node;
     id = node.inputs[0];
@@ -94,7 +94,7 @@ std::map<ValueId, std::set<std::string>> readers_of_constants(const Graph& graph
       for (NodeId maker = no_node;
            id != no_value && (maker = graph.values[id].producer) != no_node;) {
         const Node& cast = graph.nodes[maker];
-        id = cast.type == "Cast" && !cast.inputs.empty() ? cast.inputs[0] : no_value;
+        id = cast.kind == OpKind::cast && !cast.inputs.empty() ? cast.inputs[0] : no_value;
       }
       if (id != no_value && graph.values[id].constant) readers[id].insert(node.name);
     }

@@ -91,8 +91,9 @@ class Outliner {
       }
       return;
     }
-    const bool converts = node.type == "Cast" && inputs.size() == 1 && node.outputs.size() == 1 &&
-                          graph_->holds_floats(inputs[0]) && graph_->holds_floats(node.outputs[0]);
+    const bool converts = node.kind == OpKind::cast && inputs.size() == 1 &&
+                          node.outputs.size() == 1 && graph_->holds_floats(inputs[0]) &&
+                          graph_->holds_floats(node.outputs[0]);
     if (converts)
       outline.casts.push_back({&node, operands_[inputs[0]], graph_->values[node.outputs[0]].dtype});
     if (converts || node.implied) {

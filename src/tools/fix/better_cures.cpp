@@ -18,28 +18,31 @@ class Patterns {
   std::string advice_on(const Node& node) const {
     const FormatTraits& half = traits(Format::fp16);
     if (node.role == Role::product && trials_->magnitude(node.outputs[0]) > half.largest &&
-        leads_to(node, "Div Mul RealDiv", 1)) {
-      return leads_to(node, "Softmax", 4)
+        leads_to(node, {divide, multiply}, 1)) {
+      return leads_to(node, {softmax}, 4)
                  ? "Scale Q before the product with K, not the scores after it"
                  : "Divide an operand before the product, not the result after it";
     }
     const double epsilon = scalar_of(node);
-    if (is(&node, "Add AddV2 Max Maximum") && epsilon > 0 && epsilon < half.smallest_normal() &&
+    if (is(&node, {add, maximum}) && epsilon > 0 && epsilon < half.smallest_normal() &&
         trials_->least(node.outputs[0]) < half.smallest_normal() &&
-        leads_to(node, "Div Log Pow RealDiv Reciprocal Rsqrt Sqrt", 1))
+        leads_to(node, {divide, log, power, reciprocal, rsqrt, sqrt}, 1))
       return fmt::format("Use an epsilon of 1e-4 or more, since FP16 is coarse or 0 at {}",
                          number(epsilon));
-    if (is(&node, "Sub") && is_mean(source_of(node, 0)) &&
+    if (is(&node, {subtract}) && is_mean(source_of(node, 0)) &&
         is_square(source_of(*source_of(node, 0), 0)) && is_square(source_of(node, 1)))
       return "Compute the variance in two passes, as the mean of (x - mean)^2";
-    if (is(&node, "Softmax") && leads_to(node, "Log", 1))
+    if (is(&node, {softmax}) && leads_to(node, {log}, 1))
       return "Use LogSoftmax for the Log of a Softmax";
     return {};
   }
 
  private:
-  static bool is(const Node* node, std::string_view types) {
-    return node != nullptr && is_among(types, node->type);
+  using Kinds = std::initializer_list<OpKind>;
+  using enum OpKind;
+
+  static bool is(const Node* node, Kinds kinds) {
+    return node != nullptr && node->is_one_of(kinds);
   }
 
   const Node* source_of(const Node& node, size_t input) const {
@@ -58,17 +61,17 @@ class Patterns {
     return 0;
   }
 
-  static bool is_mean(const Node* node) { return is(node, "Mean ReduceMean"); }
+  static bool is_mean(const Node* node) { return is(node, {reduce_mean}); }
 
   bool is_square(const Node* node) const {
-    return is(node, "Square") || (is(node, "Pow") && scalar_of(*node) == 2) ||
-           (is(node, "Mul") && node->inputs.front() == node->inputs.back());
+    return is(node, {square}) || (is(node, {power}) && scalar_of(*node) == 2) ||
+           (is(node, {multiply}) && node->inputs.front() == node->inputs.back());
   }
 
-  bool leads_to(const Node& node, std::string_view types, int steps) const {
+  bool leads_to(const Node& node, Kinds kinds, int steps) const {
     if (steps == 0 || !readers_.contains(node.outputs[0])) return false;
     return std::ranges::any_of(readers_.at(node.outputs[0]), [&](const Node* reader) {
-      return is(reader, types) || leads_to(*reader, types, steps - 1);
+      return is(reader, kinds) || leads_to(*reader, kinds, steps - 1);
     });
   }
 

@@ -122,7 +122,7 @@ Score Trials::run_case(RunContext context, const FirstPass& first_pass, const Pl
       double& work = work_[interpreter.next()];
       work += backend.multiplications() - earlier;
       const bool computes =
-          node.control == Control::none && node.role != Role::move && node.type != "Cast";
+          node.control == Control::none && node.role != Role::move && node.kind != OpKind::cast;
       if (computes && !op_result.outputs.empty() && op_result.outputs[0]) {
         const int64_t read = op_result.inputs.empty() || !op_result.inputs[0] || node.is_exact(0)
                                  ? 0

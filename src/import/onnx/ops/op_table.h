@@ -49,6 +49,8 @@ OpRows sequence_ops();
 OpRows signal_ops();
 OpRows window_ops();
 
+OpKind kind_of(std::string_view type);
+
 // Null if opdiff lacks it.
 const OpRow* find_op(std::string_view domain, std::string_view type);
 

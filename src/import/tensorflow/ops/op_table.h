@@ -59,6 +59,8 @@ OpRows reduction_ops();
 OpRows shape_ops();
 OpRows window_ops();
 
+OpKind kind_of(std::string_view type);
+
 // Null if opdiff lacks it.
 const OpRow* find_op(std::string_view type);
 
