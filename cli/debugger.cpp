@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
 
 namespace opdiff::cli {
@@ -49,7 +50,7 @@ struct LiveOp {
 };
 
 // Holds what the plain structs point at.
-class Stage {
+class LiveStorage {
  public:
   const char* text(std::string_view words) { return texts_.emplace_back(printable(words)).c_str(); }
 
@@ -104,20 +105,20 @@ bool is_being_debugged() {
 }
 
 void stop_in_debugger(const OpSnapshot& snapshot) {
-  Stage stage;
-  const std::vector<LiveTensor> inputs = stage.tensors(snapshot.inputs);
-  const std::vector<LiveTensor> results = stage.tensors(snapshot.results);
-  const LiveOp live{stage.text(snapshot.summary),
-                    stage.text(reports::origin(snapshot.op.source)),
-                    stage.text(snapshot.iterations.empty() ? "" : to_string(snapshot.iterations)),
+  LiveStorage storage;
+  const std::vector<LiveTensor> inputs = storage.tensors(snapshot.inputs);
+  const std::vector<LiveTensor> results = storage.tensors(snapshot.results);
+  const LiveOp live{storage.text(reports::sentence_or_empty(snapshot.evidence)),
+                    storage.text(reports::origin(snapshot.op.source)),
+                    storage.text(snapshot.iterations.empty() ? "" : to_string(snapshot.iterations)),
                     inputs.size(),
                     inputs.data(),
                     results.size(),
                     results.data()};
   // strace hands the signal on, and by default it would dump core.
   const auto before = std::signal(SIGTRAP, [](int) {});
-  stopped_at(stage.text(snapshot.op.name), stage.text(snapshot.op.type),
-             stage.text(snapshot.cause ? name_of(*snapshot.cause) : "none"), live);
+  stopped_at(storage.text(snapshot.op.name), storage.text(snapshot.op.type),
+             storage.text(snapshot.cause ? name_of(*snapshot.cause) : "none"), live);
   std::signal(SIGTRAP, before);
 }
 

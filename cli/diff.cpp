@@ -58,8 +58,7 @@ ValueDifference compare_values(const DiffOptions& options, Operand& a, Operand& 
   const size_t firsts = a.open_samples(model ? &model->graph : nullptr);
   const size_t seconds = b.open_samples(model ? &model->graph : nullptr);
   if (firsts != seconds) {
-    difference.notes.push_back(fmt::format(
-        "One has {} samples and the other {}; the rest are left out.", firsts, seconds));
+    difference.notes.emplace_back(fact::UnequalSamples{firsts, seconds});
   }
   ThreadPool threads(host::machine_threads());
   for (size_t index = 0; index < std::min(firsts, seconds); ++index) {
@@ -75,9 +74,7 @@ ValueDifference compare_values(const DiffOptions& options, Operand& a, Operand& 
   if (difference.compared == 0)
     throw InputError("{} and {} have no tensor of the same name", options.first, options.second);
   if (!model && !a.is_trace() && !b.is_trace() && difference.changed.size() > 1) {
-    difference.notes.emplace_back(
-        "\"First\" goes by the order in the file, which need not be that of the run; --model "
-        "MODEL gives that.");
+    difference.notes.emplace_back(fact::FileOrder());
   }
   return difference;
 }

@@ -10,9 +10,9 @@
 #include "cli/target.h"
 #include "cli/tracing.h"
 #include "compare/sample_series.h"
-#include "core/text.h"
 #include "io/tensors/npz.h"
 #include "reports/json/json.h"
+#include "reports/sentences/facts.h"
 #include "tools/diff/counterparts.h"
 
 namespace opdiff::cli {
@@ -59,11 +59,11 @@ Examination::Examination(RunOptions options, const Console& console, std::shared
       breakpoints_(options_, console) {
   if (options_.trace.empty() && !options_.trace_tensors.empty())
     throw InputError("--trace-tensors needs --trace FILE");
-  target_ = {.kind = options_.target == "cuda" ? "cuda" : "emulated",
+  target_ = {.kind = options_.target == "cuda" ? TargetKind::cuda : TargetKind::emulated,
              .precision = settings_.policy.precision,
-             .policy = std::string(name_of(settings_.policy.kind)),
+             .policy = settings_.policy.kind,
              .repeats = settings_.repeats};
-  if (!options_.recorded.empty()) target_.kind = "recorded";
+  if (!options_.recorded.empty()) target_.kind = TargetKind::recorded;
   if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
   if (!options_.trace.empty()) trace_.emplace(options_.trace);
 }
@@ -102,12 +102,12 @@ RunReport Examination::or_give_up(const std::function<RunReport()>& work) {
   } catch (const InputError&) {
     throw;
   } catch (const DeviceError& failure) {
-    result.obstacle = failure.what();
+    result.obstacle = fact::DeviceFailure{failure.what()};
     gpu_failed_ = when_among_ops();
   } catch (const Error& obstacle) {
-    result.obstacle = obstacle.what();
+    result.obstacle = fact::Text{obstacle.what()};
   } catch (const std::bad_alloc&) {
-    result.obstacle = "the machine ran out of memory";
+    result.obstacle = fact::Impasse::out_of_memory;
   }
   result.model = options_.graph.model;
   result.arguments = essential_arguments(options_);
@@ -148,7 +148,7 @@ RunReport Examination::examine_samples() {
       site_ = std::move(diagnosis.site);
       if (saved_) outputs = named_as_asked(diagnosis.reference_outputs, loaded);
     } catch (const LimitError& limit) {
-      series.add(sample.name, {.obstacle = limit.what()});
+      series.add(sample.name, {.obstacle = fact::Text{limit.what()}});
     }
   }
   if (saved_) saved_->write(io::format_npz(outputs));
@@ -161,10 +161,7 @@ void Examination::follow_recorded_precision(const Recording& recording, Prepared
   infers_precision_ = true;
   target_.precision = settings_.policy.precision = shown;
   options_.plan.precision = name_of(*shown);
-  loaded.notes.push_back(
-      fmt::format("The recording has {} tensors where the graph has wider ones, so it is judged "
-                  "as with --precision {}.",
-                  uppercase(name_of(*shown)), name_of(*shown)));
+  loaded.notes.emplace_back(fact::RecordedPrecision{*shown});
 }
 
 Diagnosis Examination::examine_sample(const Sample& sample, const PreparedSample& loaded) {
@@ -184,18 +181,22 @@ Diagnosis Examination::examine_sample(const Sample& sample, const PreparedSample
     add_context(options_, settings.policy, loaded, diagnosis.result);
     if (std::optional<Conversion>& conversion = diagnosis.result.conversion) {
       conversion->original = options_.reference;
-      for (const auto& [id, change] : counterparts_.constants)
-        conversion->constants.push_back(change.summary);
+      for (const auto& [id, altered] : counterparts_.constants)
+        conversion->constants.emplace_back(altered.change);
     }
     if (trace_) trace_->end_sample(diagnosis.result);
     target_.narrowest = diagnosis.result.target.narrowest;
     target_.accumulator = diagnosis.result.target.accumulator;
     return diagnosis;
   } catch (const OpError& error) {
-    const std::string generated = describe(loaded.generated);
-    throw InputError("{}{}: {}{}", options_.graph.model,
-                     sample.inputs.empty() ? "" : " on " + sample.inputs[0].label, error.what(),
-                     generated.empty() ? "" : ". " + generated);
+    const fact::GeneratedInputs& inputs = loaded.generated.inputs;
+    const std::string generated = inputs.inputs.empty() ? "" : reports::generated_phrase(inputs);
+    const auto* at = dynamic_cast<const ReferenceFailure*>(&error);
+    throw InputError(
+        "{}{}: {}{}", options_.graph.model,
+        sample.inputs.empty() ? "" : " on " + sample.inputs[0].label,
+        at ? reports::failed_op_phrase(at->failure) + ": " + at->failure.error : error.what(),
+        generated.empty() ? "" : ". " + generated);
   }
 }
 

@@ -117,7 +117,7 @@ Attempt search_and_write(Examination& examination, const Console& console, doubl
   std::optional<Trials> trials;
   try {
     trials.emplace(samples, examination.backends(), settings);
-  } catch (const Obstacle&) {
+  } catch (const BlockedOp&) {
     return {};
   } catch (const OpError&) {
     return {};
@@ -140,7 +140,7 @@ ExitCode report_no_cure(const RunOptions& options, const Console& console,
   RunReport result = examination.examine();
   if (result.verdict == Verdict::agree) {
     result.verdict = Verdict::incomplete;
-    result.obstacle = "some of its ops cannot run, so no fix could be verified";
+    result.obstacle = fact::Impasse::fix_not_verifiable;
   }
   result.fix.emplace();
   reports.write(result);
@@ -175,7 +175,7 @@ ExitCode fix_command(const FixOptions& fix, const Console& console) {
       attempt = search_and_write(search, console, headroom, fix.output, files);
       return RunReport();
     });
-    if (!stopped.obstacle.empty()) {
+    if (stopped.obstacle) {
       stopped.fix.emplace();
       reports.write(stopped);
       search.finish(stopped);

@@ -20,8 +20,7 @@ ExitCode inspect_command(const InspectOptions& options, const Console& console) 
   Inspection inspection = inspect(loaded.program, policy, options.why);
   inspection.model = options.graph.model;
   inspection.notes = model.graph.notes;
-  for (const std::string& note : policy_notes(policy, model.graph))
-    inspection.notes.push_back(note);
+  for (const fact::Note& note : policy_notes(policy, model.graph)) inspection.notes.push_back(note);
   sink.write(inspection);
   return success;
 }

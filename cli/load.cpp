@@ -1,6 +1,5 @@
 #include "cli/load.h"
 
-#include <fmt/format.h>
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include "core/nearest.h"
 #include "core/text.h"
 #include "exec/feeds.h"
+#include "reports/sentences/facts.h"
 
 namespace opdiff::cli {
 namespace {
@@ -27,7 +27,7 @@ std::vector<std::pair<std::string, ValueId>> outputs_of(const Graph& graph,
 
 // TensorFlow would refuse any of them, but one that lacks only a type can run here.
 void check_nodes(const std::string& model, PreparedSample& loaded) {
-  std::vector<std::string> flawed;
+  std::vector<fact::MalformedOp> flawed;
   for (const NodeId id : loaded.program.nodes()) {
     const Node& node = loaded.program.graph().nodes[id];
     if (node.is_broken()) {
@@ -35,12 +35,10 @@ void check_nodes(const std::string& model, PreparedSample& loaded) {
           "cannot read {}: node \"{}\" ({}): {}. `opdiff inspect` lists all such nodes", model,
           node.name, node.type, node.flaw);
     }
-    if (!node.flaw.empty())
-      flawed.push_back(fmt::format("{} ({}): {}", node.name, node.type, node.flaw));
+    if (!node.flaw.empty()) flawed.push_back({node.op_name(), node.flaw});
   }
   if (flawed.empty()) return;
-  loaded.notes.push_back(
-      fmt::format("Malformed, and run with the types of their inputs: {}.", listed(flawed, 3)));
+  loaded.notes.emplace_back(fact::MalformedOps{flawed});
 }
 
 void set_up_gradients(const RunOptions& options, Program& program) {
@@ -163,12 +161,12 @@ PreparedSample load_program(const Graph& graph, const RunOptions& options, const
     for (const ValueId open : program.open_inputs()) {
       if (graph.values[open].is_variable) continue;
       throw InputError("input \"{}\" has no data, and no input is called {}. The model takes {}",
-                       graph.values[open].name, listed(loaded.unmatched), describe_inputs(graph));
+                       graph.values[open].name, listed(reports::given_phrases(loaded.unmatched)),
+                       describe_inputs(graph));
     }
     // One file may hold both the inputs and the recording.
     if (sample.recorded.empty() || sample.recorded[0].label != sample.inputs[0].label) {
-      loaded.notes.push_back(
-          fmt::format("Ignored, as no input has the name: {}.", listed(loaded.unmatched, 4)));
+      loaded.notes.emplace_back(fact::IgnoredInputs{loaded.unmatched});
     }
   }
   if (const ValueIds open = program.open_inputs(); loaded.recording && !open.empty()) {
@@ -181,19 +179,6 @@ PreparedSample load_program(const Graph& graph, const RunOptions& options, const
   loaded.generated = generate_inputs(program, generation);
   for (const std::string& argument : options.output_masks) mask_outputs(argument, loaded);
   return loaded;
-}
-
-std::string describe(const Generated& generated) {
-  constexpr size_t most = 6;
-  if (generated.inputs.empty()) return {};
-  const std::span shown =
-      std::span(generated.inputs).first(std::min(generated.inputs.size(), most));
-  std::string text = fmt::format("Generated inputs: {}", fmt::join(shown, "; "));
-  if (generated.inputs.size() > most)
-    text += fmt::format("; and {} more", generated.inputs.size() - most);
-  if (generated.guesses.empty()) return text + '.';
-  return fmt::format("{}. These sizes were guessed, and the same flags set them: {}.", text,
-                     fmt::join(generated.guesses, " "));
 }
 
 }  // namespace opdiff::cli

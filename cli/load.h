@@ -11,8 +11,8 @@ struct PreparedSample {
   Program program;
   // Each output under each name that it was asked for by.
   std::vector<std::pair<std::string, ValueId>> output_names;
-  std::vector<std::string> unmatched;
-  std::vector<std::string> notes;
+  std::vector<fact::GivenTensor> unmatched;
+  std::vector<fact::Note> notes;
   Generated generated;
   std::optional<Recording> recording;
 };
@@ -30,8 +30,5 @@ PreparedSample cut_program(const Graph& graph, const GraphOptions& options, cons
 // data or else reads the recording. `backend` runs the variables' initializers.
 PreparedSample load_program(const Graph& graph, const RunOptions& options, const Sample& sample,
                             Backend& backend, int64_t most_bytes);
-
-// What to tell of the generated inputs; empty if there are none.
-std::string describe(const Generated& generated);
 
 }  // namespace opdiff::cli

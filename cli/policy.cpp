@@ -3,20 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/text.h"
 #include "policy/precision_choice.h"
 
 namespace opdiff::cli {
-namespace {
-
-std::optional<Format> format_named(std::string_view name) {
-  for (const Format format : {Format::bf16, Format::fp16, Format::tf32, Format::fp32}) {
-    if (name_of(format) == name) return format;
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 Policy policy_of(const PlanOptions& options) {
   Policy policy{format_named(options.precision),
@@ -39,16 +28,16 @@ Policy policy_of(const PlanOptions& options) {
   return policy;
 }
 
-std::vector<std::string> policy_notes(const Policy& policy, const Graph& graph) {
+std::vector<fact::Note> policy_notes(const Policy& policy, const Graph& graph) {
   if (policy.kind == PolicyKind::all) return {};
   if (!policy.precision) {
-    return {fmt::format("Policy {} does nothing under --precision graph.", name_of(policy.kind))};
+    return {fact::IdlePolicy{policy.kind}};
   }
   if (is_tensorflows(policy.kind) && std::ranges::any_of(graph.nodes, is_amp_cast)) {
-    return {"TensorFlow's pass has already rewritten this graph, so it runs as it stands."};
+    return {fact::AlreadyRewritten()};
   }
   if (policy.lists.changes().empty()) return {};
-  return {fmt::format("The lists are changed by {}.", listed(policy.lists.changes()))};
+  return {fact::ChangedAmpLists{policy.lists.changes()}};
 }
 
 }  // namespace opdiff::cli

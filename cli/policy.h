@@ -9,6 +9,6 @@ namespace opdiff::cli {
 Policy policy_of(const PlanOptions& options);
 
 // What a user should know of how the policy met this graph.
-std::vector<std::string> policy_notes(const Policy& policy, const Graph& graph);
+std::vector<fact::Note> policy_notes(const Policy& policy, const Graph& graph);
 
 }  // namespace opdiff::cli

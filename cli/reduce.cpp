@@ -86,7 +86,7 @@ class Reducer {
     const Format narrowest = result->target.narrowest;
     result->target = target;
     result->target.narrowest = narrowest;
-    result->target.policy = "all";
+    result->target.policy = PolicyKind::all;
     if (loaded_.recording) result->target.recording = "recorded.npz";
     folder.add(model_name_, written.bytes);
     if (!excerpt.inputs.empty()) folder.add("inputs.npz", npz_of(excerpt.inputs, written));
@@ -215,8 +215,7 @@ ExitCode reduce_command(const ReduceOptions& options, const Console& console) {
       return RunReport{.reproducer = std::move(reduction)};
     });
     result.reproducer = ending.reproducer;
-    if (!ending.reproducer)
-      result.notes.push_back(fmt::format("Nothing was written: {}.", ending.obstacle));
+    if (ending.obstacle) result.notes.emplace_back(fact::NothingWritten{*ending.obstacle});
   }
   reports.write(result);
   examination.finish(result);

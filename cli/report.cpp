@@ -24,9 +24,9 @@ RunReport merge_saved(const std::vector<std::string>& paths) {
     if (result.fix || result.reproducer)
       throw InputError("{} is from `fix` or `reduce`; only the reports of runs merge", path);
     const TargetReport& target = result.target;
-    const std::string tested =
-        fmt::format("{} {}, policy {}", target.kind,
-                    target.precision ? name_of(*target.precision) : "graph", target.policy);
+    const std::string tested = fmt::format("{} {}, policy {}", name_of(target.kind),
+                                           target.precision ? name_of(*target.precision) : "graph",
+                                           name_of(target.policy));
     if (first.empty()) first = tested;
     if (tested != first)
       throw InputError("{} tested {}, but {} tested {}", path, tested, paths[0], first);

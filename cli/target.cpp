@@ -29,7 +29,7 @@ Backends choose_backends(const RunOptions& options, Devices& devices, TargetRepo
                      name_of(*target.precision));
   }
   if (!emulate) {
-    target.kind = "cuda";
+    target.kind = TargetKind::cuda;
     try {
       devices.open_gpu(options.target == "cuda");
     } catch (const DeviceError& error) {
@@ -42,7 +42,7 @@ Backends choose_backends(const RunOptions& options, Devices& devices, TargetRepo
             &devices.emulated};
   }
   devices.emulated.follow(core);
-  target.kind = "emulated";
+  target.kind = TargetKind::emulated;
   target.gpu_model = options.gpu_model;
   target.why_no_gpu = devices.why_no_gpu;
   return {&devices.reference, &devices.emulated, &devices.threads};

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "reports/markup.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 #include "reports/text/text.h"
 
@@ -40,7 +41,7 @@ std::vector<TestCase> test_cases(const RunReport& result) {
                                     : "It could not run to the end"});
   }
   for (const NotJudged& group : result.not_judged)
-    cases.push_back({"not judged: " + group.reason, "skipped", listed(group.ops)});
+    cases.push_back({"not judged: " + sentence(group.reason), "skipped", listed(group.ops)});
   return cases;
 }
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 #include "reports/text/text.h"
@@ -41,7 +42,8 @@ std::string opening(const RunReport& result) {
                   code_span(result.model), code_span(what_was_tested(result)));
   if (!result.culprit) {
     const bool agrees = result.verdict == Verdict::agree;
-    return fmt::format("{}, {}.\n", start, agrees ? agreement(result) : code_span(result.obstacle));
+    return fmt::format("{}, {}.\n", start,
+                       agrees ? agreement(result) : code_span(sentence_or_empty(result.obstacle)));
   }
   const Culprit& culprit = *result.culprit;
   return fmt::format("{}: **{}** in {}{}.\n", start, name_of(culprit.cause),
@@ -84,7 +86,7 @@ std::string folded_details(const RunReport& result) {
     page.paragraph("Warning     ", sentence);
   for (const std::string& sentence : not_judged_sentences(result, 2))
     page.paragraph("Not judged  ", sentence);
-  for (const std::string& note : result.notes) page.paragraph("Note        ", note);
+  for (const std::string& note : sentences(result.notes)) page.paragraph("Note        ", note);
   if (!result.ops.empty()) page.paragraph("Target      ", target_sentence(result));
   if (page.text().empty()) return {};
   return fmt::format("\n<details><summary>{}</summary>\n{}\n</details>\n", details_title(result),

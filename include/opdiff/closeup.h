@@ -5,15 +5,11 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include "opdiff/facts/evidence.h"
 #include "opdiff/number.h"
+#include "opdiff/statistics.h"
 
 namespace opdiff {
-
-struct Element {
-  Ints index;
-  double reference;
-  double target;
-};
 
 // `counts[k]` elements have a size from 2^(least + k) up to twice that.
 struct Exponents {
@@ -32,7 +28,7 @@ struct Closeup {
   std::optional<Format> format;
   Exponents reference;
   Exponents target;
-  std::string rule;  // what a wrong element is; empty if the shapes differ
+  std::optional<fact::WrongElements> rule;  // none if the shapes differ
   int64_t wrong = 0;
   // A digit for each cell: 0 if none of its elements is wrong, 9 if all are.
   std::vector<std::string> map;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "opdiff/device_info.h"
+#include "opdiff/facts/warnings.h"
 
 namespace opdiff {
 
@@ -24,7 +25,7 @@ struct ProductCheck {
   std::string what;
   std::string precision;
   CheckOutcome outcome = CheckOutcome::passed;
-  std::string detail;
+  std::optional<fact::CheckDetail> detail;
   double seconds = 0;
 };
 

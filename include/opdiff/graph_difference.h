@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "opdiff/facts/changes.h"
 #include "opdiff/run_report.h"
 
 namespace opdiff {
@@ -17,7 +18,7 @@ struct Renaming {
 struct ChangedOp {
   OpName op;  // in the second graph
   std::string first_name;
-  std::vector<std::string> changes;  // apart from its precision
+  std::vector<fact::OpChange> changes;  // apart from its precision
   std::optional<Format> first_precision;
   std::optional<Format> second_precision;
 

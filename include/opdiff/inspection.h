@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "opdiff/facts/policy.h"
 #include "opdiff/run_report.h"
 
 namespace opdiff {
@@ -16,25 +17,20 @@ struct Endpoint {
   std::string shape;  // empty if the file does not say
 };
 
-struct MalformedNode {
-  OpName op;
-  std::string problem;
-};
-
 struct PlannedOp {
   OpName op;
   std::optional<Format> precision;
   bool needed = false;
   bool converted = false;
-  std::string reason;
+  fact::PrecisionReason reason;
   bool asked_about = false;
 };
 
 struct Inspection {
   std::string model;
-  std::string framework;
+  Framework framework = Framework::onnx;
   std::optional<Format> precision;  // none: the types that the file declares
-  std::string policy;
+  PolicyKind policy = PolicyKind::all;
   std::vector<Endpoint> inputs;
   std::vector<Endpoint> outputs;
   int64_t constants = 0;
@@ -42,9 +38,9 @@ struct Inspection {
   int64_t restored_variables = 0;
   std::vector<std::pair<std::string, int64_t>> op_counts;  // the commonest first
   std::vector<Unsupported> unsupported;
-  std::vector<MalformedNode> malformed;
+  std::vector<fact::MalformedOp> malformed;
   std::vector<PlannedOp> ops;
-  std::vector<std::string> notes;
+  std::vector<fact::Note> notes;
 };
 
 }  // namespace opdiff

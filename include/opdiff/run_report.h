@@ -3,63 +3,23 @@
 // All that a run found. Reports read this and nothing else.
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <utility>
 #include "opdiff/closeup.h"
 #include "opdiff/device_info.h"
+#include "opdiff/facts/advice.h"
+#include "opdiff/facts/notes.h"
+#include "opdiff/facts/warnings.h"
 #include "opdiff/number.h"
 #include "opdiff/source.h"
+#include "opdiff/statistics.h"
+#include "opdiff/terms.h"
 
 namespace opdiff {
-
-constexpr double infinite_drift = std::numeric_limits<double>::infinity();
-
-enum class Verdict : uint8_t { agree, diverged, incomplete };
-enum class Cause : uint8_t {
-  overflow,
-  underflow,
-  cancellation,
-  rounding,
-  wrong_result,
-  layout,
-  conversion,
-  invalid
-};
-// Whether more digits or more range could cure it.
-constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
-// From the least to the most telling.
-enum class Effect : uint8_t { harmless, unknown, harmful };
-
-constexpr std::string_view name_of(Verdict verdict) {
-  return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
-}
-constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
-                             "wrong-result", "layout",    "conversion",   "invalid"};
-  return names.at(static_cast<size_t>(cause));
-}
-constexpr std::string_view name_of(Effect effect) {
-  return std::array{"harmless", "unknown", "harmful"}.at(static_cast<size_t>(effect));
-}
-
-// The minimum, maximum and mean are over the finite elements, and NaN if there are none.
-struct Statistics {
-  int64_t finite = 0;
-  int64_t nan = 0;
-  int64_t inf = 0;
-  int64_t zero = 0;
-  double min = std::numeric_limits<double>::quiet_NaN();
-  double max = std::numeric_limits<double>::quiet_NaN();
-  double mean = std::numeric_limits<double>::quiet_NaN();
-
-  int64_t size() const { return finite + nan + inf; }
-  double magnitude() const { return finite > 0 ? std::max(-min, max) : 0; }
-};
 
 // Inside a loop the statistics cover all iterations, and the drift is the worst one's.
 // A side that never computed the tensor has no statistics.
@@ -73,21 +33,15 @@ struct TensorReport {
   bool is_paired = false;  // its reference is the original model's
 };
 
-struct OpName {
-  std::string name;
-  std::string type;
-  Source source;
-};
-
 struct OpReport {
   OpName op;
   std::optional<Format> precision;
   std::vector<TensorReport> outputs;
   std::optional<double>
-      bound_ratio;                  // its worst error over its rounding-error bound, if it has one
-  std::string variation;            // how its results differed between repeats, if they did
-  std::string warning;              // inside its bound, but unlike a sound kernel
-  std::vector<std::string> inputs;  // the results of ops, and the model's inputs
+      bound_ratio;  // its worst error over its rounding-error bound, if it has one
+  std::optional<fact::Variation> variation;  // how its results differed between repeats
+  std::optional<fact::Warning> warning;      // inside its bound, but unlike a sound kernel
+  std::vector<std::string> inputs;           // the results of ops, and the model's inputs
 };
 
 struct Finding {
@@ -95,7 +49,7 @@ struct Finding {
   Cause cause;
   Effect effect = Effect::harmless;
   Ints iterations;
-  std::string summary;
+  fact::Evidence evidence;
   size_t sample = 0;
   std::vector<Closeup> closeups;
 };
@@ -104,9 +58,9 @@ struct Culprit {
   OpName op;
   Cause cause;
   Ints iterations;
-  std::string summary;
-  std::string signature;  // "[8,16] x [16,8] -> [8,8]"
-  size_t place = 0;       // in Result::ops, from 1; 0 for an input
+  fact::Evidence evidence;
+  std::optional<fact::Signature> signature;  // the shapes that it takes and gives
+  size_t place = 0;                          // in RunReport::ops, from 1; 0 for an input
   std::optional<TensorReport> tensor;
   std::optional<OpName> amplifier;
   std::optional<double>
@@ -120,19 +74,30 @@ struct Culprit {
   std::vector<Closeup> closeups;
 };
 
+// What differs from a run's own options.
+struct OptionChange {
+  std::optional<Format> precision;
+  std::optional<Format> accumulator;
+  std::optional<double> loss_scale;
+  std::vector<std::string> keep_fp32;                             // besides those that were kept
+  std::vector<std::pair<std::string, std::string>> output_masks;  // an output, and its mask
+
+  bool operator==(const OptionChange&) const = default;
+};
+
 struct Cure {
-  std::string advice;
-  // Flags with which a further run of the target agreed, and its drift. Empty if none was found.
-  std::vector<std::string> flags;
+  fact::Advice advice;
+  // With this change a further run of the target agreed, and had this drift.
+  std::optional<OptionChange> change;
   double drift = 0;
-  std::vector<std::string> command;  // the arguments that repeat this run with those flags
+  std::vector<std::string> command;  // the arguments that repeat this run with that change
 };
 
 struct OutputReport {
   TensorReport tensor;
   double tolerance;
-  bool stand_in = false;  // the last tensor before ops that could not run
-  std::string exemption;  // what its drift leaves out
+  bool stand_in = false;                    // the last tensor before ops that could not run
+  std::vector<fact::Exemption> exemptions;  // what its drift leaves out
   bool is_gradient = false;
 
   // NaN in a stand-in may yet be dropped by an op that could not run.
@@ -142,7 +107,7 @@ struct OutputReport {
 
 struct NotJudged {
   std::vector<std::string> ops;
-  std::string reason;
+  fact::Omission reason;
 };
 
 struct Unsupported {
@@ -181,13 +146,13 @@ struct LossScale {
 };
 
 struct TargetReport {
-  std::string kind;
+  TargetKind kind = TargetKind::emulated;
   std::optional<DeviceInfo> device;
   std::string recording;            // its path
   std::string gpu_model;            // whose tensor cores the emulation follows
   std::string why_no_gpu;           // if one was looked for
   std::optional<Format> precision;  // none: the types that the file declares
-  std::string policy = "all";
+  PolicyKind policy = PolicyKind::all;
   Format narrowest = Format::fp32;
   Format accumulator = Format::fp32;
   int64_t repeats = 1;
@@ -203,18 +168,13 @@ struct SampleReport {
 // With --reference.
 struct Conversion {
   std::string original;
-  int64_t paired = 0;                  // of the ops' results
-  std::vector<std::string> constants;  // a sentence for each that changed by more than rounding
+  int64_t paired = 0;                           // of the ops' results
+  std::vector<fact::ConstantChange> constants;  // those that changed by more than rounding
 };
 
 struct KeptOp {
   OpName op;
-  std::string reason;
-};
-
-struct ToolList {
-  std::string tool;
-  std::string text;  // safe to print, and to paste
+  fact::KeepReason reason;
 };
 
 // What `opdiff fix` did. The rest of the result is on the file that it wrote, if it got that far.
@@ -230,8 +190,8 @@ struct FixReport {
   int64_t trials = 0;
   bool exhaustive = true;  // false if it ran out of trials before it had tried every op
   std::vector<KeptOp> kept;
-  std::vector<ToolList> lists;
-  std::vector<std::string> better;
+  fact::KeepLists lists;
+  std::vector<fact::BetterCure> better;
 };
 
 // What `opdiff reduce` wrote.
@@ -251,7 +211,7 @@ struct RunReport {
   std::string model;
   std::vector<std::string> arguments;  // of the command, less those that only ask for reports
   TargetReport target;
-  std::string obstacle;  // why the run is incomplete
+  std::optional<fact::Obstacle> obstacle;  // why the run is incomplete
   std::optional<Culprit> culprit;
   std::optional<Cure> cure;
   std::optional<LossScale> loss_scale;
@@ -260,7 +220,7 @@ struct RunReport {
   std::vector<OpReport> ops;
   std::vector<NotJudged> not_judged;
   std::vector<Unsupported> unsupported;
-  std::vector<std::string> notes;
+  std::vector<fact::Note> notes;
   std::vector<SampleReport> samples;
   size_t sample = 0;  // the one whose culprit and outputs these are
   std::optional<Conversion> conversion;

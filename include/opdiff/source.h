@@ -14,4 +14,10 @@ struct Source {
   bool empty() const { return module.empty() && file.empty(); }
 };
 
+struct OpName {
+  std::string name;
+  std::string type;
+  Source source;
+};
+
 }  // namespace opdiff

@@ -12,7 +12,7 @@ struct ChangedTensor {
   std::string op;  // empty if neither file knows it
   size_t sample;
   size_t place;  // among those compared in its sample, from 1
-  std::string summary;
+  fact::TensorChange change;
   std::optional<double> drift;  // if both files hold its values
   Statistics first;
   Statistics second;
@@ -27,7 +27,7 @@ struct ValueDifference {
   std::vector<ChangedTensor> changed;  // in the order of the run
   std::vector<std::string> only_first;
   std::vector<std::string> only_second;
-  std::vector<std::string> notes;
+  std::vector<fact::Note> notes;
 };
 
 }  // namespace opdiff

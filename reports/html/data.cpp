@@ -8,6 +8,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "number/format.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 
 namespace opdiff::reports {
@@ -53,7 +54,7 @@ Data closeups_data(const std::vector<Closeup>& closeups) {
                    {"format", x.format ? format_data(*x.format) : Data()},
                    {"reference", exponents_data(x.reference)},
                    {"target", exponents_data(x.target)},
-                   {"rule", printable(x.rule)},
+                   {"rule", printable(sentence_or_empty(x.rule))},
                    {"wrong", x.wrong},
                    {"map", x.map},
                    {"axes", x.axes},
@@ -120,8 +121,8 @@ class PageData {
                          tensor.is_hole && !tensor.target ? Data() : figure(tensor.drift, 3),
                          side_data(tensor.reference), side_data(tensor.target)});
     }
-    std::vector<std::string> remarks{op.warning,
-                                     op.variation.empty() ? "" : "varies " + op.variation};
+    std::vector<std::string> remarks{sentence_or_empty(op.warning),
+                                     op.variation ? "varies " + sentence(*op.variation) : ""};
     std::erase(remarks, "");
     return {printable(op.op.name),
             word(op.op.type),

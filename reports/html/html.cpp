@@ -9,6 +9,7 @@
 #include "reports/html/data.h"
 #include "reports/html/files.h"
 #include "reports/markup.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 
@@ -65,7 +66,8 @@ void add_facts(const char* label, const std::vector<std::string>& texts,
 std::string html_heading(const RunReport& result) {
   if (is_fixed(result)) return tag("h1", fix_headline(result));
   if (!result.culprit)
-    return tag("h1", result.verdict == Verdict::agree ? agreement(result) : result.obstacle);
+    return tag("h1", result.verdict == Verdict::agree ? agreement(result)
+                                                      : sentence_or_empty(result.obstacle));
   const Culprit& culprit = *result.culprit;
   std::vector<std::string> where;
   if (culprit.place > 0)
@@ -95,7 +97,7 @@ std::string first_screen(const RunReport& result) {
 std::string small_print(const RunReport& result) {
   std::vector<Section> sections;
   if (!result.ops.empty()) sections.push_back({"Target", target_sentence(result)});
-  add_facts("Notes", result.notes, sections);
+  add_facts("Notes", sentences(result.notes), sections);
   add_facts("Not judged", not_judged_sentences(result, 20), sections);
   if (!result.arguments.empty())
     sections.push_back({"Command", "opdiff " + shell_command(result.arguments), true});

@@ -3,7 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include <set>
-#include "core/text.h"
+#include "reports/sentences/commands.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
 
 namespace opdiff::reports {
@@ -28,6 +29,11 @@ Json encode(bool value) { return value; }
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+template <class Fact>
+Json sentence_or_null(const std::optional<Fact>& fact) {
+  return text_or_null(sentence_or_empty(fact));
+}
+
 Json encode(const DeviceInfo& gpu) {
   return {{"index", gpu.index},   {"name", gpu.name},           {"capability", gpu.capability},
           {"memory", gpu.memory}, {"driver", gpu.driver},       {"runtime", gpu.runtime},
@@ -39,7 +45,7 @@ Json encode(const ProductCheck& check) {
           {"what", check.what},
           {"precision", check.precision},
           {"outcome", name_of(check.outcome)},
-          {"detail", text_or_null(check.detail)},
+          {"detail", sentence_or_null(check.detail)},
           {"seconds", check.seconds}};
 }
 
@@ -111,7 +117,7 @@ Json encode(const Closeup& closeup) {
       {"iterations", closeup.iterations},
       {"format", encode(closeup.format)},
       {"exponents", {{"reference", encode(closeup.reference)}, {"target", encode(closeup.target)}}},
-      {"rule", text_or_null(closeup.rule)},
+      {"rule", sentence_or_null(closeup.rule)},
       {"wrong", closeup.wrong},
       {"map", closeup.map},
       {"axes", closeup.axes},
@@ -122,8 +128,8 @@ Json encode(const OpReport& op) {
   Json json = identify("name", op.op);
   json["precision"] = encode(op.precision);
   if (op.bound_ratio) json["error_over_bound"] = real(*op.bound_ratio);
-  if (!op.variation.empty()) json["varies"] = op.variation;
-  if (!op.warning.empty()) json["warning"] = op.warning;
+  if (op.variation) json["varies"] = sentence(*op.variation);
+  if (op.warning) json["warning"] = sentence(*op.warning);
   json["inputs"] = op.inputs;
   json["outputs"] = encode(op.outputs);
   return json;
@@ -134,7 +140,7 @@ Json encode(const Finding& finding) {
   json["cause"] = name_of(finding.cause);
   json["effect"] = name_of(finding.effect);
   json["iterations"] = finding.iterations;
-  json["summary"] = finding.summary;
+  json["summary"] = sentence(finding.evidence);
   json["sample"] = finding.sample;
   json["closeups"] = encode(finding.closeups);
   return json;
@@ -144,7 +150,7 @@ Json encode(const Culprit& culprit) {
   Json json = identify("op", culprit.op);
   json["cause"] = name_of(culprit.cause);
   json["iterations"] = culprit.iterations;
-  json["summary"] = culprit.summary;
+  json["summary"] = sentence(culprit.evidence);
   if (!culprit.span.empty()) json["span"] = culprit.span;
   if (culprit.input_drift) json["input_drift"] = real(*culprit.input_drift);
   json["magnifier"] = culprit.amplifier ? identify("op", *culprit.amplifier) : Json();
@@ -152,7 +158,7 @@ Json encode(const Culprit& culprit) {
   json["drift_before"] = real(culprit.drift_before);
   json["drift_after"] = real(culprit.drift_after);
   json["place"] = culprit.place;
-  json["signature"] = text_or_null(culprit.signature);
+  json["signature"] = sentence_or_null(culprit.signature);
   json["tensor"] = encode(culprit.tensor);
   json["path"] = culprit.path;
   json["closeups"] = encode(culprit.closeups);
@@ -160,10 +166,10 @@ Json encode(const Culprit& culprit) {
 }
 
 Json encode(const Cure& cure) {
-  return {{"advice", cure.advice},
-          {"flags", cure.flags},
+  return {{"advice", sentence(cure.advice)},
+          {"flags", flags_for(cure.change.value_or(OptionChange()))},
           {"command", cure.command},
-          {"drift", cure.flags.empty() ? Json() : real(cure.drift)}};
+          {"drift", cure.change ? real(cure.drift) : Json()}};
 }
 
 Json encode(const OutputReport& output) {
@@ -172,11 +178,13 @@ Json encode(const OutputReport& output) {
   if (output.is_gradient) json["gradient"] = true;
   if (output.tensor.is_hole) json["recorded"] = false;
   json["stand_in"] = output.stand_in;
-  json["exemption"] = text_or_null(output.exemption);
+  json["exemption"] = text_or_null(exemptions_phrase(output.exemptions));
   return json;
 }
 
-Json encode(const NotJudged& group) { return {{"ops", group.ops}, {"reason", group.reason}}; }
+Json encode(const NotJudged& group) {
+  return {{"ops", group.ops}, {"reason", sentence(group.reason)}};
+}
 
 Json encode(const Unsupported& kind) {
   return {{"type", kind.type}, {"ops", kind.ops}, {"reasons", kind.reasons}};
@@ -206,7 +214,7 @@ Json encode(const SampleReport& sample) {
 Json encode(const Conversion& conversion) {
   return {{"original", conversion.original},
           {"paired", conversion.paired},
-          {"constants", conversion.constants}};
+          {"constants", sentences(conversion.constants)}};
 }
 
 // An array of what `function` gives for each item, less the nulls.
@@ -223,10 +231,12 @@ void add_fix(const FixReport& fix, Json& json) {
   json["keep_fp32"] = each(fix.kept, [](const KeptOp& kept) { return Json(kept.op.name); });
   const auto with_reason = [](const KeptOp& kept) {
     Json op = identify("op", kept.op);
-    op["reason"] = kept.reason;
+    op["reason"] = sentence(kept.reason);
     return op;
   };
-  const auto list = [](const ToolList& x) -> Json { return {{"tool", x.tool}, {"text", x.text}}; };
+  const auto list = [](const fact::ToolList& x) -> Json {
+    return {{"tool", x.tool}, {"text", x.text}};
+  };
   json["fix"] = {{"files", fix.files},
                  {"precision", name_of(fix.format)},
                  {"headroom", fix.headroom},
@@ -238,8 +248,8 @@ void add_fix(const FixReport& fix, Json& json) {
                  {"trials", fix.trials},
                  {"exhaustive", fix.exhaustive},
                  {"kept", each(fix.kept, with_reason)},
-                 {"lists", each(fix.lists, list)},
-                 {"better", fix.better}};
+                 {"lists", each(tool_lists(fix.lists), list)},
+                 {"better", sentences(fix.better)}};
 }
 
 void add_reproducer(const ReproducerReport& reproducer, Json& json) {
@@ -262,9 +272,9 @@ std::string json_report(const RunReport& result) {
       {"model", result.model},
       {"arguments", result.arguments},
       {"target",
-       {{"kind", target.kind},
+       {{"kind", name_of(target.kind)},
         {"precision", precision_flag(target)},
-        {"policy", target.policy},
+        {"policy", name_of(target.policy)},
         {"narrowest", name_of(target.narrowest)},
         {"accumulate", name_of(target.accumulator)},
         {"gpu", encode(target.device)},
@@ -272,7 +282,7 @@ std::string json_report(const RunReport& result) {
         {"gpu_model", text_or_null(target.gpu_model)},
         {"recording", text_or_null(target.recording)},
         {"repeat", target.repeats}}},
-      {"obstacle", text_or_null(result.obstacle)},
+      {"obstacle", sentence_or_null(result.obstacle)},
       {"sample", result.sample},
       {"samples", encode(result.samples)},
       {"culprit", encode(result.culprit)},
@@ -280,7 +290,7 @@ std::string json_report(const RunReport& result) {
       {"loss_scale", encode(result.loss_scale)},
       {"findings", encode(result.findings)},
       {"outputs", encode(result.outputs)},
-      {"notes", result.notes},
+      {"notes", sentences(result.notes)},
       {"not_judged", encode(result.not_judged)},
       {"unsupported", encode(result.unsupported)},
   };
@@ -314,15 +324,16 @@ std::string json_report(const Inspection& inspection) {
   const auto endpoint = [](const Endpoint& x) -> Json {
     return {{"name", x.name}, {"dtype", x.dtype}, {"shape", text_or_null(x.shape)}};
   };
-  const auto malformed = [](const MalformedNode& node) {
+  const auto malformed = [](const fact::MalformedOp& node) {
     Json json = identify("op", node.op);
     json["problem"] = node.problem;
     return json;
   };
   const auto planned = [](const PlannedOp& op) {
     Json json = identify("name", op.op);
-    json.update(
-        {{"precision", encode(op.precision)}, {"needed", op.needed}, {"reason", op.reason}});
+    json.update({{"precision", encode(op.precision)},
+                 {"needed", op.needed},
+                 {"reason", sentence(op.reason)}});
     return json;
   };
   Json counts = Json::object();
@@ -330,9 +341,9 @@ std::string json_report(const Inspection& inspection) {
   return dump({
       {"schema", schema_version},
       {"model", inspection.model},
-      {"framework", lowercase(inspection.framework)},
+      {"framework", name_of(inspection.framework)},
       {"precision", inspection.precision ? name_of(*inspection.precision) : "graph"},
-      {"policy", inspection.policy},
+      {"policy", name_of(inspection.policy)},
       {"inputs", each(inspection.inputs, endpoint)},
       {"outputs", each(inspection.outputs, endpoint)},
       {"op_counts", counts},
@@ -341,7 +352,7 @@ std::string json_report(const Inspection& inspection) {
       {"converted",
        each(inspection.ops,
             [](const PlannedOp& op) { return op.converted ? Json(op.op.name) : Json(); })},
-      {"notes", inspection.notes},
+      {"notes", sentences(inspection.notes)},
       {"ops", each(inspection.ops, planned)},
   });
 }
@@ -354,7 +365,7 @@ std::string json_report(const GraphDifference& difference) {
   const auto change = [](const ChangedOp& op) {
     Json json = identify("op", op.op);
     json.update({{"was", op.first_name},
-                 {"changes", op.changes},
+                 {"changes", sentences(op.changes)},
                  {"precision",
                   {{"from", encode(op.first_precision)}, {"to", encode(op.second_precision)}}}});
     return json;
@@ -378,7 +389,7 @@ std::string json_report(const ValueDifference& difference) {
     return {{"name", tensor.name},
             {"op", text_or_null(tensor.op)},
             {"sample", tensor.sample},
-            {"summary", tensor.summary},
+            {"summary", sentence(tensor.change)},
             {"drift", tensor.drift ? real(*tensor.drift) : Json()},
             {"first", encode(tensor.first)},
             {"second", encode(tensor.second)}};
@@ -401,7 +412,7 @@ std::string json_report(const ValueDifference& difference) {
       {"removed", difference.only_first},
       {"changed", each(difference.changed, name_once)},
       {"changes", each(difference.changed, change)},
-      {"notes", difference.notes},
+      {"notes", sentences(difference.notes)},
   });
 }
 

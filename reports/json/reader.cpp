@@ -2,11 +2,30 @@
 
 #include "reports/json/field.h"
 #include "reports/json/json.h"
+#include "reports/sentences/commands.h"
 
 namespace opdiff::reports {
 namespace {
 
 std::vector<std::string> read_texts(const Field& x) { return x.each(&Field::text); }
+// A saved report has sentences where the run had facts.
+template <class Fact>
+Fact read_fact(const Field& x) {
+  return fact::Text{x.text()};
+}
+
+template <class Fact>
+std::optional<Fact> read_any_fact(const Field& x) {
+  return x.maybe(read_fact<Fact>);
+}
+
+fact::Warning read_warning(const Field& x) { return read_fact<fact::Evidence>(x); }
+
+fact::Omission read_omission(const Field& x) {
+  if (x.text() == "unsupported") return {fact::Omission::Reason::unsupported};
+  return {fact::Omission::Reason::stated, x.text()};
+}
+
 int64_t read_count(const Field& x) { return x.whole(); }
 Ints read_counts(const Field& x) { return x.each(read_count); }
 Format read_format(const Field& x) { return x.one_of(Format::fp64, Format::bf16); }
@@ -73,7 +92,7 @@ Closeup read_closeup(const Field& x) {
           x["format"].maybe(read_format),
           read_exponents(x["exponents"]["reference"]),
           read_exponents(x["exponents"]["target"]),
-          x["rule"].text_or_empty(),
+          read_any_fact<fact::WrongElements>(x["rule"]),
           x["wrong"].whole(),
           x["map"].each(read_digits),
           x["axes"].each(read_digits),
@@ -81,9 +100,12 @@ Closeup read_closeup(const Field& x) {
 }
 
 OpReport read_op(const Field& x) {
-  return {read_name(x, "name"),           x["precision"].maybe(read_format),
-          x["outputs"].each(read_tensor), x["error_over_bound"].maybe(&Field::real),
-          x["varies"].text_or_empty(),    x["warning"].text_or_empty(),
+  return {read_name(x, "name"),
+          x["precision"].maybe(read_format),
+          x["outputs"].each(read_tensor),
+          x["error_over_bound"].maybe(&Field::real),
+          read_any_fact<fact::Variation>(x["varies"]),
+          x["warning"].maybe(read_warning),
           read_texts(x["inputs"])};
 }
 
@@ -91,8 +113,8 @@ Culprit read_culprit(const Field& x, const std::vector<OpReport>& ops) {
   Culprit culprit{.op = read_op_name(x),
                   .cause = read_cause(x["cause"]),
                   .iterations = read_counts(x["iterations"]),
-                  .summary = x["summary"].text(),
-                  .signature = x["signature"].text_or_empty(),
+                  .evidence = read_fact<fact::Evidence>(x["summary"]),
+                  .signature = read_any_fact<fact::Signature>(x["signature"]),
                   .tensor = x["tensor"].maybe(read_tensor),
                   .amplifier = x["magnifier"].maybe(read_op_name),
                   .input_drift = x["input_drift"].maybe(&Field::real),
@@ -117,13 +139,20 @@ Culprit read_culprit(const Field& x, const std::vector<OpReport>& ops) {
 }
 
 Cure read_cure(const Field& x) {
-  return {x["advice"].text(), read_texts(x["flags"]), x["drift"].maybe(&Field::real).value_or(0),
-          read_texts(x["command"])};
+  const std::vector<std::string> flags = read_texts(x["flags"]);
+  return {read_fact<fact::Advice>(x["advice"]),
+          flags.empty() ? std::nullopt : std::optional(change_in(flags)),
+          x["drift"].maybe(&Field::real).value_or(0), read_texts(x["command"])};
 }
 
 OutputReport read_output(const Field& x) {
-  return {read_tensor(x), x["tolerance"].real(), x["stand_in"].flag(false),
-          x["exemption"].text_or_empty(), x["gradient"].flag(false)};
+  OutputReport output{read_tensor(x),
+                      x["tolerance"].real(),
+                      x["stand_in"].flag(false),
+                      {},
+                      x["gradient"].flag(false)};
+  if (x["exemption"]) output.exemptions = {read_fact<fact::Exemption>(x["exemption"])};
+  return output;
 }
 
 LossScale read_loss_scale(const Field& x) {
@@ -152,13 +181,13 @@ DeviceInfo read_gpu(const Field& x) {
 
 TargetReport read_target(const Field& x) {
   const bool as_declared = x["precision"].text() == "graph";
-  return {x["kind"].text(),
+  return {x["kind"].one_of(TargetKind::recorded),
           x["gpu"].maybe(read_gpu),
           x["recording"].text_or_empty(),
           x["gpu_model"].text_or_empty(),
           x["why_no_gpu"].text_or_empty(),
           as_declared ? std::nullopt : x["precision"].maybe(read_format),
-          x["policy"].maybe(&Field::text).value_or("all"),
+          x["policy"] ? x["policy"].one_of(PolicyKind::torch_amp) : PolicyKind::all,
           read_format(x["narrowest"]),
           read_format(x["accumulate"]),
           x["repeat"].maybe(read_count).value_or(1)};
@@ -170,24 +199,27 @@ SampleReport read_sample(const Field& x) {
 }
 
 Conversion read_conversion(const Field& x) {
-  return {x["original"].text(), x["paired"].whole(), read_texts(x["constants"])};
+  return {x["original"].text(), x["paired"].whole(),
+          x["constants"].each(read_fact<fact::ConstantChange>)};
 }
 
 FixReport read_fix(const Field& x) {
-  return {
-      read_texts(x["files"]),
-      read_format(x["precision"]),
-      x["headroom"].real(),
-      x["drift_before"].real(),
-      x["drift_after"].real(),
-      x["float_ops"].whole(),
-      x["low_ops"].whole(),
-      x["low_share"].real(),
-      x["trials"].whole(),
-      x["exhaustive"].flag(true),
-      x["kept"].each([](const Field& y) { return KeptOp{read_op_name(y), y["reason"].text()}; }),
-      x["lists"].each([](const Field& y) { return ToolList{y["tool"].text(), y["text"].text()}; }),
-      read_texts(x["better"])};
+  return {read_texts(x["files"]),
+          read_format(x["precision"]),
+          x["headroom"].real(),
+          x["drift_before"].real(),
+          x["drift_after"].real(),
+          x["float_ops"].whole(),
+          x["low_ops"].whole(),
+          x["low_share"].real(),
+          x["trials"].whole(),
+          x["exhaustive"].flag(true),
+          x["kept"].each([](const Field& y) {
+            return KeptOp{read_op_name(y), read_fact<fact::KeepReason>(y["reason"])};
+          }),
+          x["lists"].each(
+              [](const Field& y) { return fact::ToolList{y["tool"].text(), y["text"].text()}; }),
+          x["better"].each(read_fact<fact::BetterCure>)};
 }
 
 ReproducerReport read_reproducer(const Field& x, const Field& command) {
@@ -204,12 +236,12 @@ RunReport read_result(const Field& x) {
                    .model = x["model"].text(),
                    .arguments = read_texts(x["arguments"]),
                    .target = read_target(x["target"]),
-                   .obstacle = x["obstacle"].text_or_empty(),
+                   .obstacle = read_any_fact<fact::Obstacle>(x["obstacle"]),
                    .cure = x["cure"].maybe(read_cure),
                    .loss_scale = x["loss_scale"].maybe(read_loss_scale),
                    .outputs = x["outputs"].each(read_output),
                    .ops = x["ops"].each(read_op),
-                   .notes = read_texts(x["notes"]),
+                   .notes = x["notes"].each(read_fact<fact::Note>),
                    .samples = x["samples"].each(read_sample),
                    .conversion = x["conversion"].maybe(read_conversion),
                    .fix = x["fix"].maybe(read_fix)};
@@ -226,12 +258,12 @@ RunReport read_result(const Field& x) {
                    read_cause(y["cause"]),
                    y["effect"].one_of(Effect::harmful),
                    read_counts(y["iterations"]),
-                   y["summary"].text(),
+                   read_fact<fact::Evidence>(y["summary"]),
                    read_sample_index(y["sample"]),
                    y["closeups"].each(read_closeup)};
   });
   result.not_judged = x["not_judged"].each(
-      [](const Field& y) { return NotJudged{read_texts(y["ops"]), y["reason"].text()}; });
+      [](const Field& y) { return NotJudged{read_texts(y["ops"]), read_omission(y["reason"])}; });
   result.unsupported = x["unsupported"].each([](const Field& y) {
     return Unsupported{y["type"].text(), read_texts(y["ops"]), read_texts(y["reasons"])};
   });

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 
 namespace opdiff::reports {
 namespace {
@@ -73,9 +74,10 @@ std::string precision_flag(const TargetReport& target) {
 
 std::string what_was_tested(const RunReport& result) {
   const TargetReport& target = result.target;
-  const std::string kind = target.kind + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
+  const std::string kind =
+      std::string(name_of(target.kind)) + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
-  if (target.policy != "all") tested += ", " + target.policy;
+  if (target.policy != PolicyKind::all) tested += fmt::format(", {}", name_of(target.policy));
   if (!target.precision && !result.ops.empty()) {
     tested = fmt::format("{} {}, as declared", kind, name_of(target.narrowest));
   }
@@ -86,7 +88,8 @@ std::string headline(const RunReport& result) {
   const std::string tested = what_was_tested(result);
   if (!result.culprit) {
     const bool agrees = result.verdict == Verdict::agree;
-    return fmt::format("{}: {}", tested, agrees ? agreement(result) : result.obstacle);
+    return fmt::format("{}: {}", tested,
+                       agrees ? agreement(result) : sentence_or_empty(result.obstacle));
   }
   const Culprit& culprit = *result.culprit;
   const std::string place =
@@ -183,7 +186,7 @@ std::string target_sentence(const RunReport& result) {
   const OpReport& worst = *std::ranges::max_element(result.ops, {}, &OpReport::bound_ratio);
   const std::string largest = fmt::format("The largest error is {} times its bound, in {}.",
                                           number(worst.bound_ratio.value_or(0)), worst.op.name);
-  if (target.kind == "recorded") {
+  if (target.kind == TargetKind::recorded) {
     const auto recorded = std::ranges::count_if(
         result.ops, [](const OpReport& op) { return op.bound_ratio.has_value(); });
     return fmt::format("{}, held to {}. It has the results of {} of {}.{}", target.recording,

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/tool_sections.h"
 
 namespace opdiff::reports {
@@ -21,14 +22,14 @@ void add_evidence(const RunReport& result, const Culprit& culprit, std::vector<S
         {"Span", fmt::format("The fault may lie in any of {}, since the {} lacks the tensors "
                              "between them. From the last: {}.",
                              counted(std::ssize(span), "op"),
-                             result.target.kind == "recorded" ? "recording" : "original",
+                             result.target.kind == TargetKind::recorded ? "recording" : "original",
                              listed(span, 5))});
   }
   sections.push_back({"It reaches", consequences(result)});
 }
 
 void add_cure(const Cure& cure, bool of_several, std::vector<Section>& sections) {
-  sections.push_back({"Cure", cure.advice});
+  sections.push_back({"Cure", sentence(cure.advice)});
   if (cure.command.empty()) return;
   sections.push_back({"Next", "opdiff " + shell_command(cure.command), true});
   sections.push_back({"",
@@ -51,7 +52,7 @@ void add_conversion(const RunReport& result, const Conversion& conversion,
                                      : "")});
   }
   for (size_t index = 0; index < std::min(conversion.constants.size(), most); ++index)
-    sections.push_back({index == 0 ? "Changed" : "", conversion.constants[index]});
+    sections.push_back({index == 0 ? "Changed" : "", sentence(conversion.constants[index])});
   if (conversion.constants.size() > most)
     sections.push_back(
         {"", fmt::format("and {} more, which --json lists", conversion.constants.size() - most)});
@@ -60,11 +61,12 @@ void add_conversion(const RunReport& result, const Conversion& conversion,
 }  // namespace
 
 std::string culprit_sentence(const Culprit& culprit) {
-  return culprit.signature + (culprit.signature.empty() ? "" : ": ") + culprit.summary;
+  return (culprit.signature ? sentence(*culprit.signature) + ": " : "") +
+         sentence(culprit.evidence);
 }
 
 std::string target_label(const RunReport& result) {
-  return result.target.kind == "recorded" ? "recorded" : "target";
+  return result.target.kind == TargetKind::recorded ? "recorded" : "target";
 }
 
 std::vector<Page::Row> culprit_table(const RunReport& result) {
@@ -85,7 +87,8 @@ std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t m
     std::vector<std::string> remarks;
     if (output.stand_in) remarks.emplace_back("as far as the run got");
     if (output.tensor.is_hole) remarks.emplace_back("computed from the last recorded tensors");
-    if (!output.exemption.empty()) remarks.push_back("not counting " + output.exemption);
+    if (!output.exemptions.empty())
+      remarks.push_back("not counting " + exemptions_phrase(output.exemptions));
     rows.push_back({output.tensor.name, to_string(output.tensor.shape), number(output.tensor.drift),
                     listed(remarks)});
   }
@@ -133,34 +136,35 @@ std::vector<const Finding*> other_findings(const RunReport& result) {
 }
 
 std::string finding_sentence(const RunReport& result, const Finding& finding) {
-  if (result.samples.size() < 2) return finding.summary;
-  return fmt::format("in {}, {}", result.samples.at(finding.sample).name, finding.summary);
+  if (result.samples.size() < 2) return sentence(finding.evidence);
+  return fmt::format("in {}, {}", result.samples.at(finding.sample).name,
+                     sentence(finding.evidence));
 }
 
 std::vector<std::string> warning_sentences(const RunReport& result, size_t most) {
-  std::vector<std::string> sentences;
+  std::vector<std::string> lines;
   size_t count = 0;
   for (const OpReport& op : result.ops) {
-    if (!op.warning.empty() && ++count <= most)
-      sentences.push_back(fmt::format("{}: {}", op_phrase(op.op, {}), op.warning));
+    if (op.warning && ++count <= most)
+      lines.push_back(fmt::format("{}: {}", op_phrase(op.op, {}), sentence(*op.warning)));
   }
   if (count > most)
-    sentences.push_back(fmt::format("and {} more, which --json and --html mark", count - most));
-  return sentences;
+    lines.push_back(fmt::format("and {} more, which --json and --html mark", count - most));
+  return lines;
 }
 
 std::vector<std::string> not_judged_sentences(const RunReport& result, size_t most) {
-  std::vector<std::string> sentences;
+  std::vector<std::string> lines;
   for (const Unsupported& kind : result.unsupported) {
-    sentences.push_back(fmt::format("{} is unsupported ({}): {}", kind.type,
-                                    listed(kind.reasons, 3), listed(kind.ops, most + 1)));
+    lines.push_back(fmt::format("{} is unsupported ({}): {}", kind.type, listed(kind.reasons, 3),
+                                listed(kind.ops, most + 1)));
   }
   for (const NotJudged& group : result.not_judged) {
-    if (group.reason == "unsupported") continue;
-    sentences.push_back(fmt::format("{} ({}): {}", counted(std::ssize(group.ops), "op"),
-                                    group.reason, listed(group.ops, most)));
+    if (group.reason.reason == fact::Omission::Reason::unsupported) continue;
+    lines.push_back(fmt::format("{} ({}): {}", counted(std::ssize(group.ops), "op"),
+                                sentence(group.reason), listed(group.ops, most)));
   }
-  return sentences;
+  return lines;
 }
 
 }  // namespace opdiff::reports

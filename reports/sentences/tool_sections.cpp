@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 
 namespace opdiff::reports {
 namespace {
@@ -29,15 +30,17 @@ std::string verdict_word(const RunReport& result) {
 
 std::string fix_headline(const RunReport& result) {
   const FixReport fix = result.fix.value_or(FixReport());
-  return fmt::format("{} {}: {} kept in FP32, and the drift goes from {} to {}", result.target.kind,
-                     name_of(fix.format), counted(std::ssize(fix.kept), "op"),
-                     number(fix.drift_before), number(fix.drift_after));
+  return fmt::format("{} {}: {} kept in FP32, and the drift goes from {} to {}",
+                     name_of(result.target.kind), name_of(fix.format),
+                     counted(std::ssize(fix.kept), "op"), number(fix.drift_before),
+                     number(fix.drift_after));
 }
 
 std::vector<Page::Row> kept_table(const RunReport& result) {
   if (!result.fix || result.fix->kept.empty()) return {};
   std::vector<Page::Row> rows{{"op", "type", "why"}};
-  for (const auto& [op, reason] : result.fix->kept) rows.push_back({op.name, op.type, reason});
+  for (const auto& [op, reason] : result.fix->kept)
+    rows.push_back({op.name, op.type, sentence(reason)});
   return rows;
 }
 
@@ -61,11 +64,11 @@ void add_fix_sections(const RunReport& result, const FixReport& fix,
                      "{0} times as large on other inputs. --headroom sets it.",
                      number(fix.headroom), number(traits(fix.format).largest / fix.headroom))});
   }
-  for (const std::string& cure : fix.better)
-    sections.push_back({&cure == fix.better.data() ? "Better" : "", cure});
-  for (const auto& [tool, text] : fix.lists) {
-    sections.push_back(
-        {&tool == &fix.lists[0].tool ? "The list" : "", fmt::format("For {}:", tool)});
+  for (const fact::BetterCure& cure : fix.better)
+    sections.push_back({&cure == fix.better.data() ? "Better" : "", sentence(cure)});
+  const std::vector<fact::ToolList> lists = tool_lists(fix.lists);
+  for (const auto& [tool, text] : lists) {
+    sections.push_back({&tool == &lists[0].tool ? "The list" : "", fmt::format("For {}:", tool)});
     sections.push_back({"", text, true});
   }
 }

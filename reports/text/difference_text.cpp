@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/text/page.h"
 
 namespace opdiff::reports {
@@ -72,7 +73,7 @@ std::string text_report(const GraphDifference& difference, bool colour) {
     if (op.changes.empty()) continue;
     changed.push_back(fmt::format("{} ({}){}: {}", op.op.name, op.op.type,
                                   op.first_name == op.op.name ? "" : ", once " + op.first_name,
-                                  fmt::join(op.changes, "; ")));
+                                  fmt::join(sentences(op.changes), "; ")));
   }
   Page page(colour);
   page.line(difference.any() ? "DIFFERENT  " : "SAME  ", summary_of(difference, changed.size()),

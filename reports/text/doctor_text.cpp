@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
 #include "reports/text/page.h"
 
@@ -48,10 +49,10 @@ void write_checks(Page& page, const std::vector<ProductCheck>& checks) {
   }
   page.table(rows);
   for (const ProductCheck& check : checks) {
-    if (check.detail.empty()) continue;
+    if (!check.detail) continue;
     page.gap();
     page.paragraph("  ", fmt::format("{} {}, {}: {}.", uppercase(check.device), check.precision,
-                                     check.what, check.detail));
+                                     check.what, sentence(*check.detail)));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/text/page.h"
 
 namespace opdiff::reports {
@@ -48,7 +49,7 @@ void write_obstacles(Page& page, const Inspection& inspection) {
     page.gap();
     page.line("Malformed", "", Tone::bad);
   }
-  for (const MalformedNode& node : inspection.malformed) {
+  for (const fact::MalformedOp& node : inspection.malformed) {
     page.paragraph("  ", fmt::format("{} ({}): {}", node.op.name, node.op.type, node.problem));
   }
 }
@@ -64,8 +65,8 @@ void write_plan(Page& page, const Inspection& inspection) {
   const auto needed = std::ranges::count(inspection.ops, true, &PlannedOp::needed);
   if (inspection.precision) {
     page.gap();
-    page.line(fmt::format("Policy {} converted {} of {} nodes to {}", inspection.policy, count,
-                          needed, uppercase(name_of(*inspection.precision))),
+    page.line(fmt::format("Policy {} converted {} of {} nodes to {}", name_of(inspection.policy),
+                          count, needed, uppercase(name_of(*inspection.precision))),
               "");
   } else if (count > 0) {
     page.gap();
@@ -80,8 +81,9 @@ void write_plan(Page& page, const Inspection& inspection) {
   page.line("Why", "");
   for (const PlannedOp& planned : inspection.ops) {
     if (!planned.asked_about) continue;
-    page.paragraph(fmt::format("  {:<6}", planned.precision ? name_of(*planned.precision) : "-"),
-                   fmt::format("{} ({}): {}", planned.op.name, planned.op.type, planned.reason));
+    page.paragraph(
+        fmt::format("  {:<6}", planned.precision ? name_of(*planned.precision) : "-"),
+        fmt::format("{} ({}): {}", planned.op.name, planned.op.type, sentence(planned.reason)));
   }
 }
 
@@ -96,7 +98,9 @@ std::string text_report(const Inspection& inspection, bool colour) {
         fmt::format(", {} ({} from a checkpoint)", counted(inspection.variables, "variable"),
                     inspection.restored_variables);
   }
-  page.line(inspection.model, fmt::format(": {} graph with {}", inspection.framework, contents));
+  page.line(inspection.model,
+            fmt::format(": {} graph with {}",
+                        inspection.framework == Framework::onnx ? "ONNX" : "TensorFlow", contents));
   write_endpoints(page, "Inputs", inspection.inputs);
   write_endpoints(page, "Outputs", inspection.outputs);
   page.gap();
@@ -108,7 +112,7 @@ std::string text_report(const Inspection& inspection, bool colour) {
   write_obstacles(page, inspection);
   write_plan(page, inspection);
   if (!inspection.notes.empty()) page.gap();
-  for (const std::string& note : inspection.notes) page.paragraph("Note: ", note);
+  for (const std::string& note : sentences(inspection.notes)) page.paragraph("Note: ", note);
   return page.text();
 }
 

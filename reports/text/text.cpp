@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 
@@ -57,8 +57,9 @@ void write_repeats(Page& page, const RunReport& result) {
   page.line(fmt::format("Over {} runs of each op", result.target.repeats), "");
   size_t varying = 0;
   for (const OpReport& op : result.ops) {
-    if (op.variation.empty() || ++varying > most_findings) continue;
-    page.paragraph("  ", fmt::format("{} ({}) varies: {}", op.op.name, op.op.type, op.variation));
+    if (!op.variation || ++varying > most_findings) continue;
+    page.paragraph(
+        "  ", fmt::format("{} ({}) varies: {}", op.op.name, op.op.type, sentence(*op.variation)));
   }
   if (varying == 0) page.line("  ", "every result was the same");
   if (varying > most_findings)
@@ -99,7 +100,7 @@ std::string text_report(const RunReport& result, bool colour) {
   write_repeats(page, result);
   if (!fixed) write_coverage(page, result);
   if (!result.ops.empty() || !result.notes.empty()) page.gap();
-  for (const std::string& note : result.notes) page.paragraph("Note: ", note);
+  for (const std::string& note : sentences(result.notes)) page.paragraph("Note: ", note);
   if (!result.ops.empty()) page.paragraph("Target: ", target_sentence(result));
   return page.text();
 }

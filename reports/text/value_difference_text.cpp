@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
 #include "reports/text/page.h"
 
@@ -18,7 +19,7 @@ void write_changed_tensors(Page& page, const ValueDifference& difference) {
                         difference.samples > 1 ? fmt::format(" of sample {}", first.sample)
                                                : fmt::format(" of {}", difference.compared)),
             Tone::bad);
-  page.paragraph("  ", first.summary);
+  page.paragraph("  ", sentence(first.change));
   page.gap();
   page.table({statistics_heading(), statistics_row(difference.first, first.first),
               statistics_row(difference.second, first.second)});
@@ -44,7 +45,7 @@ std::string text_report(const ValueDifference& difference, bool colour) {
   } else {
     write_changed_tensors(page, difference);
   }
-  std::vector<std::string> notes = difference.notes;
+  std::vector<std::string> notes = sentences(difference.notes);
   const auto note_unpaired = [&](const std::string& path, const std::vector<std::string>& names) {
     if (!names.empty())
       notes.push_back(

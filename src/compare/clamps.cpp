@@ -1,7 +1,5 @@
 #include "compare/clamps.h"
 
-#include "core/text.h"
-
 namespace opdiff {
 
 void note_clamps(const RunContext& context, const FirstPass& first_pass, RunReport& result) {
@@ -27,11 +25,7 @@ void note_clamps(const RunContext& context, const FirstPass& first_pass, RunRepo
     worst = std::max(worst, in.magnitude());
   }
   if (ops.empty()) return;
-  result.notes.push_back(fmt::format(
-      "The graph itself clamps values of up to {} to FP16's range, in {}. The reference does so "
-      "too, so the drift leaves out what that costs against a model with no clamps; --reference "
-      "ORIGINAL counts it.",
-      number(worst), listed(ops, 3)));
+  result.notes.emplace_back(fact::Clamps{worst, std::move(ops)});
 }
 
 }  // namespace opdiff

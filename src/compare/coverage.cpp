@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "compare/lineage.h"
-#include "core/text.h"
 
 namespace opdiff {
 namespace {
@@ -21,12 +20,12 @@ OpReport report_op(const RunContext& context, const FirstPass& first_pass, NodeI
   return op;
 }
 
-std::string why_not_judged(const RunContext& context, const FirstPass& first_pass, NodeId id) {
+fact::Omission why_not_judged(const RunContext& context, const FirstPass& first_pass, NodeId id) {
+  using enum fact::Omission::Reason;
   const auto& abandoned = context.program->abandoned();
   if (abandoned.contains(id)) return abandoned.at(id);
-  if (first_pass.fates[id] == Fate::not_reached)
-    return "in a branch or a loop that was not entered";
-  return context.node(id).unsupported.empty() ? "after an op that could not run" : "unsupported";
+  if (first_pass.fates[id] == Fate::not_reached) return {not_entered};
+  return {context.node(id).unsupported.empty() ? after_skipped_op : unsupported};
 }
 
 // With a recording, the run goes on past an op that cannot run if it holds that op's results.
@@ -38,26 +37,26 @@ bool stops_run(const RunContext& context, NodeId id) {
   return !node.is_random() && std::ranges::none_of(node.outputs, is_adopted);
 }
 
-std::string missing_output(const RunContext& context, ValueId id, const Tensor& value) {
+fact::MissingOutput missing_output(const RunContext& context, ValueId id, const Tensor& value) {
+  using enum fact::MissingOutput::Reason;
   const Value& output = context.graph().values[id];
-  if (value.is_dead())
-    return fmt::format("output \"{}\" lies in a branch that was not taken", output.name);
-  if (output.foreign_type.empty())
-    return fmt::format("output \"{}\" is not recorded, and cannot be computed", output.name);
-  return fmt::format("opdiff cannot hold output \"{}\": {}", output.name, output.foreign_type);
+  if (value.is_dead()) return {output.name, branch_not_taken};
+  return {output.name, output.foreign_type.empty() ? not_recorded : foreign_type,
+          output.foreign_type};
 }
 
-std::string find_obstacle(const RunContext& context, const FirstPass& first_pass) {
+std::optional<fact::Obstacle> find_obstacle(const RunContext& context,
+                                            const FirstPass& first_pass) {
   const Program& program = *context.program;
   for (const auto& [id, reason] : program.abandoned()) {
     if (!stops_run(context, id)) continue;
-    return fmt::format("{} ({}): {}", context.node(id).name, context.node(id).type, reason);
+    return fact::AbandonedOp{context.op_name(id), reason};
   }
   const auto lacking = std::ranges::count_if(program.nodes(), [&](NodeId id) {
     return first_pass.fates[id] == Fate::skipped && !context.node(id).unsupported.empty() &&
            stops_run(context, id);
   });
-  if (lacking > 0) return fmt::format("opdiff cannot run {}", counted(lacking, "op"));
+  if (lacking > 0) return fact::UnsupportedOps{lacking};
   for (const ValueId id : program.outputs()) {
     const Tensor value = first_pass.reference.value(id, *context.reference.backend);
     if (!value) return missing_output(context, id, value);
@@ -70,14 +69,15 @@ std::string find_obstacle(const RunContext& context, const FirstPass& first_pass
   };
   const bool idle =
       context.recording_check != nullptr && std::ranges::none_of(program.nodes(), was_compared);
-  return idle ? "opdiff can compute none of the recorded tensors" : "";
+  if (idle) return fact::Impasse::nothing_to_compare;
+  return std::nullopt;
 }
 
 }  // namespace
 
 void report_coverage(const RunContext& context, const FirstPass& first_pass, RunReport& result) {
   const Program& program = *context.program;
-  const auto leave_out = [&](const Node& node, const std::string& reason) {
+  const auto leave_out = [&](const Node& node, const fact::Omission& reason) {
     auto group = std::ranges::find(result.not_judged, reason, &NotJudged::reason);
     if (group == result.not_judged.end()) group = result.not_judged.insert(group, {{}, reason});
     group->ops.push_back(node.name);
@@ -91,8 +91,7 @@ void report_coverage(const RunContext& context, const FirstPass& first_pass, Run
     if (first_pass.fates[id] == Fate::ran) {
       result.ops.push_back(report_op(context, first_pass, id));
       result.ops.back().inputs = lineage.inputs_of(id);
-      if (!first_pass.kernels[id].not_judged.empty())
-        leave_out(node, first_pass.kernels[id].not_judged);
+      if (const auto& reason = first_pass.kernels[id].not_judged) leave_out(node, *reason);
       continue;
     }
     leave_out(node, why_not_judged(context, first_pass, id));
@@ -101,7 +100,7 @@ void report_coverage(const RunContext& context, const FirstPass& first_pass, Run
   }
   for (size_t id = 0; id < needed.size(); ++id) {
     const Node& node = context.graph().nodes[id];
-    if (!needed[id] && !node.implied) leave_out(node, "not needed for the outputs");
+    if (!needed[id] && !node.implied) leave_out(node, {fact::Omission::Reason::not_needed});
   }
 
   result.obstacle = find_obstacle(context, first_pass);

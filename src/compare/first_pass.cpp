@@ -4,7 +4,6 @@
 #include <set>
 
 #include "compare/rounding_noise.h"
-#include "core/text.h"
 #include "exec/running_op.h"
 #include "kernel_check/recording_check.h"
 #include "observe/closeups.h"
@@ -22,12 +21,22 @@ void accumulate(std::optional<Statistics>& total, const Statistics& part) {
   total = total ? merged(*total, part) : part;
 }
 
+fact::OpFailure failure_at(const RunContext& context, const Interpreter& interpreter,
+                           const OpError& error) {
+  const Node& node = context.node(interpreter.next());
+  fact::OpFailure failure{node.op_name(), {}, interpreter.iterations(), error.what()};
+  for (const Tensor& input : interpreter.inputs(*context.reference.backend)) {
+    if (input && node.control == Control::none) failure.inputs.push_back(input.shape());
+  }
+  return failure;
+}
+
 // What became of one step's results, as far as the findings need it.
 struct Symptoms {
   bool more_inf = false;
   bool more_nan = false;
   bool vanished = false;
-  std::string reshaped;
+  std::optional<fact::Evidence> reshaped;
 };
 
 class FirstPassRunner {
@@ -47,7 +56,7 @@ class FirstPassRunner {
   FirstPass run() && {
     const Interpreter& reference = first_pass_.reference;
     const Interpreter& target = first_pass_.target;
-    const auto target_over = [&] { return target.done() || !first_pass_.failure.empty(); };
+    const auto target_over = [&] { return target.done() || first_pass_.failure; };
     while (!reference.done() || !target_over()) {
       context_->show("Running", reference);
       // Where the sides' paths split, the one that is behind goes on alone.
@@ -96,7 +105,7 @@ class FirstPassRunner {
         snapshot_of(*context_, id, on_reference, on_target,
                     events.empty() ? std::nullopt : std::optional(events[0].finding.cause));
     snapshot.iterations = (on_target ? first_pass_.target : first_pass_.reference).iterations();
-    if (!events.empty()) snapshot.summary = events[0].finding.summary;
+    if (!events.empty()) snapshot.evidence = events[0].finding.evidence;
     observer(snapshot);
   }
 
@@ -113,12 +122,12 @@ class FirstPassRunner {
       throw DeviceError("{} ({}): {}", node.name, node.type, error.what());
     } catch (const EndlessLoop& endless) {
       if (mode.plan != nullptr) throw OpError("{}", endless.what());
-      throw Obstacle(interpreter.next(),
-                     fmt::format("{}, which is --max-iterations", endless.what()));
+      throw BlockedOp(interpreter.next(), {fact::Omission::Reason::endless_loop, endless.what()});
     } catch (const LimitError& limit) {
-      throw Obstacle(interpreter.next(), limit.what());
+      throw BlockedOp(interpreter.next(), {fact::Omission::Reason::stated, limit.what()});
     } catch (const UnsupportedError& lacking) {
-      throw Obstacle(interpreter.next(), fmt::format("{} is not supported", lacking.what()));
+      throw BlockedOp(interpreter.next(),
+                      {fact::Omission::Reason::unsupported_form, lacking.what()});
     }
   }
 
@@ -129,7 +138,7 @@ class FirstPassRunner {
     try {
       return evaluate(first_pass_.reference, context_->reference);
     } catch (const OpError& error) {
-      throw OpError("{}: {}", describe_step(*context_, first_pass_.reference), error.what());
+      throw ReferenceFailure(failure_at(*context_, first_pass_.reference, error));
     }
   }
 
@@ -140,8 +149,7 @@ class FirstPassRunner {
     try {
       return evaluate(first_pass_.target, mode);
     } catch (const OpError& error) {
-      first_pass_.failure = fmt::format("{} fails on the target alone: {}",
-                                        describe_step(*context_, first_pass_.target), error.what());
+      first_pass_.failure = failure_at(*context_, first_pass_.target, error);
       return std::nullopt;
     }
   }
@@ -180,8 +188,8 @@ class FirstPassRunner {
   void find_events(NodeId id, const OpResult* on_reference, const OpResult& on_target,
                    const Symptoms& symptoms) {
     const Node& node = context_->node(id);
-    const bool wrong = !violation_.summary.empty();
-    if (wrong) record_violation(id, on_target);
+    const bool wrong = violation_.evidence.has_value();
+    if (wrong) record_violation(id, on_target, *violation_.evidence);
     const auto is_spoilt = [&](ValueId input) { return spoilt_[input]; };
     if (wrong || (first_pass_.wrong_result &&
                   std::ranges::any_of(reads_of(context_->graph(), node), is_spoilt))) {
@@ -238,21 +246,20 @@ class FirstPassRunner {
       first_pass_.first_drifting_step = first_pass_.target_steps - 1;
     }
     if (reference.shape != target.shape) {
-      symptoms.reshaped = fmt::format("its result has shape {}, and the reference's has {}",
-                                      to_string(target.shape), to_string(reference.shape));
+      symptoms.reshaped = fact::DriftedShape{target.shape, reference.shape};
     }
   }
 
-  void record_violation(NodeId id, const OpResult& op_result) {
+  void record_violation(NodeId id, const OpResult& op_result, const fact::Evidence& evidence) {
     for (Closeup& closeup : violation_.closeups)
       closeup.iterations = first_pass_.target.iterations();
-    add_event(id, violation_.cause, violation_.summary);
+    add_event(id, violation_.cause, evidence);
     if (first_pass_.wrong_result) return;
     first_pass_.wrong_step = first_pass_.target_steps - 1;
     Culprit& culprit =
         first_pass_.wrong_result.emplace(site_at(*context_, first_pass_.target, op_result)).culprit;
     culprit.cause = violation_.cause;
-    culprit.summary = violation_.summary;
+    culprit.evidence = evidence;
     culprit.closeups = violation_.closeups;
     const std::optional<double> drift = drift_of_inputs(id);
     if (drift && *drift <= context_->tolerance) culprit.input_drift = drift;
@@ -270,16 +277,15 @@ class FirstPassRunner {
     const bool inherited = std::ranges::any_of(node.inputs, [&](ValueId input) {
       return input != no_value && latest_[input].target.nan > latest_[input].reference.nan;
     });
-    const bool unexplained =
-        ((symptoms.more_inf || symptoms.more_nan) && evidence.overflow.empty()) ||
-        (symptoms.vanished && evidence.underflow.empty());
+    const bool unexplained = ((symptoms.more_inf || symptoms.more_nan) && !evidence.overflow) ||
+                             (symptoms.vanished && !evidence.underflow);
     // Once NaN has spread, running every later op a third time would tell nothing.
     if (unexplained && !inherited && node.role != Role::move) {
       try {
         add_inner_evidence(*context_, id, op_result, exact_results(*context_, id, op_result),
                            Underflows::total, evidence);
       } catch (const LimitError& limit) {
-        throw Obstacle(id, limit.what());
+        throw BlockedOp(id, {fact::Omission::Reason::stated, limit.what()});
       }
     }
     add_event(id, Cause::overflow, evidence.overflow);
@@ -296,26 +302,25 @@ class FirstPassRunner {
                                                         &Tensor::is_dead, &Tensor::is_dead)) {
       // One branch has a Switch for each value that enters it.
       if (split_predicates_.insert(node.inputs.back()).second)
-        add_event(id, Cause::rounding, "the target takes the other branch");
+        add_event(id, Cause::rounding, fact::PathSplit::other_branch);
     } else if (on_reference.choice != on_target.choice && control == Control::branch) {
-      add_event(id, Cause::rounding, "the target takes the other branch");
+      add_event(id, Cause::rounding, fact::PathSplit::other_branch);
     } else if (on_reference.choice != on_target.choice) {
       add_event(id, Cause::rounding,
-                on_target.choice == 0
-                    ? "the target leaves the loop before the reference does"
-                    : "the target stays in the loop after the reference has left");
+                on_target.choice == 0 ? fact::PathSplit::leaves_loop_early
+                                      : fact::PathSplit::stays_in_loop);
     } else if (control == Control::none && std::ranges::equal(on_reference.inputs, on_target.inputs,
                                                               {}, &Tensor::shape, &Tensor::shape)) {
       add_event(id, Cause::rounding, symptoms.reshaped);
     }
   }
 
-  void add_event(NodeId id, Cause cause, const std::string& summary) {
-    if (summary.empty()) return;
+  void add_event(NodeId id, Cause cause, const std::optional<fact::Evidence>& evidence) {
+    if (!evidence) return;
     first_pass_.events.push_back({first_pass_.target_steps - 1,
                                   id,
                                   {context_->op_name(id), cause, Effect::harmless,
-                                   first_pass_.target.iterations(), summary}});
+                                   first_pass_.target.iterations(), *evidence}});
   }
 
   const RunContext* context_;
@@ -331,17 +336,5 @@ class FirstPassRunner {
 }  // namespace
 
 FirstPass run_first_pass(const RunContext& context) { return FirstPassRunner(context).run(); }
-
-std::string describe_step(const RunContext& context, const Interpreter& interpreter) {
-  const Node& node = context.node(interpreter.next());
-  std::string text = fmt::format("node \"{}\" ({})", node.name, node.type);
-  std::vector<std::string> shapes;
-  for (const Tensor& input : interpreter.inputs(*context.reference.backend)) {
-    if (input && node.control == Control::none) shapes.push_back(to_string(input.shape()));
-  }
-  if (!shapes.empty()) text += " on " + listed(shapes);
-  const Ints iterations = interpreter.iterations();
-  return iterations.empty() ? text : fmt::format("{} in iteration {}", text, to_string(iterations));
-}
 
 }  // namespace opdiff

@@ -24,8 +24,8 @@ struct FirstPass {
   Interpreter reference;
   Interpreter target;
   int64_t target_steps = 0;
-  int64_t longest_loop = 0;  // on the reference
-  std::string failure;       // why the target stopped at its last step, if it did
+  int64_t longest_loop = 0;                // on the reference
+  std::optional<fact::OpFailure> failure;  // why the target stopped at its last step, if it did
   std::vector<Event> events;
   std::vector<Fate> fates;            // for each node
   std::vector<TensorReport> tensors;  // for each value
@@ -37,19 +37,24 @@ struct FirstPass {
 };
 
 // A node that neither side can go past: it needs too much, or asks for what opdiff lacks.
-struct Obstacle : Error {
-  Obstacle(NodeId node, std::string_view reason) : Error("{}", reason), node(node) {}
-
+struct BlockedOp : std::exception {
+  BlockedOp(NodeId node, fact::Omission why) : node(node), why(std::move(why)) {}
   NodeId node;
+  fact::Omission why;
+};
+
+// An op fails on the reference, so the model or its input is at fault.
+struct ReferenceFailure : OpError {
+  explicit ReferenceFailure(fact::OpFailure found)
+      : OpError("{} ({}): {}", found.op.name, found.op.type, found.error),
+        failure(std::move(found)) {}
+  fact::OpFailure failure;
 };
 
 // How far the target's loops may run before they count as failed.
 constexpr int64_t runaway_limit(int64_t longest_loop) { return 1000 + 10 * longest_loop; }
 
-// Throws Obstacle, or OpError if an op fails on the reference.
+// Throws BlockedOp or ReferenceFailure.
 FirstPass run_first_pass(const RunContext& context);
-
-// `node "a" (Add) on [2], [3]`
-std::string describe_step(const RunContext& context, const Interpreter& interpreter);
 
 }  // namespace opdiff

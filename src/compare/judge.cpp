@@ -4,7 +4,6 @@
 
 #include "compare/near_ties.h"
 #include "compare/output_masks.h"
-#include "core/text.h"
 #include "kernel_check/recording_check.h"
 #include "tensor/primitives.h"
 #include "tensor/statistics.h"
@@ -25,8 +24,7 @@ void leave_out_padding(const RunContext& context, ValueId id, Tensor& reference,
   }
   if (candidate && candidate.shape() != reference.shape()) return;
   if (counted_part.size() < reference.size())
-    report.exemption = fmt::format(
-        "{} where {} is zero", counted(reference.size() - counted_part.size(), "element"), name);
+    report.exemptions.emplace_back(fact::Padding{reference.size() - counted_part.size(), name});
   reference = counted_part;
   if (candidate) candidate = where_counted(candidate, mask);
 }
@@ -52,14 +50,10 @@ OutputReport judge(const RunContext& context, const FirstPass& first_pass, Value
   report.tensor.reference = comparison.reference;
   report.tensor.target = comparison.target;
   report.tensor.drift = comparison.drift;
-  if (comparison.masked > 0) {
-    report.exemption +=
-        fmt::format("{}a mask's constant in {}", report.exemption.empty() ? "" : ", nor ",
-                    counted(comparison.masked, "element"));
-  }
+  if (comparison.masked > 0) report.exemptions.emplace_back(fact::MaskConstants{comparison.masked});
   if (first_pass.is_noise[id] && std::isfinite(comparison.drift) && comparison.drift > 0) {
     report.tensor.drift = 0;
-    report.exemption = "all of it: it is zero but for rounding, and need only be finite";
+    report.exemptions = {fact::Leniency::rounding_noise};
   }
   return report;
 }
@@ -87,7 +81,7 @@ std::vector<OutputReport> judge_outputs(const RunContext& context, const FirstPa
     const bool tied = mended.contains(id);
     OutputReport& report = reports.emplace_back(judge(
         context, first_pass, id, reference, tied ? mended.at(id) : candidate.value(id, backend)));
-    if (tied) report.exemption = "indices that flip between nearly equal values";
+    if (tied) report.exemptions = {fact::Leniency::near_ties};
   }
   for (const auto& [id, reference] : expected.stranded()) {
     const auto found = candidate.stranded().find(id);

@@ -8,17 +8,18 @@
 
 namespace opdiff {
 
-struct ConstantChange {
+struct AlteredConstant {
   Cause cause;  // conversion, or else the format's range has cut it
-  std::string summary;
+  fact::ChangedConstant change;
 };
 
 // Keys are of the converted graph.
 struct Counterparts {
   std::map<ValueId, ValueId> values;  // the outputs, and results outside loops and branches
-  std::map<ValueId, ConstantChange> constants;
-  // How an op differs from the original's; empty if it does not.
-  std::function<std::string(const std::string& op)> difference_of;
+  std::map<ValueId, AlteredConstant> constants;
+  // How an op differs from the original's; none if it does not.
+  std::function<std::optional<fact::ConversionFault::Difference>(const std::string& op)>
+      difference_of;
 };
 
 struct Original {

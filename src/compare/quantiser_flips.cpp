@@ -1,7 +1,6 @@
 #include "compare/quantiser_flips.h"
 
 #include "compare/judge.h"
-#include "core/text.h"
 #include "tensor/primitives.h"
 #include "tensor/statistics.h"
 
@@ -50,7 +49,7 @@ int64_t follow_flips(const Node& node, const Graph& graph, OpResult& on_referenc
 void forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
                              RunReport& result) {
   const auto quantises = [&](NodeId id) { return context.node(id).quantises; };
-  if (first_pass.wrong_result || !first_pass.failure.empty() ||
+  if (first_pass.wrong_result || first_pass.failure ||
       std::ranges::all_of(result.outputs, &OutputReport::is_sound) ||
       std::ranges::none_of(context.program->nodes(), quantises))
     return;
@@ -75,13 +74,9 @@ void forgive_quantiser_flips(const RunContext& context, const FirstPass& first_p
   }
   std::vector<OutputReport> outputs = judge_outputs(context, first_pass, reference, target);
   if (flips == 0 || !std::ranges::all_of(outputs, &OutputReport::is_sound)) return;
-  result.notes.push_back(
-      fmt::format("On the target, {} landed on the other side of a quantisation step, from inputs "
-                  "that agree. That is no fault, and is left out; with it the drift is {}.",
-                  counted(flips, "value"), number(worst_drift(result.outputs))));
+  result.notes.emplace_back(fact::QuantiserFlips{flips, worst_drift(result.outputs)});
   for (OutputReport& output : outputs)
-    output.exemption +=
-        fmt::format("{}flips between quantisation steps", output.exemption.empty() ? "" : ", nor ");
+    output.exemptions.emplace_back(fact::Leniency::quantiser_flips);
   result.outputs = std::move(outputs);
 }
 

@@ -24,8 +24,8 @@ void merge_tensor(TensorReport& total, const TensorReport& part) {
 
 void merge_op(OpReport& total, const OpReport& part) {
   total.bound_ratio = std::max(total.bound_ratio, part.bound_ratio);
-  if (total.variation.empty()) total.variation = part.variation;
-  if (total.warning.empty()) total.warning = part.warning;
+  if (!total.variation) total.variation = part.variation;
+  if (!total.warning) total.warning = part.warning;
   for (const TensorReport& tensor : part.outputs) {
     const auto known = std::ranges::find(total.outputs, tensor.name, &TensorReport::name);
     known == total.outputs.end() ? total.outputs.push_back(tensor) : merge_tensor(*known, tensor);

@@ -60,6 +60,14 @@ std::string listed(std::span<const std::string> items, size_t most) {
   return fmt::format("{} and {} more", fmt::join(items.first(most), ", "), items.size() - most);
 }
 
+std::vector<std::string> quoted_names(std::span<const std::string> names) {
+  std::vector<std::string> quoted;
+  for (const std::string& name : names)
+    quoted.push_back(name.empty() ? "a tensor with no name (give it as NAME=FILE)"
+                                  : '"' + name + '"');
+  return quoted;
+}
+
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {

@@ -20,6 +20,9 @@ std::string counted(int64_t count, std::string_view noun);
 // "a, b, c and 4 more"
 std::string listed(std::span<const std::string> items, size_t most = 8);
 
+// Each in double quotes. An empty one says how a tensor gets a name.
+std::vector<std::string> quoted_names(std::span<const std::string> names);
+
 // Escapes what a terminal would obey: control characters, direction overrides and broken UTF-8.
 std::string printable(std::string_view text);
 

@@ -55,10 +55,9 @@ class FeedBinder {
         add_item(name, file, array);
       } else if (id && (file.is_capture || may_cut_at(*id))) {
         bind(*id, file, array);
-        result_.notes.push_back(
-            fmt::format("The graph is cut at \"{}\", which {} holds.", name, file.path));
+        result_.notes.emplace_back(fact::GraphCut{{name, file.path}});
       } else {
-        result_.unmatched.push_back(fmt::format("\"{}\" in {}", name, file.path));
+        result_.unmatched.push_back({name, file.path});
       }
     }
   }
@@ -123,9 +122,8 @@ class FeedBinder {
              .second)
       throw InputError("{} is given twice", what);
     if (const int64_t changed = changed_values(array, converted); changed > 0) {
-      result_.notes.push_back(fmt::format("Converting {} from {} to {} changed {}.", what,
-                                          name_of(array.dtype), name_of(value.dtype),
-                                          counted(changed, "value")));
+      result_.notes.emplace_back(
+          fact::ConvertedInput{{value.name, file.path}, array.dtype, value.dtype, changed});
     }
   }
 

@@ -20,8 +20,8 @@ struct TensorFile {
 
 struct MatchedInputs {
   Feeds feeds;
-  std::vector<std::string> unmatched;  // each reads: "name" in file
-  std::vector<std::string> notes;
+  std::vector<fact::GivenTensor> unmatched;
+  std::vector<fact::Note> notes;
 };
 
 // "x" and "x:0" are one name. Throws InputError, which blames `flag`.

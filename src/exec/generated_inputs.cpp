@@ -63,7 +63,7 @@ int64_t guess_size(const Dimensions& dimensions, size_t axis) {
   return image ? 224 : usual_length;
 }
 
-Shape choose_shape(const Value& input, Symbols& symbols, std::vector<std::string>& guesses) {
+Shape choose_shape(const Value& input, Symbols& symbols, fact::GeneratedInputs& generated) {
   if (!input.shape) {
     throw InputError("the model gives input \"{}\" no shape; pass --inputs, or --shape {}",
                      input.name, shell_word(input.name + "=1x16"));
@@ -78,10 +78,7 @@ Shape choose_shape(const Value& input, Symbols& symbols, std::vector<std::string
     nameless_guess |= !dimension.size && !named;
     shape.push_back(size);
   }
-  if (nameless_guess) {
-    guesses.push_back("--shape " +
-                      shell_word(fmt::format("{}={}", input.name, fmt::join(shape, "x"))));
-  }
+  if (nameless_guess) generated.guessed_shapes.emplace_back(input.name, shape);
   return shape;
 }
 
@@ -130,8 +127,8 @@ Array random_array(const Value& input, const Shape& shape, ValueRange range, uin
   });
 }
 
-std::pair<Array, std::string> fill(const Program& program, ValueId id, const Shape& shape,
-                                   const Generation& generation, Symbols& symbols) {
+std::pair<Array, fact::GeneratedInput> fill(const Program& program, ValueId id, const Shape& shape,
+                                            const Generation& generation, Symbols& symbols) {
   const Value& input = program.graph().values[id];
   const bool given = generation.ranges.contains(id);
   if (!given && !is_float(input.dtype) && !shape.empty() && mentions(input.name, "position")) {
@@ -142,12 +139,11 @@ std::pair<Array, std::string> fill(const Program& program, ValueId id, const Sha
             : 0;
     return {generate_array(input.dtype, shape,
                            [&](int64_t at) { return (first + at % shape.back()) % period; }),
-            fmt::format("counting from {}", first)};
+            {.name = input.name, .shape = shape, .counts_from = first}};
   }
   const ValueRange range = given ? generation.ranges.at(id) : default_range(program, id);
   return {random_array(input, shape, range, generation.seed),
-          range.low == range.high ? fmt::format("all {}", range.low)
-                                  : fmt::format("uniform from {} to {}", range.low, range.high)};
+          {input.name, shape, range.low, range.high}};
 }
 
 void require_generated(const Program& program, ValueId id, std::string_view flag) {
@@ -183,7 +179,7 @@ Generated generate_inputs(Program& program, const Generation& generation) {
     }
     const Shape shape = generation.shapes.contains(id)
                             ? generation.shapes.at(id)
-                            : choose_shape(input, symbols, generated.guesses);
+                            : choose_shape(input, symbols, generated.inputs);
     const int64_t bytes = element_count(shape) * size_of(input.dtype);
     allowance -= bytes;
     if (allowance < 0) {
@@ -192,11 +188,9 @@ Generated generate_inputs(Program& program, const Generation& generation) {
     }
     const auto [array, how] = fill(program, id, shape, generation, symbols);
     program.feed(id, input.is_sequence ? make_sequence(array.dtype, {array}) : array);
-    generated.inputs.push_back(fmt::format("{} {}, {}", input.name, to_string(shape), how));
+    generated.inputs.inputs.push_back(how);
   }
-  for (const auto& [symbol, size] : std::views::reverse(symbols.guesses()))
-    generated.guesses.insert(generated.guesses.begin(),
-                             "--dim " + shell_word(fmt::format("{}={}", symbol, size)));
+  generated.inputs.guessed_dimensions = symbols.guesses();
   return generated;
 }
 

@@ -25,9 +25,8 @@ struct Generation {
 };
 
 struct Generated {
-  std::vector<std::string> inputs;       // each reads: x [1,16], uniform from 0 to 1
+  fact::GeneratedInputs inputs;
   std::vector<std::string> initialised;  // variables that their own initializers filled
-  std::vector<std::string> guesses;      // each is the flag that would set what was guessed
 };
 
 // Feeds every open input. Throws InputError, or LimitError before it would pass `most_bytes`.

@@ -35,21 +35,15 @@ class RecordingBinder {
     for (const NamedArray& tensor : file.tensors) {
       if (const std::optional<ValueId> id = find_named(*graph_, tensor)) {
         bind(*id, file, tensor.array);
-      } else if (tensor.name.empty()) {
-        unmatched_.emplace_back("a tensor with no name (give it as NAME=FILE)");
       } else {
-        unmatched_.push_back('"' + tensor.name + '"');
+        unmatched_.push_back(tensor.name);
       }
     }
   }
 
   MatchedRecording result(const std::string& path) && {
     if (result_.tensors.empty()) refuse(path);
-    if (!unmatched_.empty()) {
-      result_.notes.push_back(
-          fmt::format("Ignored in the recording, as no one tensor of the model has the name: {}.",
-                      listed(unmatched_, 4)));
-    }
+    if (!unmatched_.empty()) result_.notes.emplace_back(fact::IgnoredRecorded{unmatched_});
     return std::move(result_);
   }
 
@@ -98,7 +92,8 @@ class RecordingBinder {
     throw InputError(
         "--recorded: nothing in {} matches the result of an op that the outputs need.{} The ops "
         "give {}",
-        path, unmatched_.empty() ? "" : fmt::format(" It holds {}.", listed(unmatched_, 4)),
+        path,
+        unmatched_.empty() ? "" : fmt::format(" It holds {}.", listed(quoted_names(unmatched_), 4)),
         listed(results, 4));
   }
 
@@ -132,7 +127,7 @@ MatchedRecording match_recording(Program& program, std::span<const TensorFile> f
 void adopt_what_cannot_run(Program& program, const Recording& recording) {
   const Graph& graph = program.graph();
   for (const NodeId id : program.nodes()) {
-    if (graph.nodes[id].is_random()) program.abandon(id, "its random numbers are the runtime's");
+    if (graph.nodes[id].is_random()) program.abandon(id, {fact::Omission::Reason::random});
   }
   std::vector<bool> unknown(graph.values.size());
   for (const Instruction& instruction : program.main().instructions) {

@@ -13,7 +13,7 @@ using Recording = std::map<ValueId, Array>;
 
 struct MatchedRecording {
   Recording tensors;
-  std::vector<std::string> notes;
+  std::vector<fact::Note> notes;
 };
 
 // Also feeds the program those of its inputs that only the files hold. Throws InputError if no

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "explain/amplifier.h"
 #include "observe/range_evidence.h"
 #include "tensor/statistics.h"
@@ -30,77 +29,63 @@ class CauseFinder {
     RangeEvidence evidence = evidence_of_rounding(*context_, id, *step_, Underflows::any);
     add_inner_evidence(*context_, id, *step_, exact_results(*context_, id, *step_), Underflows::any,
                        evidence);
-    if (evidence.overflow.empty() && squares_overflow()) {
-      evidence.overflow = "the squares of its inputs overflow FP32 inside the op";
+    if (!evidence.overflow && squares_overflow()) {
+      evidence.overflow = fact::SquaresOverflow();
     }
-    const auto conclude = [&](Cause cause, const std::string& summary) {
+    const auto conclude = [&](Cause cause, const fact::Evidence& found) {
       site_->culprit.cause = cause;
-      site_->culprit.summary = summary;
+      site_->culprit.evidence = found;
       return true;
     };
-    const bool overflows = !evidence.overflow.empty();
-    if (overflows && cures(unlimited(false, true)))
-      return conclude(Cause::overflow, evidence.overflow);
-    if (evidence.underflow.empty()) return false;
+    if (evidence.overflow && cures(unlimited(false, true)))
+      return conclude(Cause::overflow, *evidence.overflow);
+    if (!evidence.underflow) return false;
     // Nearly every FP16 op has a few subnormals. Where D only creeps up, the probe's different
     // noise could pass for a cure, so the op's own error must fall too.
     const OpResult probe = unlimited(true, false);
     const bool telling = site_->culprit.dominates || local_drift(*step_) > 4 * local_drift(probe);
-    if (telling && cures(probe)) return conclude(Cause::underflow, evidence.underflow);
-    return overflows && cures(unlimited(false, false)) &&
-           conclude(Cause::overflow, evidence.overflow);
+    if (telling && cures(probe)) return conclude(Cause::underflow, *evidence.underflow);
+    return evidence.overflow && cures(unlimited(false, false)) &&
+           conclude(Cause::overflow, *evidence.overflow);
   }
 
   void explain_by_rounding(const FirstPass& first_pass) {
     Culprit& culprit = site_->culprit;
     const OpNumerics numerics = context_->target.numerics(site_->node);
-    culprit.summary =
-        fmt::format("rounding to {}{} moves its result by {}",
-                    uppercase(name_of(numerics.label.value_or(Format::fp32))),
-                    numerics.arithmetic.accumulator == Format::fp16 ? ", in its sums too," : "",
-                    number(local_drift(*step_)));
+    auto& error = culprit.evidence.emplace<fact::RoundingError>(
+        fact::RoundingError{numerics.label.value_or(Format::fp32),
+                            numerics.arithmetic.accumulator == Format::fp16, local_drift(*step_)});
     const std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
     // Where the drift only creeps over the tolerance, a mild amplifier explains nothing.
     const bool creeps = culprit.drift_after < 1.1 * culprit.drift_before;
     const bool is_mild = amplifier && amplifier->factor > 0 && amplifier->factor < mild_factor;
     if (amplifier && (!creeps || !is_mild)) {
       site_->amplifier = amplifier->node;
-      culprit.amplifier = context_->op_name(amplifier->node);
+      const OpName& op = culprit.amplifier.emplace(context_->op_name(amplifier->node));
       culprit.cause = amplifier->subtracts ? Cause::cancellation : Cause::rounding;
       if (const std::optional<double> total = drift_before_step(first_pass, *amplifier)) {
         culprit.dominates = false;
-        culprit.summary += fmt::format(
-            ", which tips {} ({}) over a step. No one op dominates: the ops before that move its "
-            "input by {}, and this one by {}",
-            culprit.amplifier->name, culprit.amplifier->type, number(*total),
-            number(amplifier->arriving));
+        error.tipped = {op, *total, amplifier->arriving};
         return;
       }
-      culprit.summary += describe(*amplifier);
+      error.amplification = {op, amplifier->node == site_->node, amplifier->subtracts,
+                             amplifier->factor};
     }
-    if (!culprit.dominates) {
-      const std::string before = number(culprit.drift_before);
-      const std::string after = number(culprit.drift_after);
-      culprit.summary +=
-          fmt::format(". No one op dominates: the drift builds up, and here {} {}",
-                      before == after ? "passes" : "goes from " + before + " to", after);
-      culprit.summary += largest_share(first_pass);
-    }
+    if (!culprit.dominates)
+      error.build_up = {culprit.drift_before, culprit.drift_after, largest_share(first_pass)};
   }
 
  private:
   // A finding counts as harmless while its own rise is within the tolerance, and may yet be most of
   // what passes it.
-  std::string largest_share(const FirstPass& first_pass) const {
+  std::optional<fact::EarlierFinding> largest_share(const FirstPass& first_pass) const {
     constexpr size_t most_tried = 4;
     for (const Event& event :
          std::span(first_pass.events).first(std::min(first_pass.events.size(), most_tried))) {
       if (event.node >= site_->node) break;
       const double rise = replayer_->drift_at(event.step + 1) - replayer_->drift_at(event.step);
       if (2 * rise > site_->culprit.drift_after) {
-        return fmt::format(". But {} of it comes from the {} in {} ({})", number(rise),
-                           name_of(event.finding.cause), event.finding.op.name,
-                           event.finding.op.type);
+        return fact::EarlierFinding{event.finding.op, event.finding.cause, rise};
       }
     }
     return {};
@@ -122,24 +107,6 @@ class CauseFinder {
     const bool is_chance =
         is_step && total <= context_->tolerance && total > 2 * amplifier.arriving;
     return is_chance && amplifier.node != site_->node ? std::optional(total) : std::nullopt;
-  }
-
-  std::string describe(const Amplifier& amplifier) const {
-    const Node& node = context_->node(amplifier.node);
-    if (amplifier.node == site_->node) {
-      return amplifier.subtracts ? ", since its terms nearly cancel"
-                                 : ", since it magnifies the error of its inputs";
-    }
-    const std::string op = fmt::format("{} ({})", node.name, node.type);
-    if (amplifier.factor == 0) {
-      return amplifier.subtracts
-                 ? fmt::format(", and the subtraction in {} leaves some elements no correct digit",
-                               op)
-                 : fmt::format(", which flips results of {}", op);
-    }
-    return fmt::format(", and {}{} magnifies that {} times",
-                       amplifier.subtracts ? "the subtraction in " : "", op,
-                       number(std::round(amplifier.factor)));
   }
 
   // The op with the target's digits, but on FP64 words, which let either end of the range go.
@@ -221,7 +188,7 @@ CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass,
   const Interpreter before = replayer.target_at(step);
   if (before.done())
     throw DeviceError("the target takes another path on each run; --repeat finds the op");
-  const bool fails = !first_pass.failure.empty() && step + 1 == first_pass.target_steps;
+  const bool fails = first_pass.failure && step + 1 == first_pass.target_steps;
   const OpResult taken = fails ? OpResult() : before.evaluate(context.target);
   CulpritSite site = site_at(context, before, taken);
   Culprit& culprit = site.culprit;
@@ -229,7 +196,8 @@ CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass,
   culprit.drift_after = drift_after;
   culprit.dominates = drift_after >= 2 * drift_before;
   if (fails || taken.skipped || before.phase() != Interpreter::Phase::compute) {
-    culprit.summary = fails ? first_pass.failure : "the sides part ways here";
+    culprit.evidence = fact::PathSplit::somehow;
+    if (fails) culprit.evidence = *first_pass.failure;
     return site;
   }
   culprit.tensor = tensor_at(context, first_pass, before, taken);

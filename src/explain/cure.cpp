@@ -5,7 +5,6 @@
 #include <set>
 
 #include "compare/judge.h"
-#include "core/text.h"
 #include "explain/keep_patterns.h"
 #include "observe/tolerance.h"
 
@@ -13,33 +12,6 @@ namespace opdiff {
 namespace {
 
 using Nodes = std::set<NodeId>;
-
-std::string advice_for(Cause cause, Format format) {
-  const bool narrow_range = format == Format::fp16;
-  switch (cause) {
-    case Cause::overflow:
-      return narrow_range ? "Keep these values in FP32 until they are small again, scale them down "
-                            "before this op, or use BF16. FP16 ends at 65504."
-                          : fmt::format("Scale these values down. {} ends at {}.",
-                                        uppercase(name_of(format)), number(traits(format).largest));
-    case Cause::underflow:
-      return narrow_range ? "Keep these values in FP32, scale them up, or use BF16. FP16 loses "
-                            "digits below 6.1e-5, and all of them below 3e-8."
-                          : "Scale the values up, or work with their logarithms.";
-    case Cause::cancellation:
-      return "Subtract before rounding: centre the values first, or keep more digits from this op "
-             "to the subtraction.";
-    case Cause::rounding: return "Give this op, and those that use its result, more digits.";
-    case Cause::wrong_result:
-      return "The kernel is at fault, not the precision. `opdiff doctor` tests the GPU for known "
-             "faults; try another cuBLAS or driver.";
-    case Cause::layout:
-      return "Look for a transpose that is missing, or one too many, at this op; or dump the "
-             "tensor "
-             "in the graph's order.";
-    default: return "No precision cures this: correct the model or its input.";
-  }
-}
 
 // Picks sets of ops that may be worth keeping in FP32.
 class Chooser {
@@ -136,18 +108,17 @@ class Chooser {
   double largest_;
 };
 
-struct Trial {
-  Policy policy;
-  std::vector<std::string> flags;
-};
+Policy changed_policy(Policy policy, const OptionChange& change) {
+  if (change.precision) policy.precision = change.precision;
+  policy.accumulator = change.accumulator.value_or(policy.accumulator);
+  policy.keep_fp32.insert(policy.keep_fp32.end(), change.keep_fp32.begin(), change.keep_fp32.end());
+  return policy;
+}
 
-std::vector<Trial> trials_for(const RunContext& context, const FirstPass& first_pass,
-                              const CulpritSite& site, const Policy& policy, Format format) {
-  std::vector<Trial> trials;
-  if (policy.accumulator == Format::fp16) {
-    trials.push_back({policy, {"--accumulate", "fp32"}});
-    trials.back().policy.accumulator = Format::fp32;
-  }
+std::vector<OptionChange> trials_for(const RunContext& context, const FirstPass& first_pass,
+                                     const CulpritSite& site, const Policy& policy, Format format) {
+  std::vector<OptionChange> trials;
+  if (policy.accumulator == Format::fp16) trials.push_back({.accumulator = Format::fp32});
   const Cause cause = site.culprit.cause;
   const bool range = cause == Cause::overflow || cause == Cause::underflow;
   const Chooser chooser(context, first_pass, format);
@@ -156,20 +127,13 @@ std::vector<Trial> trials_for(const RunContext& context, const FirstPass& first_
       return context.node(id).control != Control::none ||
              context.target.numerics(id).label.value_or(Format::fp32) >= Format::fp32;
     });
-    Trial trial{policy};
-    for (const std::string& pattern : keep_patterns(context.graph(), nodes)) {
-      trial.policy.keep_fp32.push_back(pattern);
-      trial.flags.insert(trial.flags.end(), {"--keep-fp32", pattern});
-    }
-    const bool repeats = !trials.empty() && trials.back().flags == trial.flags;
-    if (!trial.flags.empty() && !repeats) trials.push_back(trial);
+    const OptionChange trial{.keep_fp32 = keep_patterns(context.graph(), nodes)};
+    const bool repeats = !trials.empty() && trials.back() == trial;
+    if (!trial.keep_fp32.empty() && !repeats) trials.push_back(trial);
   }
   // The other 16-bit format has more range, or more digits.
-  if (format == (range ? Format::fp16 : Format::bf16)) {
-    const Format other = range ? Format::bf16 : Format::fp16;
-    trials.push_back({policy, {"--precision", std::string(name_of(other))}});
-    trials.back().policy.precision = other;
-  }
+  if (format == (range ? Format::fp16 : Format::bf16))
+    trials.push_back({.precision = range ? Format::bf16 : Format::fp16});
   return trials;
 }
 
@@ -177,32 +141,21 @@ std::vector<Trial> trials_for(const RunContext& context, const FirstPass& first_
 
 Cure find_cure(const RunContext& context, const FirstPass& first_pass, const CulpritSite& site,
                const Policy& policy, std::optional<double> tolerance) {
-  if (site.is_in_file) {
-    return {
-        "The file itself differs from its original here, in any precision. Convert again with this "
-        "op left as it was; `opdiff fix` on the original does so."};
-  }
-  if (context.recording_check != nullptr && site.culprit.cause == Cause::wrong_result) {
-    return {
-        "The runtime does not compute what the graph says, in the precision stated. If it was "
-        "meant to use a lower one, say so with --precision. Else try another version or "
-        "kernel; --trace FILE packs this case for a bug report."};
-  }
-  if (!is_of_precision(site.culprit.cause)) return {advice_for(site.culprit.cause, Format::fp64)};
+  if (site.is_in_file) return {fact::Step::convert_again};
+  if (context.recording_check != nullptr && site.culprit.cause == Cause::wrong_result)
+    return {fact::Step::change_runtime};
+  if (!is_of_precision(site.culprit.cause))
+    return {fact::UsualCure{site.culprit.cause, Format::fp64}};
   const Format format = context.target.numerics(site.node).label.value_or(Format::fp32);
-  Cure cure{advice_for(site.culprit.cause, format)};
+  Cure cure{fact::UsualCure{site.culprit.cause, format}};
   if (!site.culprit.dominates && site.culprit.cause == Cause::rounding) {
-    cure.advice =
-        "Use a finer format for much of the model, or set --tolerance if this drift will do.";
-    if (site.culprit.amplifier)
-      cure.advice = fmt::format(
-          "Give all the ops that lead to {} more digits; `opdiff fix` finds which must have them.",
-          site.culprit.amplifier->name);
+    cure.advice = fact::Step::widen_much;
+    if (site.culprit.amplifier) cure.advice = fact::WidenBefore{*site.culprit.amplifier};
   }
   // A recording cannot be run again.
   if (context.recording_check != nullptr) return cure;
-  for (const Trial& trial : trials_for(context, first_pass, site, policy, format)) {
-    const Plan plan = make_plan(*context.program, trial.policy);
+  for (const OptionChange& trial : trials_for(context, first_pass, site, policy, format)) {
+    const Plan plan = make_plan(*context.program, changed_policy(policy, trial));
     RunContext changed = context;
     changed.target.plan = &plan;
     changed.tolerance =
@@ -217,7 +170,7 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
     const std::vector<OutputReport> outputs =
         judge_outputs(changed, first_pass, first_pass.reference, interpreter);
     if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
-      cure.flags = trial.flags;
+      cure.change = trial;
       cure.drift = worst_drift(outputs);
       break;
     }

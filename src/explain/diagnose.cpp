@@ -28,8 +28,8 @@ FirstPass first_pass_around_obstacles(Program& program, const RunContext& contex
   while (true) {
     try {
       return run_first_pass(context);
-    } catch (const Obstacle& obstacle) {
-      program.abandon(obstacle.node, obstacle.what());
+    } catch (const BlockedOp& blocked) {
+      program.abandon(blocked.node, blocked.why);
     }
   }
 }
@@ -71,7 +71,7 @@ double tolerance_of_worst(const RunContext& context, const std::vector<OutputRep
 CulpritSite find_culprit(const RunContext& context, FirstPass& first_pass, RunReport& result) {
   const double tolerance = tolerance_of_worst(context, result.outputs);
   const double drift =
-      first_pass.failure.empty() ? relative_drift(result.outputs, tolerance) : infinite_drift;
+      first_pass.failure ? infinite_drift : relative_drift(result.outputs, tolerance);
   std::optional<CulpritSite> drifting = first_pass.wrong_result;
   if (drift > tolerance) {
     Replayer replayer(context, first_pass, drift, tolerance);
@@ -83,9 +83,7 @@ CulpritSite find_culprit(const RunContext& context, FirstPass& first_pass, RunRe
   if (drifting && !invalid) return *drifting;
   CulpritSite origin = find_nan_origin(context, first_pass);
   if (!drifting || origin.position <= drifting->position) return origin;
-  result.notes.push_back(fmt::format("The reference has NaN too, from {} ({}) on: {}.",
-                                     origin.culprit.op.name, origin.culprit.op.type,
-                                     origin.culprit.summary));
+  result.notes.emplace_back(fact::ReferenceNan{origin.culprit.op, origin.culprit.evidence});
   return *drifting;
 }
 
@@ -103,16 +101,15 @@ std::optional<CulpritSite> find_conversion_fault(const RunContext& context, Firs
   if (departure <= std::min(tolerance, own_drift)) return std::nullopt;
   CulpritSite site = locate_conversion_fault(context, first_pass, original, departure, tolerance);
   const bool fails_alone =
-      first_pass.wrong_result || !first_pass.failure.empty() ||
+      first_pass.wrong_result || first_pass.failure ||
       (own_drift > tolerance && std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
   if (!fails_alone) return site;
   std::swap(first_pass.reference, own);
   CulpritSite other = find_culprit(context, first_pass, alone);
   std::swap(first_pass.reference, own);
   if (other.position < site.position) std::swap(site, other);
-  result.notes.push_back(fmt::format("There is a second fault, {} in {} ({}): {}.",
-                                     name_of(other.culprit.cause), other.culprit.op.name,
-                                     other.culprit.op.type, other.culprit.summary));
+  result.notes.emplace_back(
+      fact::SecondFault{other.culprit.op, other.culprit.cause, other.culprit.evidence});
   return site;
 }
 
@@ -139,9 +136,8 @@ void report_culprit(const RunContext& context, const FirstPass& first_pass,
   if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
   if (!result.cure && settings.seeks_cure)
     result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
-  if (!first_pass.failure.empty() && first_pass.failure != site.culprit.summary) {
-    result.notes.push_back(fmt::format("Later, {}.", first_pass.failure));
-  }
+  if (first_pass.failure && !std::holds_alternative<fact::OpFailure>(site.culprit.evidence))
+    result.notes.emplace_back(fact::LaterFailure{*first_pass.failure});
 }
 
 std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter& reference) {
@@ -217,9 +213,9 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   if (!follower) forgive_quantiser_flips(context, first_pass, result);
   if (program.has_gradients())
     result.loss_scale = study_loss_scale(context, first_pass, result.outputs);
-  result.verdict = result.obstacle.empty() ? Verdict::agree : Verdict::incomplete;
+  result.verdict = result.obstacle ? Verdict::incomplete : Verdict::agree;
   std::optional<CulpritSite> site;
-  if (first_pass.wrong_result || !first_pass.failure.empty() ||
+  if (first_pass.wrong_result || first_pass.failure ||
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
     if (follower)
       site = find_conversion_fault(context, first_pass, *settings.original, own, result);

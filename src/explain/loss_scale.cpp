@@ -6,7 +6,6 @@
 #include <set>
 
 #include "compare/judge.h"
-#include "core/text.h"
 
 namespace opdiff {
 namespace {
@@ -136,13 +135,13 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
   LossScale scale{context.program->loss_scale(), own_factor(context)};
   for (const OutputReport& output : outputs) {
     const TensorReport& tensor = output.tensor;
-    if (!output.is_gradient || !output.exemption.empty() || !tensor.reference || !tensor.target)
+    if (!output.is_gradient || !output.exemptions.empty() || !tensor.reference || !tensor.target)
       continue;
     const auto lost = static_cast<double>(tensor.target->zero - tensor.reference->zero);
     const auto had = static_cast<double>(tensor.reference->size() - tensor.reference->zero);
     if (had > 0 && lost > notable_share * had) scale.vanishing.push_back({tensor.name, lost / had});
   }
-  if (!first_pass.failure.empty() || first_pass.wrong_result || context.recording_check != nullptr)
+  if (first_pass.failure || first_pass.wrong_result || context.recording_check != nullptr)
     return scale;
   try {
     scale.window = find_window(context, first_pass);
@@ -158,16 +157,10 @@ std::optional<Cure> cure_by_loss_scale(const LossScale& scale) {
   if (!scale.window || (scale.applied >= scale.window->min && scale.applied <= scale.window->max)) {
     return std::nullopt;
   }
-  const bool too_small = scale.applied < scale.window->min;
-  const std::string advised = fmt::format("{}", scale.window->advised);
-  return Cure{too_small
-                  ? fmt::format("Multiply the loss by {} before taking its gradients, and divide "
-                                "them by it afterwards. A loss-scale optimiser does that, but a "
-                                "direct call of tf.gradients or of a tape bypasses it.",
-                                advised)
-                  : "Lower the loss scale, or let a loss-scale optimiser adapt it.",
-              {"--loss-scale", advised},
-              scale.window->drift};
+  const double advised = scale.window->advised;
+  Cure cure{fact::Step::lower_loss_scale, OptionChange{.loss_scale = advised}, scale.window->drift};
+  if (scale.applied < scale.window->min) cure.advice = fact::ScaleLoss{advised};
+  return cure;
 }
 
 }  // namespace opdiff

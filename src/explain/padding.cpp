@@ -15,25 +15,20 @@ std::optional<Cure> try_mask(RunContext context, const FirstPass& first_pass, do
   Program program = *context.program;
   context.program = &program;
   const std::string& name = program.graph().values[mask].name;
-  Cure cure{
-      fmt::format("It diverges only at padded positions, where {} is zero. If nothing reads those, "
-                  "leave the padding out of the verdict.",
-                  name)};
+  OptionChange change;
   for (const ValueId id : program.outputs()) {
     const Tensor x = first_pass.reference.value(id, *context.reference.backend);
     const Tensor counted_part = x ? where_counted(x, *program.given(mask)) : x;
     if (!counted_part || counted_part.size() == 0) continue;
     program.mask_output(id, mask);
-    cure.flags.insert(
-        cure.flags.end(),
-        {"--output-mask", fmt::format("{}={}", program.graph().values[id].name, name)});
+    change.output_masks.emplace_back(program.graph().values[id].name, name);
   }
-  if (cure.flags.empty()) return std::nullopt;
+  if (change.output_masks.empty()) return std::nullopt;
   if (program.outputs().size() > 1 && program.output_masks().size() == program.outputs().size())
-    cure.flags = {"--output-mask", "*=" + name};
+    change.output_masks = {{"*", name}};
   const std::vector<OutputReport> masked =
       judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
-  cure.drift = worst_drift(masked);
+  const Cure cure{fact::IgnorePadding{name}, change, worst_drift(masked)};
   const bool agrees = std::ranges::all_of(masked, &OutputReport::is_sound);
   return agrees && least_gain * cure.drift <= drift ? std::optional(cure) : std::nullopt;
 }
@@ -43,7 +38,7 @@ std::optional<Cure> try_mask(RunContext context, const FirstPass& first_pass, do
 std::optional<Cure> cure_by_masking(const RunContext& context, const FirstPass& first_pass,
                                     const std::vector<OutputReport>& outputs) {
   const Program& program = *context.program;
-  if (first_pass.wrong_result || !first_pass.failure.empty() || !program.output_masks().empty())
+  if (first_pass.wrong_result || first_pass.failure || !program.output_masks().empty())
     return std::nullopt;
   const bool is_invalid = std::ranges::any_of(outputs, &OutputReport::is_invalid);
   for (const auto& [id, array] : program.feeds()) {

@@ -13,7 +13,9 @@
 #include <algorithm>
 #include "graph/lowering.h"
 #include "graph/op_kind.h"
+#include "opdiff/facts/notes.h"
 #include "opdiff/source.h"
+#include "opdiff/terms.h"
 #include "tensor/array.h"
 #include "tensor/encoding.h"
 
@@ -126,6 +128,7 @@ struct Node {
   std::optional<Ranking> ranking;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 
+  OpName op_name() const { return {name, type, source}; }
   bool is_one_of(std::initializer_list<OpKind> kinds) const {
     return std::ranges::find(kinds, kind) != kinds.end();
   }
@@ -133,8 +136,6 @@ struct Node {
   bool is_random() const { return first_scratch_output == 0; }
   bool is_exact(size_t input) const;
 };
-
-enum class Framework : uint8_t { onnx, tensorflow };
 
 struct Graph {
   Framework framework = Framework::onnx;
@@ -144,7 +145,7 @@ struct Graph {
   std::unordered_map<std::string, ValueId> names;  // of the values that flags can name
   ValueIds gradient_seeds;
   ValueId random_key = no_value;  // the interpreter supplies it
-  std::vector<std::string> notes;
+  std::vector<fact::Note> notes;
 
   std::optional<ValueId> find(std::string_view name) const;
   // "x" and "x:0" are one name.

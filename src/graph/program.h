@@ -65,8 +65,8 @@ class Program {
   bool is_pinned(ValueId id) const { return pinned_[id]; }
 
   // Both sides skip an abandoned node, and all that depends on it.
-  void abandon(NodeId id, std::string reason) { abandoned_.emplace(id, std::move(reason)); }
-  const std::map<NodeId, std::string>& abandoned() const { return abandoned_; }
+  void abandon(NodeId id, fact::Omission reason) { abandoned_.emplace(id, std::move(reason)); }
+  const std::map<NodeId, fact::Omission>& abandoned() const { return abandoned_; }
 
  private:
   Schedule schedule(const Region& region, const ValueIds& outputs);
@@ -84,7 +84,7 @@ class Program {
   double loss_scale_ = 1;
   Schedule main_;
   std::vector<NodeId> nodes_;
-  std::map<NodeId, std::string> abandoned_;
+  std::map<NodeId, fact::Omission> abandoned_;
 };
 
 }  // namespace opdiff

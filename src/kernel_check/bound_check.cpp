@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
 #include "kernel_check/error_pattern.h"
 #include "observe/closeups.h"
 #include "tensor/primitives.h"
@@ -39,7 +38,7 @@ Closeup closeup_of(const RunContext& context, const BoundedResult& bounded) {
     };
   });
   return build_closeup(*context.threads, bounded.expected, bounded.got,
-                       {"are outside the rounding-error bound", wrongness});
+                       {{fact::Wrong::If::outside_bound}, wrongness});
 }
 
 class Checker {
@@ -69,16 +68,16 @@ class Checker {
     Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
     closeup.tensor = context_->graph().values[call_->last->outputs[*worst_]].name;
     if (is_float(bounded_.got.dtype)) closeup.format = call_->stated.label;
-    check.violation = check.too_wide ? "" : describe_permutation(bounded_);
-    if (!check.violation.empty()) {
+    if (const auto permutation = check.too_wide ? std::nullopt : find_permutation(bounded_)) {
+      check.violation = *permutation;
       check.cause = Cause::layout;
       return check;
     }
     const bool of_matrices =
         call_->last->is_one_of({OpKind::matmul, OpKind::compound_matmul, OpKind::einsum});
-    const std::string explained = explanation();
-    check.violation = describe_errors(bounded_, errors_, of_matrices) + explained;
-    check.unrelated = explained.empty() && errors_.nan == 0 &&
+    const std::optional<fact::LowerPrecision> fits = lower_precision();
+    check.violation = find_error_pattern(bounded_, errors_, of_matrices, fits);
+    check.unrelated = !fits && errors_.nan == 0 &&
                       (errors_.outside == 0 ||
                        (2 * errors_.outside > errors_.size && errors_.relative_error > 0.1));
     return check;
@@ -105,9 +104,9 @@ class Checker {
 
   // A lower precision than stated, under which it would be inside. That disturbs most elements,
   // which a fault in a few of them does not, though it would fit too. A ReLU hides half.
-  std::string explanation() const {
+  std::optional<fact::LowerPrecision> lower_precision() const {
     if (errors_.nan > 0 || 4 * errors_.disturbed < errors_.size) return {};
-    constexpr const char* short_sums = ". It fits a 16-bit accumulator, which was not asked for";
+    constexpr fact::LowerPrecision short_sums{Format::fp16, true};
     // In a short sum TF32 would fit too, but it leaves the result all of FP32's digits.
     const bool halved = has_fp16_digits();
     if (halved && fits_short_accumulator()) return short_sums;
@@ -118,11 +117,10 @@ class Checker {
       if (errors_as(with_operands(operands), false).ratio <= 1 ||
           (errors_.relative_error < typical &&
            errors_as(with_operands(operands), true).ratio <= 1)) {
-        return fmt::format(". It fits {} operands, which were not asked for",
-                           uppercase(name_of(operands)));
+        return fact::LowerPrecision{operands, false};
       }
     }
-    return !halved && fits_short_accumulator() ? short_sums : "";
+    return !halved && fits_short_accumulator() ? std::optional(short_sums) : std::nullopt;
   }
 
   bool has_fp16_digits() const {
@@ -144,30 +142,23 @@ class Checker {
   }
 
   // The bound is the worst case, linear in the terms, and can hide what these tests see.
-  std::string warning() const {
+  std::optional<fact::Warning> warning() const {
     if (has_fp32_products() && errors_.relative_error > suspicious_error) {
       const double as_tf32 = errors_as(with_operands(Format::tf32), false).relative_error;
       if (as_tf32 < errors_.relative_error / 10) {
-        return fmt::format(
-            "TF32 seems to be in use, unasked: it is {} from the exact result, and {} from that of "
-            "TF32 operands",
-            number(errors_.relative_error), number(as_tf32));
+        return fact::UnaskedTf32{errors_.relative_error, as_tf32};
       }
     }
     const double error = std::abs(errors_.got - errors_.expected);
     const double unit = traits(call_->stated.label.value_or(Format::fp32)).unit_roundoff();
     if (!(error > 4 * unit * std::abs(errors_.expected))) return {};
-    const std::string worst = fmt::format("at {} it gives {:.7g} for {:.7g}",
-                                          to_string(unravel(errors_.worst, errors_.shape)),
-                                          errors_.got, errors_.expected);
+    const Element worst{unravel(errors_.worst, errors_.shape), errors_.expected, errors_.got};
     if (errors_.inexact > crowd && errors_.ratio > lone_factor * errors_.runner_up) {
-      return fmt::format("{}, an error {} times any other against its bound", worst,
-                         number(std::round(errors_.ratio / errors_.runner_up)));
+      return fact::LoneError{worst, errors_.ratio / errors_.runner_up};
     }
     const double usual = 1 / std::sqrt(static_cast<double>(call_->terms));
     if (!has_fp32_products() || errors_.ratio <= usual) return {};
-    return fmt::format("{}, which is {} times what the rounding of {} terms usually adds up to",
-                       worst, number(errors_.ratio / usual), call_->terms);
+    return fact::UnusualError{worst, errors_.ratio / usual, call_->terms};
   }
 
   const RunContext* context_;

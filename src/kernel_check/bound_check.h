@@ -10,9 +10,6 @@
 
 namespace opdiff {
 
-constexpr std::string_view too_wide_a_bound =
-    "too wide a bound, so only the outputs' drift covers it";
-
 // One op, or a span of them, whose results are in question.
 struct KernelCall {
   const Node* last;
@@ -31,10 +28,10 @@ struct BoundCheck {
   double width = 0;       // of the bound, as a drift
   bool too_wide = false;  // the bound would let most of its results be anything
   Cause cause = Cause::wrong_result;
-  bool unrelated = false;         // most results are far off, and no pattern says why
-  std::string violation;          // where and how it is outside; empty if it is inside
-  std::string warning;            // inside, but unlike a sound kernel's result
-  std::vector<Closeup> closeups;  // of the violation
+  bool unrelated = false;                   // most results are far off, and no pattern says why
+  std::optional<fact::Evidence> violation;  // where and how it is outside
+  std::optional<fact::Warning> warning;     // inside, but unlike a sound kernel's result
+  std::vector<Closeup> closeups;            // of the violation
 };
 
 BoundCheck check_bound(const RunContext& context, const KernelCall& call);

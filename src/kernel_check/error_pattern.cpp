@@ -1,11 +1,7 @@
 #include "kernel_check/error_pattern.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
-
-#include "core/text.h"
 
 namespace opdiff {
 namespace {
@@ -46,41 +42,38 @@ Spread spread_of(const BoundedResult& bounded, const BoundErrors& errors) {
   return spread;
 }
 
-// "[:,3,0:2]", if the wrong elements nearly fill a box that is less than the tensor.
-std::string box_of(const Spread& spread, const BoundErrors& errors) {
-  std::vector<std::string> ranges;
+// Whether the wrong elements nearly fill a box that is less than the tensor.
+bool find_box(const Spread& spread, const BoundErrors& errors, fact::ErrorPlace& place) {
   int64_t volume = 1;
   for (const std::vector<bool>& hit : spread.hit) {
-    const int64_t begin = std::find(hit.begin(), hit.end(), true) - hit.begin();
-    const int64_t end = hit.rend() - std::find(hit.rbegin(), hit.rend(), true);
-    volume *= end - begin;
-    ranges.push_back(end - begin == 1 ? std::to_string(begin) : fmt::format("{}:{}", begin, end));
-    if (end - begin == std::ssize(hit)) ranges.back() = ":";
+    place.box_begin.push_back(std::find(hit.begin(), hit.end(), true) - hit.begin());
+    place.box_end.push_back(hit.rend() - std::find(hit.rbegin(), hit.rend(), true));
+    volume *= place.box_end.back() - place.box_begin.back();
   }
-  if (volume == errors.size || 4 * errors.outside < volume) return {};
-  return fmt::format("[{}]", fmt::join(ranges, ","));
+  return volume != errors.size && 4 * errors.outside >= volume;
 }
 
-std::string place_of_errors(const Spread& spread, const BoundErrors& errors,
-                            bool is_matrix_product) {
-  const std::string first = to_string(unravel(spread.first, errors.shape));
-  if (errors.outside < 3) return "the first at " + first;
+fact::ErrorPlace place_of_errors(const Spread& spread, const BoundErrors& errors,
+                                 bool is_matrix_product) {
+  using enum fact::ErrorPlace::Pattern;
+  fact::ErrorPlace place{.first = unravel(spread.first, errors.shape)};
+  if (errors.outside < 3) return place;
+  const auto outside = static_cast<double>(errors.outside);
+  const auto size = static_cast<double>(errors.size);
   const auto tail = static_cast<double>(errors.size - spread.first);
-  if (static_cast<double>(errors.outside) >= nearly_all * static_cast<double>(errors.size) &&
-      tail >= 0.99 * static_cast<double>(errors.size))
-    return "all over the tensor";
-  const std::string box = box_of(spread, errors);
-  if (static_cast<double>(errors.outside) >= nearly_all * tail) {
-    const char* share = errors.outside == errors.size - spread.first ? "all" : "nearly all";
-    if (is_matrix_product && errors.shape.size() > 2) {
-      const int64_t product = spread.first / element_count(IntSpan(errors.shape).last(2));
-      if (product > 0) return fmt::format("{} from product {} on", share, product);
-    }
-    return fmt::format("{} from {} on", share, first);
+  if (outside >= nearly_all * size && tail >= 0.99 * size) {
+    place.pattern = everywhere;
+  } else if (outside >= nearly_all * tail) {
+    place.has_gaps = outside != tail;
+    if (is_matrix_product && errors.shape.size() > 2)
+      place.product = spread.first / element_count(IntSpan(errors.shape).last(2));
+    place.pattern = place.product > 0 ? from_product : from_first;
+  } else if (find_box(spread, errors, place)) {
+    place.pattern = box;
+  } else if (spread.only_borders && !is_matrix_product) {
+    place.pattern = borders;
   }
-  if (!box.empty()) return "all within " + box;
-  if (spread.only_borders && !is_matrix_product) return "all at the borders of the last two axes";
-  return "the first at " + first;
+  return place;
 }
 
 Shape in_order(const Shape& shape, const Ints& order) {
@@ -106,10 +99,9 @@ bool holds_transposed(const Shape& shape, const Ints& order, Agrees agrees) {
   return true;
 }
 
-std::string name_of_order(const Ints& order) {
-  if (order == Ints{0, 2, 3, 1}) return ": NHWC where the graph has NCHW";
-  if (order == Ints{0, 3, 1, 2}) return ": NCHW where the graph has NHWC";
-  return {};
+// Between NCHW and NHWC.
+bool is_usual_order(const Ints& order) {
+  return order == Ints{0, 2, 3, 1} || order == Ints{0, 3, 1, 2};
 }
 
 // With axes of size 1 several orders fit, and the usual ones say the most.
@@ -117,33 +109,29 @@ std::vector<Ints> orders_to_try(size_t rank) {
   std::vector<Ints> orders;
   Ints order = iota(0, static_cast<int64_t>(rank));
   while (std::ranges::next_permutation(order).found) orders.push_back(order);
-  std::ranges::stable_partition(orders, [](const Ints& x) { return !name_of_order(x).empty(); });
+  std::ranges::stable_partition(orders, is_usual_order);
   return orders;
 }
 
 }  // namespace
 
-std::string describe_errors(const BoundedResult& bounded, const BoundErrors& errors,
-                            bool is_matrix_product) {
-  if (errors.outside == 0) {
-    return fmt::format("its result should have shape {}, but has {}", to_string(errors.shape),
-                       to_string(bounded.got.shape));
-  }
+fact::Evidence find_error_pattern(const BoundedResult& bounded, const BoundErrors& errors,
+                                  bool is_matrix_product,
+                                  std::optional<fact::LowerPrecision> fits) {
+  if (errors.outside == 0) return fact::WrongShape{bounded.got.shape, errors.shape};
   const Spread spread = spread_of(bounded, errors);
-  std::string text =
-      fmt::format("{} of {} {} outside the rounding-error bound", errors.outside,
-                  counted(errors.size, "result"), errors.outside == 1 ? "is" : "are");
-  if (errors.outside > 1) {
-    text += ", " + place_of_errors(spread, errors, is_matrix_product);
-    if (errors.nan == errors.outside) return text + ". They are NaN, as if never written";
-    if (spread.all_zero) text += ". They are 0, as if never written";
-  }
-  return fmt::format("{}. At {} it gives {:.7g} for {:.7g}, and the bound is {}", text,
-                     to_string(unravel(errors.worst, errors.shape)), errors.got, errors.expected,
-                     number(errors.radius));
+  return fact::OutsideBound{
+      .shape = errors.shape,
+      .count = errors.outside,
+      .place = place_of_errors(spread, errors, is_matrix_product),
+      .all_nan = errors.nan == errors.outside,
+      .all_zero = spread.all_zero,
+      .worst = {unravel(errors.worst, errors.shape), errors.expected, errors.got},
+      .radius = errors.radius,
+      .fits = fits};
 }
 
-std::string describe_permutation(const BoundedResult& bounded) {
+std::optional<fact::Permutation> find_permutation(const BoundedResult& bounded) {
   const Shape& shape = bounded.expected.shape;
   const Shape& given = bounded.got.shape;
   if (shape.size() < 2 || shape.size() > most_permuted_axes ||
@@ -156,13 +144,11 @@ std::string describe_permutation(const BoundedResult& bounded) {
     if ((given != shape && given != in_order(shape, order)) ||
         !holds_transposed(shape, order, written))
       continue;
-    return fmt::format("its values are right, but its axes are in the order {}{}", to_string(order),
-                       name_of_order(order));
+    return fact::Permutation{order, false};
   }
   for (const Ints& order : orders) {
     if (given != shape || !holds_transposed(shape, order, read)) continue;
-    return fmt::format("its values are right, but were taken to have their axes in the order {}{}",
-                       to_string(order), name_of_order(order));
+    return fact::Permutation{order, true};
   }
   return {};
 }

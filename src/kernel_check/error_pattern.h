@@ -5,14 +5,15 @@
 #include <string>
 
 #include "kernel_check/bound_errors.h"
+#include "opdiff/facts/evidence.h"
 
 namespace opdiff {
 
 // How many are wrong, where, and by how much. A product's last two axes are its matrices.
-std::string describe_errors(const BoundedResult& bounded, const BoundErrors& errors,
-                            bool is_matrix_product);
+fact::Evidence find_error_pattern(const BoundedResult& bounded, const BoundErrors& errors,
+                                  bool is_matrix_product, std::optional<fact::LowerPrecision> fits);
 
-// Empty unless the result holds the right values with the axes in another order.
-std::string describe_permutation(const BoundedResult& bounded);
+// None unless the result holds the right values with the axes in another order.
+std::optional<fact::Permutation> find_permutation(const BoundedResult& bounded);
 
 }  // namespace opdiff

@@ -3,25 +3,23 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
 #include "kernel_check/recording_check.h"
 
 namespace opdiff {
 namespace {
 
-// Empty if they are the same. NaNs may differ in payload.
-std::string difference(const Tensors& first, const Tensors& again) {
+// None if they are the same. NaNs may differ in payload.
+std::optional<fact::ChangedRepeat> difference(const Tensors& first, const Tensors& again,
+                                              int64_t run) {
   for (size_t index = 0; index < first.size(); ++index) {
     if (!first[index]) continue;
     const Array a = first[index].download();
     const Array b = again[index].download();
-    if (a.shape != b.shape)
-      return fmt::format("the shape is {}, not {}", to_string(b.shape), to_string(a.shape));
+    if (a.shape != b.shape) return fact::ChangedRepeat{run, b.shape, a.shape};
     if (a.bytes() == 0 || std::memcmp(a.data.get(), b.data.get(), a.bytes()) == 0) continue;
     const auto [differing, largest] = changes_between(a, b);
     if (differing == 0) continue;
-    return fmt::format("{} of {} changed, by up to {}", differing, counted(a.size(), "result"),
-                       number(largest));
+    return fact::ChangedRepeat{run, b.shape, a.shape, differing, largest};
   }
   return {};
 }
@@ -31,9 +29,10 @@ Violation look_up(const RecordingCheck& recording_check, NodeId id, KernelRecord
   if (!recording_check.checks.contains(id)) return {};
   const BoundCheck& check = recording_check.checks.at(id);
   record.bound_ratio = check.ratio;
-  record.warning =
-      recording_check.convicts(id) || check.violation.empty() ? check.warning : check.violation;
-  return {check.cause, recording_check.convicts(id) ? check.violation : "", check.closeups};
+  record.warning = check.warning;
+  if (recording_check.convicts(id)) return {check.cause, check.violation, check.closeups};
+  if (check.violation) record.warning = *check.violation;
+  return {};
 }
 
 }  // namespace
@@ -49,19 +48,19 @@ Violation watch_kernel(const RunContext& context, const Interpreter& interpreter
     if (context.bounds == nullptr) return Violation();
     const BoundCheck check = check_bound(context, interpreter, run);
     record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
-    if (check.too_wide) record.not_judged = too_wide_a_bound;
-    if (record.warning.empty()) record.warning = check.warning;
+    if (check.too_wide) record.not_judged = {fact::Omission::Reason::wide_bound};
+    if (!record.warning) record.warning = check.warning;
     return Violation{check.cause, check.violation, check.closeups};
   };
   Violation violation = violation_of(op_result);
   for (int64_t run = 2; run <= context.repeats; ++run) {
     OpResult again = interpreter.evaluate(context.target);
-    const std::string changed = difference(op_result.outputs, again.outputs);
-    if (changed.empty()) continue;
-    if (record.variation.empty()) record.variation = fmt::format("in run {}, {}", run, changed);
-    if (!violation.summary.empty()) break;
+    const auto changed = difference(op_result.outputs, again.outputs, run);
+    if (!changed) continue;
+    if (!record.variation) record.variation = *changed;
+    if (violation.evidence) break;
     violation = violation_of(again);
-    if (!violation.summary.empty()) op_result = std::move(again);
+    if (violation.evidence) op_result = std::move(again);
   }
   return violation;
 }

@@ -12,14 +12,14 @@ namespace opdiff {
 
 struct KernelRecord {
   std::optional<double> bound_ratio;  // the worst of its runs
-  std::string not_judged;             // why
-  std::string warning;
-  std::string variation;  // how its results differed between repeats
+  std::optional<fact::Omission> not_judged;
+  std::optional<fact::Warning> warning;
+  std::optional<fact::Variation> variation;  // how its results differed between repeats
 };
 
 struct Violation {
   Cause cause = Cause::wrong_result;
-  std::string summary;  // empty if there is none
+  std::optional<fact::Evidence> evidence;  // none if the op is inside its bound
   std::vector<Closeup> closeups;
 };
 

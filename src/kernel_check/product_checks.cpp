@@ -5,7 +5,6 @@
 #include <random>
 
 #include "core/error.h"
-#include "core/text.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -116,8 +115,9 @@ Array multiplied(Backend& backend, const ProductShape& shape, const Sample& samp
   return matmul(left, entry(b, 0, 0)).download();
 }
 
-// Empty if all is right.
-std::string faults_in(const Array& got, const ProductShape& shape, const Sample& sample) {
+using Faults = std::optional<fact::CheckDetail>;
+
+Faults faults_in(const Array& got, const ProductShape& shape, const Sample& sample) {
   const int64_t size = got.size();
   const auto expected = [&](int64_t at) { return sample.product[at % sample.product.size()]; };
   int64_t wrong = 0;
@@ -126,9 +126,12 @@ std::string faults_in(const Array& got, const ProductShape& shape, const Sample&
     if (got.at<double>(at) != expected(at) && wrong++ == 0) first = at;
   }
   if (wrong == 0) return {};
-  return fmt::format("{} of {} results are wrong, from {} {} on: {} for {}", wrong, size,
-                     shape.batches > 1 ? "product" : "row", first / (size / shape.count()),
-                     got.at<double>(first), expected(first));
+  return fact::WrongProducts{wrong,
+                             size,
+                             shape.batches > 1,
+                             first / (size / shape.count()),
+                             got.at<double>(first),
+                             expected(first)};
 }
 
 template <class Test>
@@ -136,13 +139,13 @@ ProductCheck run_check(ProductCheck check, Test faults) {
   const auto start = std::chrono::steady_clock::now();
   try {
     check.detail = faults();
-    if (!check.detail.empty()) check.outcome = CheckOutcome::wrong;
+    if (check.detail) check.outcome = CheckOutcome::wrong;
   } catch (const LimitError& limit) {
     check.outcome = CheckOutcome::skipped;
-    check.detail = limit.what();
+    check.detail = fact::Text{limit.what()};
   } catch (const DeviceError& error) {
     check.outcome = CheckOutcome::failed_to_run;
-    check.detail = error.what();
+    check.detail = fact::Text{error.what()};
   }
   check.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return check;
@@ -192,7 +195,7 @@ void check_gpu(Backend& backend, DoctorReport& report, const Progress& progress)
     const bool unasked = cuts_to_tf32(backend, Format::fp32);
     report.tf32_unasked = unasked;
     report.tf32_when_asked = cuts_to_tf32(backend, Format::tf32);
-    return std::string(unasked ? "FP32 products lose digits, as they do in TF32" : "");
+    return unasked ? Faults(fact::LosesDigits()) : std::nullopt;
   }));
 }
 

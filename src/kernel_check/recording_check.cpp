@@ -10,9 +10,6 @@
 namespace opdiff {
 namespace {
 
-constexpr std::string_view past_the_end = "after the last recorded tensor";
-constexpr std::string_view wide_span = "in a span of unrecorded tensors, whose bound is too wide";
-
 Shape without_ones(Shape shape) {
   std::erase(shape, 1);
   return shape;
@@ -198,6 +195,7 @@ class RecordingChecker {
   }
 
   void list_what_is_not_judged() {
+    using enum fact::Omission::Reason;
     const auto is_narrow = [&](NodeId id) {
       return check_.checks.contains(id) && !wide_.contains(id);
     };
@@ -205,15 +203,16 @@ class RecordingChecker {
     const std::vector<bool> spanned = leading_to([](NodeId) { return true; });
     for (const Instruction& instruction : program_->main().instructions) {
       const NodeId id = instruction.node;
-      if (!judged[id]) mark(instruction, spanned[id] ? wide_span : past_the_end);
-      if (!context_->node(id).unbounded.empty()) mark(instruction, context_->node(id).unbounded);
+      if (!judged[id]) mark(instruction, {spanned[id] ? wide_span : past_recording});
+      if (!context_->node(id).unbounded.empty())
+        mark(instruction, {stated, std::string(context_->node(id).unbounded)});
       if (!is_narrow(id)) continue;
       const BoundCheck& check = check_.checks.at(id);
-      if (check.too_wide && check.violation.empty()) mark(instruction, too_wide_a_bound);
+      if (check.too_wide && !check.violation) mark(instruction, {wide_bound});
     }
   }
 
-  void mark(const Instruction& instruction, std::string_view reason) {
+  void mark(const Instruction& instruction, const fact::Omission& reason) {
     check_.not_judged[instruction.node] = reason;
     for (const Schedule& region : instruction.regions) {
       for (const Instruction& inner : region.instructions) mark(inner, reason);

@@ -11,12 +11,12 @@ namespace opdiff {
 struct RecordingCheck {
   // The last op of each span has one. An op whose inputs are all recorded is a span by itself.
   std::map<NodeId, BoundCheck> checks;
-  std::vector<std::string> not_judged;  // for each node: why, or nothing
+  std::vector<std::optional<fact::Omission>> not_judged;  // for each node
   // What the target's interpreter can go on from: the recording, less what has a wrong shape.
   Recording usable;
 
   bool convicts(NodeId id) const {
-    return checks.contains(id) && !checks.at(id).violation.empty() && not_judged[id].empty();
+    return checks.contains(id) && checks.at(id).violation && !not_judged[id];
   }
 };
 

@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "compare/judge.h"
-#include "core/text.h"
 #include "kernel_check/recording_check.h"
 #include "observe/closeups.h"
 
@@ -115,9 +114,9 @@ std::vector<NodeId> ops_behind(const RunContext& context, const ValueIds& paired
 }
 
 // A constant may come through a Cast, or through the read of a variable.
-const ConstantChange* changed_constant(const Graph& graph, const Counterparts& counterparts,
-                                       const Node& node) {
-  const ConstantChange* found = nullptr;
+const AlteredConstant* changed_constant(const Graph& graph, const Counterparts& counterparts,
+                                        const Node& node) {
+  const AlteredConstant* found = nullptr;
   for (ValueId id : node.inputs) {
     while (id != no_value && graph.values[id].producer != no_node &&
            graph.nodes[graph.values[id].producer].kind == OpKind::cast)
@@ -129,27 +128,29 @@ const ConstantChange* changed_constant(const Graph& graph, const Counterparts& c
   return found;
 }
 
-void explain(const RunContext& context, const Counterparts& counterparts,
-             const std::vector<NodeId>& span, CulpritSite& site) {
+using Difference = fact::ConversionFault::Difference;
+
+// Names the op and the cause.
+Difference explain(const RunContext& context, const Counterparts& counterparts,
+                   const std::vector<NodeId>& span, CulpritSite& site) {
   Culprit& culprit = site.culprit;
-  const auto conclude = [&](NodeId id, Cause cause, const std::string& summary) {
+  const auto conclude = [&](NodeId id, Cause cause, Difference difference) {
     site.node = id;
     culprit.op = context.op_name(id);
     culprit.cause = cause;
-    culprit.summary = summary;
+    return difference;
   };
   for (const NodeId id : span) {
-    if (const ConstantChange* change =
+    if (const AlteredConstant* altered =
             changed_constant(context.graph(), counterparts, context.node(id)))
-      return conclude(id, change->cause, change->summary);
+      return conclude(id, altered->cause, altered->change);
   }
   // Of several new ops the earlier ones only prepare, as for a clamp.
   for (const NodeId id : std::views::reverse(span)) {
-    const std::string difference = counterparts.difference_of(context.node(id).name);
-    if (!difference.empty()) return conclude(id, Cause::conversion, difference);
+    if (const auto difference = counterparts.difference_of(context.node(id).name))
+      return conclude(id, Cause::conversion, *difference);
   }
-  conclude(span.back(), Cause::rounding,
-           "it is the original's op, but the rounding of its constants in the file is too coarse");
+  return conclude(span.back(), Cause::rounding, fact::CoarseConstants());
 }
 
 }  // namespace
@@ -173,12 +174,10 @@ CulpritSite locate_conversion_fault(const RunContext& context, const FirstPass& 
   }
   const ValueId last = search.paired()[sound];
   const std::vector<NodeId> span = ops_behind(context, search.paired(), last);
-  explain(context, *original.counterparts, span, site);
+  fact::ConversionFault fault{explain(context, *original.counterparts, span, site)};
   culprit.dominates = culprit.drift_after >= 2 * culprit.drift_before;
-  if (!culprit.dominates) {
-    culprit.summary += fmt::format(". No one op dominates: here the drift goes from {} to {}",
-                                   number(culprit.drift_before), number(culprit.drift_after));
-  }
+  if (!culprit.dominates) fault.build_up = {culprit.drift_before, culprit.drift_after};
+  culprit.evidence = std::move(fault);
   for (const NodeId id : span) {
     if (span.size() > 1) culprit.span.push_back(context.node(id).name);
   }

@@ -76,7 +76,7 @@ void add_recorded(const RunContext& context, const Recording& recording, NodeId 
 void show_snapshot(OpSnapshot snapshot, const Culprit& culprit, const SnapshotObserver& observer) {
   snapshot.op = culprit.op;
   snapshot.iterations = culprit.iterations;
-  snapshot.summary = culprit.summary;
+  snapshot.evidence = culprit.evidence;
   observer(snapshot);
 }
 

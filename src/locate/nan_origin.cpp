@@ -7,7 +7,6 @@
 
 #include "compare/judge.h"
 #include "compare/output_masks.h"
-#include "core/text.h"
 #include "tensor/statistics.h"
 
 // Arithmetic hands a NaN operand's payload on to its result. So the reference runs again, each new
@@ -88,10 +87,8 @@ class Tracer {
     return result;
   }
 
-  static std::string describe(const Tagged& x, std::string_view what) {
-    const int64_t size = x.array.size();
-    return fmt::format("{} of {} {} NaN, the first at {}", x.fresh, counted(size, what),
-                       x.fresh == 1 ? "is" : "are", to_string(unravel(x.first, x.array.shape)));
+  static fact::NanValues nan_values(const Tagged& x, fact::TensorRole role) {
+    return {role, x.array.shape, x.fresh, unravel(x.first, x.array.shape)};
   }
 
   Array tagged_input(const std::string& name, const Array& array) {
@@ -103,7 +100,8 @@ class Tracer {
     }
     const Tagged input = tagged(array);
     if (input.fresh == 0) return array;
-    origins_.push_back({{{name, "input"}, Cause::invalid, {}, describe(input, "value")}});
+    origins_.push_back(
+        {{{name, "input"}, Cause::invalid, {}, nan_values(input, fact::TensorRole::input)}});
     return input.array;
   }
 
@@ -114,8 +112,9 @@ class Tracer {
     if (result.fresh == 0) return x;
     CulpritSite& site = origins_.emplace_back(site_at(*context_, interpreter, op_result));
     site.culprit.cause = Cause::invalid;
-    site.culprit.summary = fmt::format("even in FP64, {}{}", describe(result, "result"),
-                                       describe_inputs(interpreter, op_result));
+    fact::NanValues values = nan_values(result, fact::TensorRole::result);
+    values.operands = operand_values(interpreter, op_result);
+    site.culprit.evidence = std::move(values);
     return {x.backend(), result.array};
   }
 
@@ -131,25 +130,18 @@ class Tracer {
     return {x.backend(), std::make_shared<const TensorList>(std::move(list))};
   }
 
-  // A negative minimum, a zero or an infinity usually tells the story.
-  std::string describe_inputs(const Interpreter& interpreter, const OpResult& op_result) const {
+  std::vector<fact::OperandValues> operand_values(const Interpreter& interpreter,
+                                                  const OpResult& op_result) const {
     const Node& node = context_->node(interpreter.next());
-    std::string text;
+    std::vector<fact::OperandValues> operands;
     for (size_t index = 0; node.control == Control::none && index < op_result.inputs.size();
          ++index) {
       const Tensor& x = op_result.inputs[index];
       if (!x || !is_float(x.dtype()) || x.size() == 0) continue;
-      const Statistics input = summarise(*context_->threads, widened(x.backend(), x).download());
-      std::vector<std::string> facts;
-      if (input.finite > 0)
-        facts.push_back(fmt::format("values from {} to {}", number(input.min), number(input.max)));
-      if (input.zero > 0) facts.push_back(counted(input.zero, "zero"));
-      if (input.inf > 0) facts.push_back(fmt::format("{} inf", input.inf));
-      if (input.nan > 0) facts.push_back(fmt::format("{} NaN", input.nan));
-      text += fmt::format("; \"{}\" holds {}", context_->graph().values[node.inputs[index]].name,
-                          listed(facts));
+      operands.push_back({context_->graph().values[node.inputs[index]].name,
+                          summarise(*context_->threads, widened(x.backend(), x).download())});
     }
-    return text;
+    return operands;
   }
 
   const RunContext* context_;
@@ -164,15 +156,18 @@ CulpritSite blame_output(const RunContext& context) {
     const Array* given = context.program->given(id);
     if (given == nullptr) continue;
     if (std::ranges::any_of(given->values<double>(), [](double x) { return std::isnan(x); })) {
-      return {{{context.graph().values[id].name, "constant"}, Cause::invalid, {}, "it holds NaN"}};
+      return {{{context.graph().values[id].name, "constant"},
+               Cause::invalid,
+               {},
+               fact::NanValues{fact::TensorRole::constant}}};
     }
   }
   throw std::logic_error("the reference's NaN has no origin");
 }
 
 // NaN is often inf times 0, and then the op that made the infinity is the one to mend.
-std::string origin_of_infinity(const RunContext& context, const FirstPass& first_pass,
-                               NodeId culprit) {
+std::optional<OpName> origin_of_infinity(const RunContext& context, const FirstPass& first_pass,
+                                         NodeId culprit) {
   const auto is_infinite = [&](ValueId id) {
     return id != no_value && first_pass.tensors[id].reference.value_or(Statistics()).inf > 0;
   };
@@ -184,10 +179,7 @@ std::string origin_of_infinity(const RunContext& context, const FirstPass& first
     origin = context.graph().values[*input].producer;
   }
   if (origin == culprit) return {};
-  const auto [name, type, source] = context.op_name(origin);
-  return fmt::format(
-      ". The infinity begins in {} ({}){}", name, type,
-      source.file.empty() ? "" : fmt::format(", at {}:{}", source.file, source.line));
+  return context.op_name(origin);
 }
 
 }  // namespace
@@ -211,7 +203,8 @@ CulpritSite find_nan_origin(const RunContext& context, const FirstPass& first_pa
   if (!found) return blame_output(context);
   if (found->node != no_node && context.node(found->node).outputs[0] != no_value) {
     found->culprit.tensor = first_pass.tensors[context.node(found->node).outputs[0]];
-    found->culprit.summary += origin_of_infinity(context, first_pass, found->node);
+    std::get<fact::NanValues>(found->culprit.evidence).infinity_from =
+        origin_of_infinity(context, first_pass, found->node);
   }
   return *found;
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/text.h"
 #include "kernel_check/error_pattern.h"
 #include "kernel_check/recording_check.h"
 #include "tensor/statistics.h"
@@ -42,37 +41,39 @@ void hold_to_emulation(const RunContext& context, ValueId output, Culprit& culpr
   const auto drift_of = [&](const Array& x) {
     return compare(*context.threads, results->exact, x, Masks::exempt).drift;
   };
-  const double on_reference = drift_of(results->emulated);
-  const double on_target = drift_of(got);
+  const double emulated_drift = drift_of(results->emulated);
+  const double recorded_drift = drift_of(got);
   const Format format = narrowest_format(*context.program, *context.target.plan);
-  if (std::isinf(on_reference) && !std::isfinite(on_target) && culprit.cause != Cause::overflow) {
+  if (std::isinf(emulated_drift) && !std::isfinite(recorded_drift) &&
+      culprit.cause != Cause::overflow) {
     culprit.cause = Cause::overflow;
-    culprit.summary = "it holds inf or NaN, as the emulation of the same ops does";
+    culprit.evidence = fact::EmulationOverflows();
   }
-  if (!(on_target > beyond_emulation * std::max(on_reference, traits(format).unit_roundoff())))
+  if (!(recorded_drift >
+        beyond_emulation * std::max(emulated_drift, traits(format).unit_roundoff())))
     return;
   // A runtime can overflow where the emulation does not, as in an FP16 accumulator.
-  if (culprit.cause == Cause::overflow && format == Format::fp16 && std::isinf(on_target)) return;
+  if (culprit.cause == Cause::overflow && format == Format::fp16 && std::isinf(recorded_drift))
+    return;
   const double reach = context.tolerance * summarise(*context.threads, results->exact).magnitude();
   const Array radii =
       generate_array(DType::f64, results->exact.shape, [&](int64_t) { return reach; });
-  const std::string permutation = describe_permutation({got, results->exact, radii});
-  culprit.cause = permutation.empty() ? Cause::wrong_result : Cause::layout;
-  culprit.summary = !permutation.empty()
-                        ? permutation
-                        : fmt::format(
-                              "its result is {} from the exact one, and the emulation of "
-                              "the same ops only {}",
-                              number(on_target), number(on_reference));
+  const std::optional<fact::Permutation> permutation =
+      find_permutation({got, results->exact, radii});
+  culprit.cause = permutation ? Cause::layout : Cause::wrong_result;
+  culprit.evidence = fact::BeyondEmulation{recorded_drift, emulated_drift};
+  if (permutation) culprit.evidence = *permutation;
 }
 
 void explain_unjudged(const RunContext& context, CulpritSite& site) {
   const RecordingCheck& recording_check = *context.recording_check;
   Culprit& culprit = site.culprit;
   const auto check = recording_check.checks.find(site.node);
-  if (check != recording_check.checks.end() && !check->second.violation.empty()) {
+  const std::optional<fact::Evidence> violation =
+      check == recording_check.checks.end() ? std::nullopt : check->second.violation;
+  if (violation) {
     culprit.cause = check->second.cause;
-    culprit.summary = check->second.violation;
+    culprit.evidence = *violation;
     culprit.closeups = check->second.closeups;
   } else {
     for (const ValueId output : context.node(site.node).outputs) {
@@ -94,7 +95,8 @@ void blame_adopted_nan(const RunContext& context, CulpritSite& site) {
   site.node = context.graph().values[*id].producer;
   site.culprit.op = context.op_name(site.node);
   site.culprit.cause = Cause::wrong_result;
-  site.culprit.summary += ". opdiff cannot compute this result, so that is all that it knows";
+  if (auto* values = std::get_if<fact::NanValues>(&site.culprit.evidence))
+    values->is_only_recorded = true;
 }
 
 bool reads_only_given(const RunContext& context, NodeId id) {
@@ -111,8 +113,8 @@ void refine_recorded_culprit(const RunContext& context, const FirstPass& first_p
   Culprit& culprit = site.culprit;
   if (site.node == no_node) return blame_adopted_nan(context, site);
   if (culprit.cause == Cause::invalid) return;
-  if (is_of_precision(culprit.cause) && !context.recording_check->not_judged[site.node].empty() &&
-      first_pass.failure.empty())
+  if (is_of_precision(culprit.cause) && context.recording_check->not_judged[site.node] &&
+      !first_pass.failure)
     explain_unjudged(context, site);
   const std::vector<NodeId> span = span_of(*context.program, recording, site.node);
   for (const NodeId id : span) {
@@ -123,9 +125,7 @@ void refine_recorded_culprit(const RunContext& context, const FirstPass& first_p
   const auto is_first = [&](NodeId id) { return reads_only_given(context, id); };
   if (check != context.recording_check->checks.end() && check->second.unrelated &&
       std::ranges::any_of(span, is_first)) {
-    result.notes.emplace_back(
-        "The culprit reads the model's inputs. A recording that was made with other inputs, or "
-        "other weights, would look the same.");
+    result.notes.emplace_back(fact::CulpritReadsInputs());
   }
 }
 

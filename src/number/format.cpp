@@ -12,6 +12,12 @@ static_assert(format_table.size() == static_cast<size_t>(Format::fp64) + 1);
 
 std::string_view name_of(Format format) { return traits(format).name; }
 
+std::optional<Format> format_named(std::string_view name) {
+  const auto* row = std::ranges::find(format_table, name, &FormatTraits::name);
+  if (row == format_table.end()) return std::nullopt;
+  return static_cast<Format>(row - format_table.begin());
+}
+
 Format format_of(DType float_type) {
   switch (float_type) {
     case DType::f16: return Format::fp16;

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include <cfloat>
+#include <optional>
 #include "core/portable.h"
 #include "number/dtype.h"
 
@@ -67,6 +68,7 @@ inline const FormatTraits& traits(Format format) {
 }
 
 Format format_of(DType float_type);
+std::optional<Format> format_named(std::string_view name);
 
 // Of two float formats: whether every value of `inner` is a value of `outer`.
 bool contains(Format outer, Format inner);

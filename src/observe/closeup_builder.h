@@ -14,7 +14,7 @@ namespace opdiff {
 using Wrongness = std::function<double(int64_t at, double reference, double target)>;
 
 struct ErrorRule {
-  std::string rule;
+  fact::Wrong rule;
   Wrongness wrongness;
 };
 

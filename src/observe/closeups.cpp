@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/text.h"
 #include "observe/range_evidence.h"
 
 namespace opdiff {
@@ -36,22 +35,23 @@ Wrongness relative_wrongness(double tolerance, double floor) {
 
 ErrorRule error_rule_for(Cause cause, const Array& reference, double tolerance) {
   if (!is_float(reference.dtype)) {
-    return {"differ", [](int64_t, double right, double got) { return 2 * std::abs(got - right); }};
+    return {{fact::Wrong::If::different},
+            [](int64_t, double right, double got) { return 2 * std::abs(got - right); }};
   }
   if (cause == Cause::invalid) {
-    return {"are NaN on the reference",
+    return {{fact::Wrong::If::nan},
             [](int64_t, double right, double) { return std::isnan(right) ? infinite_drift : 0; }};
   }
   if (cause == Cause::overflow) {
-    return {"are inf or NaN, unlike the reference's", [](int64_t, double right, double got) {
+    return {{fact::Wrong::If::not_finite}, [](int64_t, double right, double got) {
               const bool same = right == got || (std::isnan(right) && std::isnan(got));
               return same || std::isfinite(got) ? 0 : infinite_drift;
             }};
   }
-  const std::string rule =
-      fmt::format("are off by more than {}% of their size", number(100 * tolerance));
-  if (cause == Cause::underflow) return {rule, relative_wrongness(tolerance, 0)};
-  return {rule + ", or of the typical size if that is more",
+
+  if (cause == Cause::underflow)
+    return {{fact::Wrong::If::off, tolerance}, relative_wrongness(tolerance, 0)};
+  return {{fact::Wrong::If::off_and_not_small, tolerance},
           relative_wrongness(tolerance, typical_size(reference))};
 }
 

@@ -1,16 +1,14 @@
 #include "observe/culprit_site.h"
 
-#include "core/text.h"
-
 namespace opdiff {
 namespace {
 
-std::string shapes_of(const Tensors& tensors) {
-  std::vector<std::string> shapes;
+std::vector<std::optional<Shape>> shapes_of(const Tensors& tensors) {
+  std::vector<std::optional<Shape>> shapes;
   for (const Tensor& x : tensors) {
-    if (x) shapes.push_back(x.list() ? "list" : to_string(x.shape()));
+    if (x) shapes.push_back(x.list() ? std::nullopt : std::optional(x.shape()));
   }
-  return listed(shapes, 5);
+  return shapes;
 }
 
 }  // namespace
@@ -24,7 +22,7 @@ CulpritSite site_at(const RunContext& context, const Interpreter& interpreter,
                    interpreter.position()};
   if (op_result.outputs.empty()) return site;
   site.culprit.signature =
-      fmt::format("{} -> {}", shapes_of(op_result.inputs), shapes_of(op_result.outputs));
+      fact::OpShapes{shapes_of(op_result.inputs), shapes_of(op_result.outputs)};
   return site;
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
-
 namespace opdiff {
 namespace {
 
@@ -21,31 +19,17 @@ struct Extreme {
   }
 };
 
-std::string sentence(std::string_view whose, const Shape& shape, const Extreme& lost,
-                     std::string_view fate, Format format) {
-  const int64_t size = element_count(shape);
-  const std::string values = whose.empty() ? "results" : fmt::format("values of {}", whose);
-  const std::string in_format = fmt::format("{} in {}", fate, uppercase(name_of(format)));
-  if (size == 1) {
-    return fmt::format("{} is {}, which becomes {}", whose.empty() ? "the result" : whose,
-                       number(lost.value), in_format);
-  }
-  return fmt::format(
-      "{} {} {} {}; the largest is {} at {}",
-      lost.count == size ? fmt::format("all {}", size) : fmt::format("{} of {}", lost.count, size),
-      values, lost.count == 1 ? "becomes" : "become", in_format, number(lost.value),
-      to_string(unravel(lost.at, shape)));
-}
+using LossFate = fact::LostValues::Fate;
 
-std::string owner_of(const RunContext& context, NodeId id, const Clipping& clipping) {
-  if (!clipping.is_input) return {};
-  const Value& value = context.graph().values[context.node(id).inputs[clipping.index]];
-  return fmt::format("{} \"{}\"", value.constant ? "constant" : "input", value.name);
+fact::LostValues lost_results(const Shape& shape, const Extreme& lost, LossFate fate,
+                              Format format) {
+  return {fate,       format,     fact::TensorRole::result, "", shape,
+          lost.count, lost.value, unravel(lost.at, shape)};
 }
 
 template <class Lost>
-std::string describe(const RunContext& context, NodeId id, const Clipping& clipping,
-                     std::string_view fate, Lost is_lost) {
+fact::LostValues lost_values(const RunContext& context, NodeId id, const Clipping& clipping,
+                             LossFate fate, Lost is_lost) {
   const Array before = clipping.before.download();
   const Rounder<double> round({clipping.format});
   Extreme lost;
@@ -54,16 +38,23 @@ std::string describe(const RunContext& context, NodeId id, const Clipping& clipp
     const auto x = before.at<double>(at);
     if (round(x) != x && is_lost(std::abs(round(x)))) lost.add(x, at);
   }
-  return sentence(owner_of(context, id, clipping), before.shape, lost, fate, clipping.format);
+  fact::LostValues values = lost_results(before.shape, lost, fate, clipping.format);
+  if (!clipping.is_input) return values;
+  const Value& value = context.graph().values[context.node(id).inputs[clipping.index]];
+  values.role = value.constant ? fact::TensorRole::constant : fact::TensorRole::input;
+  values.tensor = value.name;
+  return values;
 }
 
-std::string describe_underflow(const RunContext& context, NodeId id, const Clipping& clipping) {
+fact::LostValues underflowed_values(const RunContext& context, NodeId id,
+                                    const Clipping& clipping) {
   const double normal = traits(clipping.format).smallest_normal();
   if (clipping.loss.flushed > 0) {
-    return describe(context, id, clipping, "0", [](double size) { return size == 0; });
+    return lost_values(context, id, clipping, LossFate::zero,
+                       [](double size) { return size == 0; });
   }
-  return describe(context, id, clipping, "subnormal and coarse",
-                  [&](double size) { return size < normal; });
+  return lost_values(context, id, clipping, LossFate::subnormal,
+                     [&](double size) { return size < normal; });
 }
 
 // How much of a tensor an underflow took. A zero weighs more than a coarse value.
@@ -110,11 +101,11 @@ RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const O
                                    Underflows underflows) {
   RangeEvidence evidence;
   if (const Clipping* clipping = telling_clipping(op_result, Cause::overflow, underflows)) {
-    evidence.overflow =
-        describe(context, id, *clipping, "infinite", [](double size) { return std::isinf(size); });
+    evidence.overflow = lost_values(context, id, *clipping, LossFate::infinite,
+                                    [](double size) { return std::isinf(size); });
   }
   if (const Clipping* clipping = telling_clipping(op_result, Cause::underflow, underflows))
-    evidence.underflow = describe_underflow(context, id, *clipping);
+    evidence.underflow = underflowed_values(context, id, *clipping);
   return evidence;
 }
 
@@ -140,15 +131,13 @@ void add_inner_evidence(const RunContext& context, NodeId id, const OpResult& op
     const Array wanted = exact[index].download();
     const Array got = output.download();
     const auto [overflowed, flushed, survivors] = losses_of(wanted, got, normal);
-    if (overflowed.count > 0 && evidence.overflow.empty()) {
+    if (overflowed.count > 0 && !evidence.overflow) {
       const bool fits = std::abs(overflowed.value) <= traits(format).largest;
-      evidence.overflow =
-          (fits ? "an intermediate value overflows, and so " : "") +
-          sentence({}, got.shape, overflowed, fits ? "inf or NaN" : "infinite", format);
+      evidence.overflow = lost_results(
+          got.shape, overflowed, fits ? LossFate::overflowed_inside : LossFate::infinite, format);
     }
-    if (flushed.count > 0 && evidence.underflow.empty() &&
-        (underflows == Underflows::any || !survivors)) {
-      evidence.underflow = sentence({}, got.shape, flushed, "0", format);
+    if (flushed.count > 0 && !evidence.underflow && (underflows == Underflows::any || !survivors)) {
+      evidence.underflow = lost_results(got.shape, flushed, LossFate::zero, format);
     }
   }
 }

@@ -8,10 +8,9 @@
 
 namespace opdiff {
 
-// Each sentence is empty if there is nothing to tell.
 struct RangeEvidence {
-  std::string overflow;
-  std::string underflow;
+  std::optional<fact::Evidence> overflow;
+  std::optional<fact::Evidence> underflow;
 };
 
 // A finding needs a whole tensor wiped out; a cause may be any loss at all.

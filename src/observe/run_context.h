@@ -50,7 +50,7 @@ struct RunContext {
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }
-  OpName op_name(NodeId id) const { return {node(id).name, node(id).type, node(id).source}; }
+  OpName op_name(NodeId id) const { return node(id).op_name(); }
 
   void show(std::string_view stage, const Interpreter& interpreter) const {
     if (progress) progress(stage, interpreter.progress(), std::ssize(program->main().instructions));

@@ -18,7 +18,7 @@ struct OpSnapshot {
   OpName op;
   Ints iterations;
   std::optional<Cause> cause;
-  std::string summary;
+  std::optional<fact::Evidence> evidence;
   std::vector<TensorSnapshot> inputs;  // as the op computes with them
   std::vector<TensorSnapshot> results;
 };

@@ -83,15 +83,14 @@ class Caster {
     if (rule == Autocast::low || rule == Autocast::fp32) {
       width = rule == Autocast::low ? Width::low : Width::wide;
       choice.wide_inputs = 0;
-      choice.reason = fmt::format("autocast {} {}",
-                                  width == Width::low ? "lowers" : "keeps FP32 for", node.type);
+      choice.reason = fact::AutocastListing{node.type, width == Width::low};
     }
     if (declared_format(*graph_, node) != Format::fp32) {
-      choice = {false, "it is not in FP32"};
+      choice = {false, fact::PolicyRule::not_fp32};
       return;
     }
     if (node.is_one_of({OpKind::cast, OpKind::cast_like}) && width == Width::low) {
-      choice.reason = "it casts to FP32";
+      choice.reason = fact::PolicyRule::casts_to_fp32;
       width = Width::wide;
     }
     if ((*kept_)[id]) width = Width::wide;
@@ -104,7 +103,7 @@ class Caster {
 
   Width widest_input(const Node& node, Autocast rule, PrecisionChoice& choice) const {
     std::optional<Width> widest;
-    choice.reason = "it makes its own floats";
+    choice.reason = fact::PolicyRule::makes_floats;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
       if (!graph_->holds_floats(input) || node.is_exact(index)) continue;
@@ -114,9 +113,7 @@ class Caster {
       }
       if (is_parameter || (widest && widths_[input] <= *widest)) continue;
       widest = widths_[input];
-      choice.reason =
-          fmt::format("it takes the type of \"{}\", its {} input", graph_->values[input].name,
-                      rule == Autocast::first_input ? "first" : "widest");
+      choice.reason = fact::FollowsInput{graph_->values[input].name, rule == Autocast::first_input};
     }
     // A number that is spread over a shape is a tensor like any other.
     const bool spreads = node.is_one_of({OpKind::fill, OpKind::broadcast});

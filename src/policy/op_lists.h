@@ -7,13 +7,14 @@
 #include <string>
 
 #include "graph/graph.h"
+#include "opdiff/facts/policy.h"
 
 namespace opdiff {
 
 // TensorFlow's name for the op that does what this node does.
 std::string_view tensorflow_type(const Graph& graph, const Node& node);
 
-enum class AmpList : uint8_t { allow, infer, deny, clear, none };
+using fact::AmpList;
 
 class AmpLists {
  public:

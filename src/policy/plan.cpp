@@ -70,11 +70,11 @@ OpNumerics numerics_of(const Node& node, Format declared, std::optional<Format> 
 std::vector<PrecisionChoice> choices_of_policy(const Program& program, const Policy& policy,
                                                const std::vector<bool>& kept) {
   const size_t count = program.graph().nodes.size();
-  if (!policy.precision) return {count, {false, "the file declares its type"}};
+  if (!policy.precision) return {count, {false, fact::PolicyRule::declared}};
   if (is_tensorflows(policy.kind))
     return choose_as_tensorflow(program, policy.lists, policy.kind == PolicyKind::tf_amp_2_22);
   if (policy.kind == PolicyKind::torch_amp) return choose_as_autocast(program, kept);
-  return {count, {true, "policy all converts every op"}};
+  return {count, {true, fact::PolicyRule::converts_all}};
 }
 
 }  // namespace
@@ -101,24 +101,25 @@ std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>&
   return found;
 }
 
-Plan make_plan(const Program& program, const Policy& policy, std::vector<std::string>* reasons) {
+Plan make_plan(const Program& program, const Policy& policy,
+               std::vector<fact::PrecisionReason>* reasons) {
   const Graph& graph = program.graph();
   const std::vector<bool> kept = matched_by(graph, policy.keep_fp32, "--keep-fp32");
   const std::vector<bool> parameters = parameter_ops(program);
   std::vector<PrecisionChoice> choices = choices_of_policy(program, policy, kept);
   Plan plan(graph.nodes.size(), {.storage = Format::fp32});
-  if (reasons != nullptr) reasons->assign(plan.size(), "the outputs do not need it");
+  if (reasons != nullptr) reasons->assign(plan.size(), fact::PolicyRule::not_needed);
   for (const NodeId id : program.nodes()) {
     const Node& node = graph.nodes[id];
     const std::optional<Format> declared = declared_format(graph, node);
     PrecisionChoice& choice = choices[id];
     if (declared) plan[id].label = Format::fp32;
     if (!declared) {
-      choice.reason = "it has no floats";
+      choice.reason = fact::PolicyRule::no_floats;
     } else if (kept[id]) {
-      choice.reason = "--keep-fp32 matches it";
+      choice.reason = fact::PolicyRule::kept_on_request;
     } else if (parameters[id] && choice.low && !is_tensorflows(policy.kind)) {
-      choice.reason = "it only computes a parameter that is never narrowed";
+      choice.reason = fact::PolicyRule::computes_parameter;
     } else {
       plan[id] = numerics_of(node, *declared, choice.low ? policy.precision : std::nullopt,
                              policy.accumulator);

@@ -24,13 +24,8 @@ struct OpNumerics {
 // One entry for each node of the graph.
 using Plan = std::vector<OpNumerics>;
 
-enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
 constexpr bool is_tensorflows(PolicyKind kind) {
   return kind == PolicyKind::tf_amp || kind == PolicyKind::tf_amp_2_22;
-}
-// The value of --policy.
-constexpr std::string_view name_of(PolicyKind kind) {
-  return std::array{"all", "tf-amp", "tf-amp-2.22", "torch-amp"}.at(static_cast<size_t>(kind));
 }
 
 struct Policy {
@@ -44,7 +39,7 @@ struct Policy {
 // Throws InputError if a pattern matches no op. `reasons` gets, for each node, why it has its
 // precision.
 Plan make_plan(const Program& program, const Policy& policy,
-               std::vector<std::string>* reasons = nullptr);
+               std::vector<fact::PrecisionReason>* reasons = nullptr);
 
 // The nodes that some pattern matches, with those inside them. A pattern is a glob over names and
 // module paths, or "type:OP". Throws InputError, which blames `flag`, if one matches nothing.

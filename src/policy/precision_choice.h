@@ -11,7 +11,7 @@ namespace opdiff {
 // A policy's choice for one op. One that is not low keeps the types that the file declares.
 struct PrecisionChoice {
   bool low = false;
-  std::string reason;
+  fact::PrecisionReason reason;
   uint32_t wide_inputs = 0;  // a bit for each input that a low op still reads in FP32
 };
 

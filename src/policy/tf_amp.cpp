@@ -11,10 +11,11 @@ namespace {
 enum Direction : uint8_t { upstream, downstream };
 
 using Set = std::vector<bool>;
+using Standing = fact::AmpListing::Standing;
 
 struct Vertex {
   AmpList list = AmpList::none;
-  std::string fixed;  // why the pass leaves it alone
+  std::optional<Standing> fixed;  // why the pass leaves it alone
   bool reads_variable = false;
   std::array<std::vector<size_t>, 2> neighbours;
 };
@@ -54,16 +55,16 @@ class AmpChooser {
   }
 
  private:
-  std::string why_fixed(const Node& node) const {
+  std::optional<Standing> why_fixed(const Node& node) const {
     const auto fetched = [&](ValueId id) {
       return std::ranges::count(program_->outputs(), id) > 0;
     };
     const auto fed = [&](ValueId id) { return program_->feeds().contains(id); };
-    if (std::ranges::any_of(node.outputs, fetched)) return "an output keeps its type";
-    if (std::ranges::any_of(node.outputs, fed)) return "an op that is fed keeps its type";
+    if (std::ranges::any_of(node.outputs, fetched)) return Standing::output;
+    if (std::ranges::any_of(node.outputs, fed)) return Standing::fed;
     const std::optional<Format> declared = declared_format(*graph_, node);
     if (declared == Format::fp32) return {};
-    return declared ? "the pass converts only FP32" : "it has no floats";
+    return declared ? Standing::not_fp32 : Standing::no_floats;
   }
 
   bool reads_variable(const Node& node) const {
@@ -112,7 +113,7 @@ class AmpChooser {
   }
 
   bool is_free(size_t v, AmpList list) const {
-    return vertices_[v].list == list && vertices_[v].fixed.empty();
+    return vertices_[v].list == list && !vertices_[v].fixed;
   }
 
   // Adds what can be reached through vertices that `admits`. `origins_` notes from where.
@@ -163,26 +164,23 @@ class AmpChooser {
     deniers_ = origins_;
   }
 
-  std::string reason(NodeId id, bool between) const {
+  Standing standing(NodeId id, bool between) const {
     const Vertex& vertex = vertices_[id];
-    const std::string_view type = tensorflow_type(*graph_, graph_->nodes[id]);
-    if (vertex.list == AmpList::none) return fmt::format("{} is on no list", type);
-    constexpr std::array names{"allow", "infer", "deny", "clear"};
-    std::string listed =
-        fmt::format("{} is on the {} list", type, names.at(static_cast<size_t>(vertex.list)));
-    if (vertex.list == AmpList::deny) return listed;
-    if (!vertex.fixed.empty()) return fmt::format("{}, but {}", listed, vertex.fixed);
-    if (vertex.list == AmpList::allow) return listed;
-    if (denied_[id]) {
-      const Node& denier = graph_->nodes[deniers_[id]];
-      return fmt::format("{}, and follows {} ({}), which is denied", listed, denier.name,
-                         denier.type);
-    }
-    if (between) return listed + ", and lies between allowed ops";
-    if (low_[id]) return listed + ", and touches a converted op";
-    if (vertex.reads_variable) return listed + ", but it reads a variable";
-    return listed + (vertex.list == AmpList::infer ? ", but does not lie between allowed ops"
-                                                   : ", but touches no converted op");
+    if (vertex.list == AmpList::none || vertex.list == AmpList::deny) return Standing::as_listed;
+    if (vertex.fixed) return *vertex.fixed;
+    if (vertex.list == AmpList::allow) return Standing::as_listed;
+    if (denied_[id]) return Standing::denied;
+    if (between) return Standing::between_allowed;
+    if (low_[id]) return Standing::touches_converted;
+    return vertex.reads_variable ? Standing::reads_variable : Standing::apart;
+  }
+
+  fact::AmpListing reason(NodeId id, bool between) const {
+    fact::AmpListing listing{std::string(tensorflow_type(*graph_, graph_->nodes[id])),
+                             vertices_[id].list, standing(id, between)};
+    if (listing.standing == Standing::denied)
+      listing.denied_by = graph_->nodes[deniers_[id]].op_name();
+    return listing;
   }
 
   // No Cast can go on the edge from a NextIteration to its Merge.
@@ -192,7 +190,7 @@ class AmpChooser {
       for (const size_t junction : vertices_[id].neighbours[downstream]) {
         for (const size_t merge : vertices_[junction].neighbours[downstream]) {
           if (merge >= choices.size() || !graph_->nodes[merge].merges) continue;
-          if (low_[merge] != low_[id]) choices[id] = {low_[merge], "it has the type of its Merge"};
+          if (low_[merge] != low_[id]) choices[id] = {low_[merge], fact::PolicyRule::follows_merge};
         }
       }
     }
@@ -219,8 +217,7 @@ std::vector<PrecisionChoice> choose_as_tensorflow(const Program& program, const 
   const Graph& graph = program.graph();
   if (std::ranges::none_of(graph.nodes, is_amp_cast))
     return AmpChooser(program, lists).choose(followers);
-  return {graph.nodes.size(),
-          {false, "TensorFlow has rewritten this graph, and it runs as it stands"}};
+  return {graph.nodes.size(), {false, fact::PolicyRule::already_rewritten}};
 }
 
 }  // namespace opdiff

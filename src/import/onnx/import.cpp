@@ -45,8 +45,7 @@ Reading::Reading(io::ModelFiles& files, const std::string& path)
     throw InputError("cannot read {}: {}", path, error.what());
   }
   if (opset <= newest_opset) return;
-  graph.notes.push_back(fmt::format("The model uses opset {}; its ops were read as in opset {}.",
-                                    opset, newest_opset));
+  graph.notes.emplace_back(fact::NewerOpset{opset, newest_opset});
 }
 
 Graph import_model(io::ModelFiles& files, const std::string& path) {

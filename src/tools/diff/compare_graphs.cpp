@@ -1,12 +1,9 @@
 #include "tools/diff/compare_graphs.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
-#include "core/text.h"
 #include "policy/precision_choice.h"
 #include "tools/diff/matching.h"
 
@@ -18,38 +15,41 @@ using Operand = Outline::Operand;
 
 OpName name_of_item(const Item& item) { return {item.name, item.type, item.source}; }
 
-// Empty if the second is the first, or the first rounded to a narrower float.
-std::string compare_data(const Array& first, const Array& second) {
+// None if the second is the first, or the first rounded to a narrower float.
+std::optional<fact::ChangedData> compare_data(const std::string& name, const Array& first,
+                                              const Array& second) {
   constexpr int64_t few = 6;
-  if (first.shape != second.shape) {
-    return fmt::format("has shape {}, was {}", to_string(second.shape), to_string(first.shape));
-  }
+  fact::ChangedData change{name, second.shape, first.shape};
+  if (first.shape != second.shape) return change;
   const bool narrows = size_of(second.dtype) < size_of(first.dtype);
   const DType common = narrows ? second.dtype : first.dtype;
   const bool floats = is_float(first.dtype) && is_float(second.dtype);
   const Array a = floats ? convert_array(first, common) : first;
   const Array b = floats ? convert_array(second, common) : second;
   const auto [differing, largest] = changes_between(a, b);
-  const int64_t size = a.size();
+
   if (differing == 0) return {};
-  if (size <= few) {
-    return fmt::format("is [{:.7g}], was [{:.7g}]", fmt::join(second.values<double>(), ","),
-                       fmt::join(first.values<double>(), ","));
-  }
-  return fmt::format("differs in {} of {} values, by up to {}", differing, size, number(largest));
+  change.count = differing;
+  change.largest_change = largest;
+  if (a.size() > few) return change;
+  change.now = second.values<double>();
+  change.was = first.values<double>();
+  return change;
 }
 
-void compare_attributes(const Item& first, const Item& second, std::vector<std::string>& changes) {
+void compare_attributes(const Item& first, const Item& second,
+                        std::vector<fact::OpChange>& changes) {
   std::set<std::string> names;
   for (const Item* item : {&first, &second}) {
     for (const auto& [name, value] : item->attributes) names.insert(name);
   }
   for (const std::string& name : names) {
     const auto value = [&](const Item& item) {
-      return item.attributes.contains(name) ? item.attributes.at(name) : "not set";
+      return item.attributes.contains(name) ? std::optional(item.attributes.at(name))
+                                            : std::nullopt;
     };
     if (value(first) == value(second)) continue;
-    changes.push_back(fmt::format("{} is {}, was {}", name, value(second), value(first)));
+    changes.emplace_back(fact::ChangedAttribute{name, value(second), value(first)});
   }
 }
 
@@ -89,38 +89,36 @@ class Comparer {
     return operand;
   }
 
-  std::string describe(size_t side, const Operand& operand) const {
-    if (operand.constant != nullptr) return "constant " + operand.constant->name;
-    if (operand.item == no_item) return "nothing";
-    const std::string& name = outlines_.at(side).items[operand.item].name;
-    return operand.output == 0 ? name : fmt::format("{}:{}", name, operand.output);
+  fact::Operand named(size_t side, const Operand& operand) const {
+    if (operand.constant != nullptr) return {fact::Operand::Kind::constant, operand.constant->name};
+    if (operand.item == no_item) return {};
+    return {fact::Operand::Kind::result, outlines_.at(side).items[operand.item].name,
+            operand.output};
   }
 
-  std::string compare_operands(size_t input, const Operand& given_first,
-                               const Operand& given_second) const {
+  std::optional<fact::OpChange> compare_operands(size_t input, const Operand& given_first,
+                                                 const Operand& given_second) const {
     const Operand first = past_unpaired(0, given_first);
     const Operand second = past_unpaired(1, given_second);
     if (first.constant != nullptr && second.constant != nullptr) {
       const std::optional<Array>& before = first.constant->constant;
       const std::optional<Array>& after = second.constant->constant;
       if (first.weights == second.weights || !before || !after) return {};
-      const std::string change = compare_data(*before, *after);
-      return change.empty() ? change : fmt::format("{} {}", describe(1, second), change);
+      return compare_data(second.constant->name, *before, *after);
     }
     const bool both_absent =
         first.item == no_item && second.item == no_item && first.constant == second.constant;
     const bool paired = first.item != no_item && second.item != no_item &&
                         partners_[0][first.item] == second.item && first.output == second.output;
     if (both_absent || paired) return {};
-    return fmt::format("input {} is {}, was {}", input, describe(1, given_second),
-                       describe(0, given_first));
+    return fact::ChangedInput{input, named(1, given_second), named(0, given_first)};
   }
 
   void compare_pair(const Item& first, const Item& second) {
     if (first.name != second.name) result_.renamed.push_back({first.name, second.name});
     ChangedOp op{name_of_item(second), first.name, {}, first.precision, second.precision};
     if (first.type != second.type) {
-      op.changes.push_back(fmt::format("its type was {}", first.type));
+      op.changes.emplace_back(fact::ChangedType{first.type});
     } else {
       compare_attributes(first, second, op.changes);
     }
@@ -128,8 +126,8 @@ class Comparer {
       return at < item.inputs.size() ? item.inputs[at] : Operand();
     };
     for (size_t at = 0; at < std::max(first.inputs.size(), second.inputs.size()); ++at) {
-      const std::string change = compare_operands(at, operand(first, at), operand(second, at));
-      if (!change.empty()) op.changes.push_back(change);
+      if (const auto change = compare_operands(at, operand(first, at), operand(second, at)))
+        op.changes.push_back(*change);
     }
     if (!op.changes.empty() || op.changed_precision()) result_.changed.push_back(std::move(op));
   }

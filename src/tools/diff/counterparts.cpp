@@ -3,7 +3,6 @@
 #include <cmath>
 #include <memory>
 
-#include "core/text.h"
 #include "tools/diff/compare_graphs.h"
 #include "tools/diff/matching.h"
 
@@ -51,27 +50,20 @@ Alteration alteration_of(const Array& before, const Array& after) {
   return found;
 }
 
-std::optional<ConstantChange> change_of(const Value& original, const Value& converted) {
+std::optional<AlteredConstant> change_of(const Value& original, const Value& converted) {
   if (!original.constant || !converted.constant) return std::nullopt;
   const Array& before = *original.constant;
   const Array& after = *converted.constant;
-  const std::string name = fmt::format("constant \"{}\"", converted.name);
-  if (before.shape != after.shape) {
-    return ConstantChange{Cause::conversion,
-                          fmt::format("{} has shape {}, and the original's {}", name,
-                                      to_string(after.shape), to_string(before.shape))};
-  }
+  fact::ChangedConstant change{converted.name, after.shape, before.shape};
+  if (before.shape != after.shape) return AlteredConstant{Cause::conversion, change};
   const Alteration found = alteration_of(before, after);
   if (found.count == 0) return std::nullopt;
   const auto now = after.at<double>(found.worst);
   Cause cause = Cause::conversion;
   if (found.only_rounded) cause = now == 0 ? Cause::underflow : Cause::overflow;
-  const std::string figures =
-      fmt::format("is {:.5g}, and the original's {:.5g}", now, before.at<double>(found.worst));
-  if (before.size() == 1) return ConstantChange{cause, fmt::format("{} {}", name, figures)};
-  return ConstantChange{
-      cause, fmt::format("{} has changed in {} of {} values; at {} it {}", name, found.count,
-                         before.size(), to_string(unravel(found.worst, before.shape)), figures)};
+  change.count = found.count;
+  change.worst = {unravel(found.worst, before.shape), before.at<double>(found.worst), now};
+  return AlteredConstant{cause, change};
 }
 
 // The op that gives a value, seen through Casts between floats.
@@ -102,16 +94,16 @@ std::map<ValueId, std::set<std::string>> readers_of_constants(const Graph& graph
   return readers;
 }
 
-std::map<std::string, std::string> differences_between(const Graph& original,
-                                                       const Graph& converted) {
+using Differences = std::map<std::string, std::optional<fact::ConversionFault::Difference>>;
+
+Differences differences_between(const Graph& original, const Graph& converted) {
   const GraphDifference difference = compare_graphs(original, converted);
-  std::map<std::string, std::string> sentences;
-  for (const OpName& op : difference.added) sentences[op.name] = "the original has no such op";
+  Differences by_op;
+  for (const OpName& op : difference.added) by_op[op.name] = fact::AddedOp();
   for (const ChangedOp& op : difference.changed) {
-    if (!op.changes.empty())
-      sentences[op.op.name] = "it differs from the original's: " + listed(op.changes, 3);
+    if (!op.changes.empty()) by_op[op.op.name] = fact::AlteredOp{op.changes};
   }
-  return sentences;
+  return by_op;
 }
 
 class Pairer {
@@ -181,10 +173,11 @@ class Pairer {
 Counterparts find_counterparts(const Graph& original, const Graph& converted) {
   Counterparts counterparts = Pairer(original, converted).run();
   // Only a run that diverges asks.
-  const auto known = std::make_shared<std::optional<std::map<std::string, std::string>>>();
+  const auto known = std::make_shared<std::optional<Differences>>();
   counterparts.difference_of = [&original, &converted, known](const std::string& op) {
-    auto& sentences = *known ? **known : known->emplace(differences_between(original, converted));
-    return sentences[op];
+    Differences& by_op =
+        *known ? **known : known->emplace(differences_between(original, converted));
+    return by_op[op];
   };
   return counterparts;
 }

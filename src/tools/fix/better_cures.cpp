@@ -1,9 +1,9 @@
 #include "tools/fix/better_cures.h"
 
-#include "core/text.h"
-
 namespace opdiff {
 namespace {
+
+using fact::Rewrite;
 
 class Patterns {
  public:
@@ -14,26 +14,24 @@ class Patterns {
     }
   }
 
-  // Empty if it is none that we know.
-  std::string advice_on(const Node& node) const {
+  // None if it is no pattern that we know.
+  std::optional<Rewrite> rewrite_for(const Node& node) const {
     const FormatTraits& half = traits(Format::fp16);
     if (node.role == Role::product && trials_->magnitude(node.outputs[0]) > half.largest &&
         leads_to(node, {divide, multiply}, 1)) {
-      return leads_to(node, {softmax}, 4)
-                 ? "Scale Q before the product with K, not the scores after it"
-                 : "Divide an operand before the product, not the result after it";
+      return Rewrite{leads_to(node, {softmax}, 4) ? Rewrite::Kind::scale_queries
+                                                  : Rewrite::Kind::divide_operand};
     }
     const double epsilon = scalar_of(node);
     if (is(&node, {add, maximum}) && epsilon > 0 && epsilon < half.smallest_normal() &&
         trials_->least(node.outputs[0]) < half.smallest_normal() &&
         leads_to(node, {divide, log, power, reciprocal, rsqrt, sqrt}, 1))
-      return fmt::format("Use an epsilon of 1e-4 or more, since FP16 is coarse or 0 at {}",
-                         number(epsilon));
+      return Rewrite{Rewrite::Kind::larger_epsilon, epsilon};
     if (is(&node, {subtract}) && is_mean(source_of(node, 0)) &&
         is_square(source_of(*source_of(node, 0), 0)) && is_square(source_of(node, 1)))
-      return "Compute the variance in two passes, as the mean of (x - mean)^2";
+      return Rewrite{Rewrite::Kind::two_pass_variance};
     if (is(&node, {softmax}) && leads_to(node, {log}, 1))
-      return "Use LogSoftmax for the Log of a Softmax";
+      return Rewrite{Rewrite::Kind::log_softmax};
     return {};
   }
 
@@ -82,29 +80,25 @@ class Patterns {
 
 }  // namespace
 
-std::vector<std::string> better_cures(Trials& trials, const NodeSet& kept, const Policy& policy) {
+std::vector<fact::BetterCure> better_cures(Trials& trials, const NodeSet& kept,
+                                           const Policy& policy) {
   if (kept.empty()) return {};
   const Patterns patterns(trials);
-  std::map<std::string, std::vector<std::string>> places;
+  std::map<std::pair<Rewrite::Kind, double>, std::vector<std::string>> places;
   for (const NodeId id : kept) {
     const Node& node = trials.graph().nodes[id];
-    places[patterns.advice_on(node)].push_back(node.name);
+    if (const std::optional<Rewrite> rewrite = patterns.rewrite_for(node))
+      places[{rewrite->kind, rewrite->epsilon}].push_back(node.name);
   }
-  places.erase("");
-  std::vector<std::string> cures;
-  for (const auto& [advice, ops] : places)
-    cures.push_back(fmt::format("{}: {}.", advice, listed(ops, 3)));
+  std::vector<fact::BetterCure> cures;
+  for (const auto& [key, ops] : places) cures.emplace_back(Rewrite{key.first, key.second, ops});
   if (policy.precision != Format::fp16) return cures;
   if (trials.program().has_gradients() && trials.program().loss_scale() == 1)
-    cures.emplace_back("If gradients vanish, scale the loss; `opdiff run` gives the window.");
+    cures.emplace_back(fact::TryLossScale());
   Policy wide = policy;
   wide.precision = Format::bf16;
   const Score outcome = trials.run(make_plan(trials.program(), wide), 1);
-  if (outcome.share <= 1) {
-    cures.push_back(
-        fmt::format("BF16 needs none of these ops in FP32. That was tried: the drift is {}.",
-                    number(outcome.drift)));
-  }
+  if (outcome.share <= 1) cures.emplace_back(fact::Bf16Suffices{outcome.drift});
   return cures;
 }
 

@@ -5,6 +5,7 @@
 namespace opdiff {
 
 // Changes to the model, or to its format, that would spare some of the ops that are kept.
-std::vector<std::string> better_cures(Trials& trials, const NodeSet& kept, const Policy& policy);
+std::vector<fact::BetterCure> better_cures(Trials& trials, const NodeSet& kept,
+                                           const Policy& policy);
 
 }  // namespace opdiff

@@ -2,11 +2,10 @@
 
 #include <numeric>
 
-#include "core/text.h"
 #include "explain/keep_patterns.h"
 #include "tools/fix/better_cures.h"
 #include "tools/fix/hazards.h"
-#include "tools/fix/tool_lists.h"
+#include "tools/fix/keep_list.h"
 
 namespace opdiff {
 namespace {
@@ -52,7 +51,7 @@ class FixPlanner {
       const Node& node = graph_->nodes[id];
       if (!plan_[id].label || node.control != Control::none || node.implied) continue;
       floating_.insert(id);
-      if (asked[id]) reasons_[id] = "--keep-fp32 matches it";
+      if (asked[id]) asked_.insert(id);
       if (asked[id] || plan_[id].label != format_) continue;
       const std::string objection = writer.objection(id, dtype_for(format_));
       if (objection.empty()) low_.insert(id);
@@ -85,7 +84,7 @@ class FixPlanner {
     NodeSet chosen;
     for (const NodeId id : floating_) {
       const Node& node = graph_->nodes[id];
-      const OpName op{node.name, node.type, node.source};
+      const OpName op = node.op_name();
       const std::optional<Format> storage = plan[id].storage;
       if (storage && writer.objection(id, dtype_for(*storage)).empty())
         fix_plan.types[id] = dtype_for(*storage);
@@ -94,8 +93,8 @@ class FixPlanner {
         ++fix.low_ops;
         fix.low_share += work_[id];
       } else if (refused_.contains(id)) {
-        fix.kept.push_back({op, refused_.at(id)});
-      } else if (kept_.contains(id) || reasons_.contains(id)) {
+        fix.kept.push_back({op, fact::Text{refused_.at(id)}});
+      } else if (kept_.contains(id) || asked_.contains(id)) {
         fix.kept.push_back({op, reason_for(id)});
         chosen.insert(id);
       }
@@ -105,7 +104,7 @@ class FixPlanner {
     fix.trials = trials_->count();
     fix.exhaustive = !ran_out_;
     fix.better = better_cures(*trials_, kept_, policy);
-    fix.lists = tool_lists(*graph_, chosen, policy.lists);
+    fix.lists = keep_list(*graph_, chosen, policy.lists);
     return fix_plan;
   }
 
@@ -114,14 +113,13 @@ class FixPlanner {
     return trials_->run(with_fp32(plan_, kept), most_share);
   }
 
-  std::string reason_for(NodeId id) const {
-    if (reasons_.contains(id) && !kept_.contains(id)) return reasons_.at(id);
+  fact::KeepReason reason_for(NodeId id) const {
+    if (!kept_.contains(id)) return fact::KeptOnRequest();
     if (hazards_.reasons.contains(id) && !rounding_.contains(id)) return hazards_.reasons.at(id);
-    const std::string low = uppercase(name_of(format_));
-    const std::string harm = harms_.contains(id) ? fmt::format("in {} the outputs drift by {}", low,
-                                                               number(harms_.at(id)))
-                                                 : "it lies among ops whose rounding adds up";
-    return reasons_.contains(id) ? fmt::format("{}; {}", reasons_.at(id), harm) : harm;
+    fact::HarmfulRounding rounding{format_};
+    if (harms_.contains(id)) rounding.drift = harms_.at(id);
+    if (signs_.contains(id)) rounding.sign = signs_.at(id);
+    return rounding;
   }
 
   NodeSet with_neighbours(const NodeSet& nodes) const {
@@ -143,14 +141,12 @@ class FixPlanner {
     for (const NodeId id : low_) {
       if (kept_.contains(id) || errors[id] <= 8 * traits(format_).unit_roundoff()) continue;
       nodes.insert(id);
-      reasons_[id] = std::isinf(errors[id])
-                         ? "it magnifies the rounding of its inputs without bound"
-                         : fmt::format("by itself it is off by {}", number(errors[id]));
+      signs_[id] = fact::OwnError{errors[id]};
     }
     for (const Event& event : trials_->events()) {
       if (event.finding.cause != Cause::underflow || !low_.contains(event.node)) continue;
       nodes.insert(event.node);
-      reasons_[event.node] = event.finding.summary;
+      signs_[event.node] = event.finding.evidence;
     }
     return nodes;
   }
@@ -223,6 +219,7 @@ class FixPlanner {
   Format format_;
   Plan plan_;
   NodeSet floating_;
+  NodeSet asked_;
   NodeSet low_;  // those that may be either
   std::map<NodeId, std::string> refused_;
   Hazards hazards_;
@@ -230,7 +227,7 @@ class FixPlanner {
   NodeSet rounding_;
   Score now_;  // with `kept_`
   std::vector<double> work_;
-  std::map<NodeId, std::string> reasons_;
+  std::map<NodeId, std::variant<fact::OwnError, fact::Evidence>> signs_;
   std::map<NodeId, double> harms_;
   double limit_ = aimed_share;
   int64_t last_trial_ = 0;

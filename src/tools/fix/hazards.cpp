@@ -1,6 +1,5 @@
 #include "tools/fix/hazards.h"
 
-#include "core/text.h"
 #include "graph/model_writer.h"
 
 namespace opdiff {
@@ -19,20 +18,18 @@ class HazardFinder {
     const Graph& graph = trials_->graph();
     const Node& node = graph.nodes[id];
     for (const ValueId output : node.outputs) {
-      if (is_large(output)) hold(id, output, "its result reaches " + size_phrase(output));
+      if (is_large(output)) hold(id, output, large_value(fact::TensorRole::result, output));
     }
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
       if (!graph.holds_floats(input) || node.is_exact(index)) continue;
       const Value& value = graph.values[input];
-      if (is_large(input))
-        hold(id, input,
-             fmt::format("it reads {}, which reaches {}", value.name, size_phrase(input)));
+      if (is_large(input)) hold(id, input, large_value(fact::TensorRole::input, input));
       // A constant is the same for every input, and needs no headroom.
       const double size =
           value.constant && overflowing_.contains(id) ? magnitude_of(*value.constant) : 0;
       if (size > largest_)
-        hold(id, no_value, fmt::format("its constant {} reaches {}", value.name, number(size)));
+        hold(id, no_value, {fact::TensorRole::constant, value.name, size, false});
     }
   }
 
@@ -48,9 +45,9 @@ class HazardFinder {
     return trials_->graph().holds_floats(id) && trials_->magnitude(id) * headroom_ > largest_;
   }
 
-  std::string size_phrase(ValueId id) const {
+  fact::LargeValue large_value(fact::TensorRole role, ValueId id) const {
     const double size = trials_->magnitude(id);
-    return number(size) + (size > largest_ ? "" : ", too near the limit");
+    return {role, trials_->graph().values[id].name, size, size <= largest_};
   }
 
   NodeId root_of(NodeId id) const {
@@ -58,7 +55,7 @@ class HazardFinder {
     return id;
   }
 
-  void hold(NodeId id, ValueId value, const std::string& reason) {
+  void hold(NodeId id, ValueId value, const fact::LargeValue& reason) {
     hazards_.reasons.emplace(id, reason);
     if (value == no_value) return;
     const NodeId holder_root = root_of(holders_.emplace(value, id).first->second);

@@ -9,7 +9,7 @@ namespace opdiff {
 struct Hazards {
   // A value is lost unless the op that gives it and all that read it are kept. So they go together.
   std::vector<NodeSet> clusters;
-  std::map<NodeId, std::string> reasons;
+  std::map<NodeId, fact::LargeValue> reasons;
 };
 
 Hazards find_hazards(const Trials& trials, const NodeSet& low, Format format, double headroom);

@@ -66,7 +66,7 @@ Trials::Trials(const std::vector<Program>& samples, const Backends& backends,
 void Trials::take_stock(const RunContext& context, const FirstPass& first_pass) {
   const std::vector<OutputReport> outputs =
       judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
-  before_ = worse_of(before_, first_pass.failure.empty() ? score_of(outputs) : broken_run);
+  before_ = worse_of(before_, first_pass.failure ? broken_run : score_of(outputs));
   is_curable_ &= !first_pass.wrong_result && outputs.size() == context.program->outputs().size() &&
                  std::ranges::none_of(outputs, &OutputReport::is_invalid) &&
                  std::ranges::count(first_pass.fates, Fate::skipped) == 0;

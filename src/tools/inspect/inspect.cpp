@@ -54,18 +54,17 @@ void count_types(Inspection& inspection) {
 Inspection inspect(const Program& program, const Policy& policy,
                    const std::vector<std::string>& why) {
   const Graph& graph = program.graph();
-  Inspection inspection{.framework = graph.framework == Framework::onnx ? "ONNX" : "TensorFlow",
-                        .precision = policy.precision,
-                        .policy = std::string(name_of(policy.kind))};
+  Inspection inspection{
+      .framework = graph.framework, .precision = policy.precision, .policy = policy.kind};
   describe_values(program, inspection);
-  std::vector<std::string> reasons;
+  std::vector<fact::PrecisionReason> reasons;
   const Plan plan = make_plan(program, policy, &reasons);
   const std::vector<bool> asked = matched_by(graph, why, "--why");
   std::vector<bool> needed(graph.nodes.size());
   for (const NodeId id : program.nodes()) needed[id] = true;
   for (size_t id = 0; id < graph.nodes.size(); ++id) {
     const Node& node = graph.nodes[id];
-    const OpName name{node.name, node.type, node.source};
+    const OpName name = node.op_name();
     if (!node.flaw.empty()) inspection.malformed.push_back({name, node.flaw});
     if (node.implied) continue;
     const bool lacking = !node.unsupported.empty() && node.unsupported != "malformed";
@@ -74,9 +73,8 @@ Inspection inspect(const Program& program, const Policy& policy,
     }
     const bool computes = node.control == Control::none;
     const std::optional<Format> precision = computes ? plan[id].label : std::nullopt;
-    inspection.ops.push_back(
-        {name, precision, needed[id], precision && *precision < Format::fp32,
-         computes ? reasons[id] : "the ops inside it have their own precisions", asked[id]});
+    inspection.ops.push_back({name, precision, needed[id], precision && *precision < Format::fp32,
+                              computes ? reasons[id] : fact::PolicyRule::has_regions, asked[id]});
   }
   count_types(inspection);
   return inspection;

@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "core/text.h"
 #include "tensor/statistics.h"
 
 namespace opdiff::trace {
@@ -52,7 +51,7 @@ NameIndex index_of(const KnownTensors& tensors) {
 // Aligned, and of a type that `compare` takes.
 Array as_doubles(const Array& array) { return make_array(array.shape, array.values<double>()); }
 
-std::string describe_changes(const Array& a, const Array& b) {
+fact::ChangedValues changed_values(const Array& a, const Array& b, double drift) {
   int64_t count = 0;
   int64_t worst = 0;
   double largest = 0;
@@ -65,9 +64,8 @@ std::string describe_changes(const Array& a, const Array& b) {
     if (change >= largest) worst = at;
     largest = std::max(largest, change);
   }
-  return fmt::format("{} of {} {}, the most at {}, from {:.9g} to {:.9g}", count,
-                     counted(a.size(), "value"), count == 1 ? "differs" : "differ",
-                     to_string(unravel(worst, a.shape)), a.at<double>(worst), b.at<double>(worst));
+  return {
+      drift, count, a.size(), {unravel(worst, a.shape), a.at<double>(worst), b.at<double>(worst)}};
 }
 
 double change_in_statistics(const Statistics& a, const Statistics& b) {
@@ -78,27 +76,23 @@ double change_in_statistics(const Statistics& a, const Statistics& b) {
   return a.magnitude() > 0 ? change / a.magnitude() : change;
 }
 
-// Leaves the summary empty if they agree.
-void compare_pair(ThreadPool& threads, const KnownTensor& a, const KnownTensor& b, double tolerance,
-                  ChangedTensor& change) {
-  if (a.shape != b.shape) {
-    change.summary = fmt::format("its shape went from {} to {}", a.shape, b.shape);
-    return;
-  }
-  if (a.digest == b.digest) return;
+// None if they agree. Sets `drift` if both files hold the values.
+std::optional<fact::TensorChange> compare_pair(ThreadPool& threads, const KnownTensor& a,
+                                               const KnownTensor& b, double tolerance,
+                                               std::optional<double>& drift) {
+  if (a.shape != b.shape) return fact::ChangedShape{a.shape, b.shape};
+  if (a.digest == b.digest) return std::nullopt;
   if (!a.values || !b.values) {
     if (tolerance == 0 || change_in_statistics(a.statistics, b.statistics) > tolerance)
-      change.summary = "its values differ; with --trace-tensors, both traces would show where";
-    return;
+      return fact::ChangedDigest();
+    return std::nullopt;
   }
   const Array x = as_doubles(a.values());
   const Array y = as_doubles(b.values());
-  change.drift = compare(threads, x, y).drift;
-  if (tolerance > 0 && *change.drift <= tolerance) return;
-  change.summary =
-      x.shape == y.shape
-          ? fmt::format("drift {}: {}", number(*change.drift), describe_changes(x, y))
-          : fmt::format("its shape went from {} to {}", to_string(x.shape), to_string(y.shape));
+  drift = compare(threads, x, y).drift;
+  if (tolerance > 0 && *drift <= tolerance) return std::nullopt;
+  if (x.shape == y.shape) return changed_values(x, y, *drift);
+  return fact::ChangedShape{to_string(x.shape), to_string(y.shape)};
 }
 
 }  // namespace
@@ -138,16 +132,11 @@ void compare_sample(ThreadPool& threads, const KnownTensors& first, const KnownT
     const KnownTensor& b = second[*twin];
     paired.insert(*twin);
     ++difference.compared;
-    ChangedTensor change{a.is_path ? b.name : a.name,
-                         a.op.empty() ? b.op : a.op,
-                         sample,
-                         paired.size(),
-                         {},
-                         {},
-                         a.statistics,
-                         b.statistics};
-    compare_pair(threads, a, b, difference.tolerance, change);
-    if (!change.summary.empty()) difference.changed.push_back(change);
+    std::optional<double> drift;
+    const auto change = compare_pair(threads, a, b, difference.tolerance, drift);
+    if (!change) continue;
+    difference.changed.push_back({a.is_path ? b.name : a.name, a.op.empty() ? b.op : a.op, sample,
+                                  paired.size(), *change, drift, a.statistics, b.statistics});
   }
   for (size_t at = 0; sample == 0 && at < second.size(); ++at) {
     if (!paired.contains(at)) difference.only_second.push_back(second[at].name);

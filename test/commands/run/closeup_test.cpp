@@ -11,7 +11,7 @@ namespace {
 Closeup tally_of(const Array& reference, const Array& target, int threads = 1) {
   ThreadPool pool(threads);
   const auto error = [](int64_t, double right, double got) { return std::abs(got - right); };
-  return build_closeup(pool, reference, target, {"differ", error});
+  return build_closeup(pool, reference, target, {{fact::Wrong::If::different}, error});
 }
 
 Array made_of(const Shape& shape, const std::function<double(int64_t)>& element) {
@@ -58,7 +58,7 @@ TEST_CASE("scalars, empty tensors and unequal shapes have closeups too") {
   CHECK(tally_of(scalar(0), scalar(2)).map == Words{"9"});
   CHECK(tally_of(filled({0, 3}, 0), filled({0, 3}, 0)).map.empty());
   const Closeup unequal = tally_of(filled({2}, 1), filled({3}, 1));
-  CHECK(unequal.rule.empty());
+  CHECK_FALSE(unequal.rule);
   CHECK(unequal.target.counts == Ints{3});
 }
 

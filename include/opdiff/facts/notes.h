@@ -1,0 +1,147 @@
+#pragma once
+
+// What a reader should know besides the verdict.
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "opdiff/facts/coverage.h"
+#include "opdiff/facts/evidence.h"
+#include "opdiff/stage.h"
+
+namespace opdiff::fact {
+
+struct NewerOpset {
+  int64_t opset;
+  int64_t newest_known;
+};
+
+struct MalformedOp {
+  OpName op;
+  std::string problem;
+};
+
+// They ran, with the types of their inputs.
+struct MalformedOps {
+  std::vector<MalformedOp> ops;
+};
+
+struct GivenTensor {
+  std::string name;
+  std::string origin;  // a file, or the label of tensors in memory
+};
+
+struct GraphCut {
+  GivenTensor at;
+};
+
+struct ConvertedInput {
+  GivenTensor input;
+  DType from;
+  DType to;
+  int64_t changed;
+};
+
+struct IgnoredInputs {
+  std::vector<GivenTensor> tensors;
+};
+
+struct IgnoredRecorded {
+  std::vector<std::string> names;
+};
+
+struct GeneratedInput {
+  std::string name;
+  Shape shape;
+  double low = 0;
+  double high = 0;
+  std::optional<int64_t> counts_from;  // or else it is uniform over that range
+};
+
+struct GeneratedInputs {
+  std::vector<GeneratedInput> inputs;
+  std::vector<std::pair<std::string, int64_t>> guessed_dimensions;
+  std::vector<std::pair<std::string, Shape>> guessed_shapes;
+};
+
+struct InitialisedVariables {
+  std::vector<std::string> names;
+};
+
+// A policy was given, and no precision for it to hand out.
+struct IdlePolicy {
+  PolicyKind policy;
+};
+
+struct AlreadyRewritten {};
+
+struct ChangedAmpLists {
+  std::vector<std::string> variables;  // each NAME=VALUE
+};
+
+// Converting every op is harsher than the framework's own mixed precision.
+struct HarshPolicy {
+  Framework framework;
+};
+
+struct RecordedPrecision {
+  Format format;
+};
+
+struct ReferenceNan {
+  OpName op;
+  Evidence evidence;
+};
+
+struct SecondFault {
+  OpName op;
+  Cause cause;
+  Evidence evidence;
+};
+
+struct LaterFailure {
+  OpFailure failure;
+};
+
+struct Clamps {
+  double largest;
+  std::vector<std::string> ops;
+};
+
+struct QuantiserFlips {
+  int64_t count;
+  double drift;  // if they counted
+};
+
+// A recording of other inputs would look the same.
+struct CulpritReadsInputs {};
+
+// A limit or a failed device ended this stage. The report holds what was found before.
+struct Interruption {
+  Stage stage;
+  Obstacle obstacle;
+};
+
+struct NothingWritten {
+  Obstacle obstacle;
+};
+
+struct UnequalSamples {
+  size_t first;
+  size_t second;
+};
+
+// The order of the tensors is that of the file, for want of the model.
+struct FileOrder {};
+
+using Note =
+    std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
+                 IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
+                 AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
+                 SecondFault, LaterFailure, Clamps, QuantiserFlips, CulpritReadsInputs,
+                 Interruption, NothingWritten, UnequalSamples, FileOrder>;
+
+}  // namespace opdiff::fact

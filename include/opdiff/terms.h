@@ -1,0 +1,63 @@
+#pragma once
+
+// The words that options and reports share. `name_of` gives each as commands and JSON spell it.
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace opdiff {
+
+enum class Verdict : uint8_t { agree, diverged, incomplete };
+
+enum class Cause : uint8_t {
+  overflow,
+  underflow,
+  cancellation,
+  rounding,
+  wrong_result,
+  layout,
+  conversion,
+  invalid
+};
+
+// From the least to the most telling.
+enum class Effect : uint8_t { harmless, unknown, harmful };
+
+enum class Framework : uint8_t { onnx, tensorflow };
+
+// Which ops get the low precision.
+enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
+
+enum class TargetKind : uint8_t { emulated, cuda, recorded };
+
+// Whether more digits or more range could cure it.
+constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
+
+constexpr std::string_view name_of(Verdict verdict) {
+  return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
+}
+
+constexpr std::string_view name_of(Cause cause) {
+  constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
+                             "wrong-result", "layout",    "conversion",   "invalid"};
+  return names.at(static_cast<size_t>(cause));
+}
+
+constexpr std::string_view name_of(Effect effect) {
+  return std::array{"harmless", "unknown", "harmful"}.at(static_cast<size_t>(effect));
+}
+
+constexpr std::string_view name_of(Framework framework) {
+  return std::array{"onnx", "tensorflow"}.at(static_cast<size_t>(framework));
+}
+
+constexpr std::string_view name_of(PolicyKind kind) {
+  return std::array{"all", "tf-amp", "tf-amp-2.22", "torch-amp"}.at(static_cast<size_t>(kind));
+}
+
+constexpr std::string_view name_of(TargetKind kind) {
+  return std::array{"emulated", "cuda", "recorded"}.at(static_cast<size_t>(kind));
+}
+
+}  // namespace opdiff

@@ -1,0 +1,26 @@
+#pragma once
+
+// What a reader can type to try a cure.
+
+#include <string>
+#include <vector>
+
+#include "opdiff/run_report.h"
+
+namespace opdiff::reports {
+
+// Flags and their values, in turns.
+std::vector<std::string> flags_for(const OptionChange& change);
+// Undoes that.
+OptionChange change_in(const std::vector<std::string>& flags);
+// The report's own arguments, with the cure's in place of any that they replace. Empty if there is
+// no cure to try, or the run had no command.
+std::vector<std::string> cure_command(const RunReport& report);
+// As keyword arguments: `keep_fp32=["norm"]`.
+std::string keywords_for(const OptionChange& change);
+
+// A literal that is safe to print.
+std::string python_string(const std::string& text);
+std::string with_backslashes(std::string_view text, std::string_view specials);
+
+}  // namespace opdiff::reports
