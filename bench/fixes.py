@@ -46,7 +46,7 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 def save_file_ends(path: Path) -> None:
     """For the file classifier: the first and last kilobyte of files of eight kinds."""
-    names = "LICENSE CMakeLists.txt docs/report.png docs/report.schema.json cli/app.cpp"
+    names = "LICENSE CMakeLists.txt docs/images/report.png docs/report.schema.json cli/app.cpp"
     names += " cli/opdiff_gdb.py reports/html/page.css samples/rms_norm/model.onnx"
     files = [(ROOT / name).read_bytes() for name in names.split()]
     np.savez(path, bytes=np.array([list(data[:1024] + data[-1024:]) for data in files], "i"))

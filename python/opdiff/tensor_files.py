@@ -1,4 +1,4 @@
-"""Writes the files that the binary reads. docs/traces.md has the format of a capture."""
+"""Writes the files that the binary reads. docs/reference/traces.md has a capture's format."""
 
 from __future__ import annotations
 

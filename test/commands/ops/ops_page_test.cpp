@@ -29,8 +29,8 @@ TEST_CASE("the page of ops is the one that the op tables give") {
       section("ONNX Runtime, domain com.microsoft", onnx::supported_ops(onnx::runtime_domain)) +
       section("TensorFlow", tf::supported_ops());
   if (std::getenv("OPDIFF_WRITE_OPS_PAGE") != nullptr)
-    std::ofstream(project_file("docs/ops.md")) << page;
-  CHECK(read_file(project_file("docs/ops.md")) == page);
+    std::ofstream(project_file("docs/reference/ops.md")) << page;
+  CHECK(read_file(project_file("docs/reference/ops.md")) == page);
 }
 
 }  // namespace
