@@ -4,7 +4,7 @@
 
 namespace opdiff::reports {
 
-// JUnit XML, with the test cases that docs/ci.md lists.
+// JUnit XML, with the test cases that docs/guides/ci.md lists.
 std::string junit_report(const RunReport& result);
 
 }  // namespace opdiff::reports

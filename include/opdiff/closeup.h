@@ -1,6 +1,7 @@
 #pragma once
 
-// One tensor at a fault, in more detail than its statistics. docs/json.md explains the maps.
+// One tensor at a fault, in more detail than its statistics. docs/reference/json.md explains the
+// maps.
 
 #include <optional>
 #include <string>

@@ -12,7 +12,7 @@ namespace opdiff::reports {
 
 constexpr int schema_version = 1;
 
-// Strict JSON, in the format that docs/json.md describes.
+// Strict JSON, in the format that docs/reference/json.md describes.
 std::string json_report(const RunReport& result);
 std::string json_report(const DoctorReport& report);
 std::string json_report(const Inspection& inspection);

@@ -6,8 +6,8 @@
 
 namespace opdiff {
 
-// The rows of x at which the mask is not zero; absent if its shape does not fit. docs/run.md tells
-// which axes go together.
+// The rows of x at which the mask is not zero; absent if its shape does not fit.
+// docs/reference/inputs.md tells which axes go together.
 Tensor where_counted(const Tensor& x, const Array& mask);
 
 }  // namespace opdiff

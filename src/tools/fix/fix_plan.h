@@ -1,6 +1,6 @@
 #pragma once
 
-// Chooses the ops that stay in FP32. docs/fix.md tells how.
+// Chooses the ops that stay in FP32. docs/reference/fix.md tells how.
 
 #include "graph/model_writer.h"
 #include "tools/fix/trials.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds few ops that fail as the whole model does. docs/reduce.md tells how.
+// Finds few ops that fail as the whole model does. docs/reference/reduce.md tells how.
 
 #include "exec/interpreter.h"
 #include "graph/model_writer.h"

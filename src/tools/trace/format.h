@@ -1,6 +1,6 @@
 #pragma once
 
-// The HDF5 format of captures and traces, which docs/traces.md describes.
+// The HDF5 format of captures and traces, which docs/reference/traces.md describes.
 
 #include <optional>
 #include <string>
