@@ -3,6 +3,7 @@ project(opdiff VERSION 0.1.0 LANGUAGES CXX)
 
 option(OPDIFF_CUDA "Build the CUDA module, if the toolkit is found" ON)
 option(OPDIFF_TESTS "Build the tests" ON)
+option(OPDIFF_PYTHON_MODULE "Build the Python module, which needs nanobind" OFF)
 option(OPDIFF_WERROR "Treat warnings as errors" OFF)
 option(OPDIFF_FUZZ "Build the fuzzer, which needs Clang" OFF)
 set(OPDIFF_SANITIZE "" CACHE STRING "Sanitizers: address,undefined or thread")
@@ -14,6 +15,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Most of a compiler's time goes into headers, so it gets several files at once.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several sources as one")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "That many")
@@ -29,12 +31,14 @@ find_package(Protobuf REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
+# A copy of our own, so that its thread count is not the host's.
+pkg_check_modules(openblas REQUIRED openblas)
+find_library(OPDIFF_OPENBLAS libopenblas.a HINTS ${openblas_LIBRARY_DIRS} REQUIRED)
 
 # No fused multiply-adds and no fast math: results must not depend on the instruction set. The
 # other flags let loops vectorise, and change no value.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
-                    -fno-math-errno -fno-trapping-math -fopenmp-simd)
+                    -fno-math-errno -fno-trapping-math -fopenmp-simd -fno-semantic-interposition)
 if(OPDIFF_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -48,6 +52,7 @@ endif()
 
 # A bundle keeps its libraries in ../lib. An RPATH, unlike a RUNPATH, also serves what they need.
 set(CMAKE_BUILD_RPATH $ORIGIN/../lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_link_options(LINKER:--disable-new-dtags)
 
 add_library(opdiff_headers INTERFACE)
@@ -61,9 +66,14 @@ foreach(folder
     src/import/onnx src/import/tensorflow
     src/policy src/exec src/observe src/kernel_check src/compare src/locate src/explain
     src/tools/fix src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace
-    reference gpu/emulated gpu/cuda reports cli)
+    reference gpu/emulated gpu/cuda reports src/api src/hdf5_helper)
   add_subdirectory(${folder})
 endforeach()
+include(cmake/library.cmake)
+add_subdirectory(cli)
+if(OPDIFF_PYTHON_MODULE)
+  add_subdirectory(python/native)
+endif()
 
 if(OPDIFF_CUDA)
   add_subdirectory(gpu/cuda/module)

@@ -4,8 +4,12 @@
 
 #include <CLI/CLI.hpp>
 
+#include <fmt/ranges.h>
+#include <map>
+#include "cli/positionals.h"
 #include "core/error.h"
 #include "core/nearest.h"
+#include "opdiff/session.h"
 
 namespace opdiff::cli {
 namespace {
@@ -28,133 +32,133 @@ constexpr const char* run_footer = R"(Examples:
 
 Exit codes: 0 agrees, 1 diverged, 2 bad usage or input, 3 incomplete.)";
 
+constexpr int any_number = 1 << 20;
+
 // Adds flags under a heading.
 struct Group {
   CLI::App* command;
   std::string heading;
 
-  template <class Value>
-  CLI::Option* add(const char* name, Value& value, const std::string& form,
-                   const char* help) const {
-    return command->add_option(name, value, help)
-        ->option_text(form)
-        ->group(heading)
-        ->allow_extra_args(false);
+  CLI::Option* add(const char* name, const std::string& form, const char* help) const {
+    return command->add_option(name)->description(help)->option_text(form)->group(heading);
   }
 
-  void one_of(const char* name, std::string& value, const char* help) const {
+  void repeatable(const char* name, const std::string& form, const char* help) const {
+    add(name, form, help)->take_all();
+  }
+
+  void one_of(const char* name, const char* help) const {
     const std::vector<std::string> words = choices_of(name);
-    add(name, value, fmt::format("{}", fmt::join(words, "|")), help)
-        ->transform(CLI::IsMember(words, CLI::ignore_case))
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    add(name, fmt::format("{}", fmt::join(words, "|")), help)
+        ->check(CLI::IsMember(words, CLI::ignore_case))
+        ->take_all();
+  }
+
+  void flag(const char* name, const char* help) const {
+    command->add_flag(name)->description(help)->group(heading);
+  }
+
+  void positional(const char* name, const char* help, int most = 1) const {
+    command->add_option(name)
+        ->description(help)
+        ->required()
+        ->option_text(" ")
+        ->expected(1, most)
+        ->allow_extra_args(most > 1);
   }
 };
 
-void add_hardware_options(CLI::App& command, HardwareOptions& options) {
+void add_hardware_options(CLI::App& command) {
   const Group group{&command, "Hardware"};
-  group.add("--device", options.device, "N", "The GPU to use (default 0)");
-  group.add("--threads", options.threads, "N", "Default: the machine's cores");
-  group.add("--max-memory", options.max_memory, "SIZE",
+  group.add("--device", "N", "The GPU to use (default 0)");
+  group.add("--threads", "N", "Default: the machine's cores");
+  group.add("--max-memory", "SIZE",
             "For tensors on the CPU, as in 8G or 512M (default: the machine's)");
+  group.flag("-v,--verbose", "Show each stage, replay and trial with its time");
 }
 
 // Gives the group, for a command's further flags.
-Group add_graph_options(CLI::App& command, GraphOptions& options) {
-  command
-      .add_option("MODEL", options.model,
-                  "ONNX; a TensorFlow GraphDef, MetaGraph or SavedModel; or a trace")
-      ->required()
-      ->option_text(" ");
+Group add_graph_options(CLI::App& command) {
   const Group group{&command, "Data"};
-  group.add("--checkpoint", options.checkpoint, "PREFIX",
-            "The values of a TensorFlow graph's variables");
-  group.add(
-      "--inputs", options.inputs, "[NAME=]PATH",
-      "Named tensors, or one; NAME may be an inner tensor. Repeat it for more inputs or samples");
-  group.add("--outputs", options.outputs, "NAME",
-            "Use this tensor instead of the graph's outputs. Repeatable");
+  group.positional("MODEL", "ONNX; a TensorFlow GraphDef, MetaGraph or SavedModel; or a trace",
+                   any_number);
+  group.add("--checkpoint", "PREFIX", "The values of a TensorFlow graph's variables");
+  group.repeatable("--inputs", "[NAME=]PATH",
+                   "Named tensors, or one; NAME may be an inner tensor. Give several for more "
+                   "inputs or samples");
+  group.repeatable("--outputs", "NAME",
+                   "Use this tensor instead of the graph's outputs. Repeatable");
   return group;
 }
 
-Group add_plan_options(CLI::App& command, PlanOptions& options) {
+Group add_plan_options(CLI::App& command) {
   const Group group{&command, "Target"};
-  group.one_of("--precision", options.precision, "Default graph: the types that the file declares");
-  group.one_of("--policy", options.policy,
-               "Which ops get that precision (default all; the others imply fp16)");
-  group.add("--keep-fp32", options.keep_fp32, "GLOB|type:OP",
-            "Keep ops in FP32, by name, module or type. Repeatable");
+  group.one_of("--precision", "Default graph: the types that the file declares");
+  group.one_of("--policy", "Which ops get that precision (default all; the others imply fp16)");
+  group.repeatable("--keep-fp32", "GLOB|type:OP",
+                   "Keep ops in FP32, by name, module or type. Repeatable");
   return group;
 }
 
-void add_json_option(CLI::App& command, std::string& path) {
-  Group{&command, "Reports"}.add("--json", path, "FILE",
-                                 "Write the full report; - is standard output");
+void add_json_option(CLI::App& command) {
+  Group{&command, "Reports"}.add("--json", "FILE", "Write the full report; - is standard output");
 }
 
-void add_report_options(CLI::App& command, ReportOptions& options) {
-  add_json_option(command, options.json);
+void add_report_options(CLI::App& command) {
+  add_json_option(command);
   const Group group{&command, "Reports"};
-  group.add("--html", options.html, "FILE", "Write one page with plots, which opens offline");
-  group.add("--junit", options.junit, "FILE", "Write JUnit XML, for CI");
-  group.add("--markdown", options.markdown, "FILE", "Write a short summary, for a pull request");
+  group.add("--html", "FILE", "Write one page with plots, which opens offline");
+  group.add("--junit", "FILE", "Write JUnit XML, for CI");
+  group.add("--markdown", "FILE", "Write a short summary, for a pull request");
 }
 
-void add_run_options(CLI::App& run, RunOptions& options) {
-  Group group = add_graph_options(run, options.graph);
-  group.add("--reference", options.reference, "MODEL",
-            "The original, which the reference runs instead");
-  group.add("--output-mask", options.output_masks, "OUTPUT=INPUT",
-            "Count an output only where that input is not zero. Repeatable");
-  group.add("--shape", options.shapes, "NAME=1x3x224x224",
-            "The shape of a generated input, or of a raw file");
-  group.add("--dim", options.dimensions, "SYMBOL=N", "The size of a symbolic dimension");
-  group.add("--range", options.ranges, "NAME=LO:HI", "The values of a generated input");
-  group.add("--seed", options.seed, "N", "For generated inputs and random ops (default 0)");
-  group.add("--loss-scale", options.loss_scale, "N", "Multiply the seed of the backward pass by N")
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  group.add("--gradient-seed", options.gradient_seeds, "NAME",
-            "The tensor that starts the backward pass (default: TensorFlow's own)");
+void add_run_options(CLI::App& run) {
+  Group group = add_graph_options(run);
+  group.add("--reference", "MODEL", "The original, which the reference runs instead");
+  group.repeatable("--output-mask", "OUTPUT=INPUT",
+                   "Count an output only where that input is not zero. Repeatable");
+  group.repeatable("--shape", "NAME=1x3x224x224",
+                   "The shape of a generated input, or of a raw file");
+  group.repeatable("--dim", "SYMBOL=N", "The size of a symbolic dimension");
+  group.repeatable("--range", "NAME=LO:HI", "The values of a generated input");
+  group.add("--seed", "N", "For generated inputs and random ops (default 0)");
+  group.add("--loss-scale", "N", "Multiply the seed of the backward pass by N")->take_all();
+  group.repeatable("--gradient-seed", "NAME",
+                   "The tensor that starts the backward pass (default: TensorFlow's own)");
 
-  group = add_plan_options(run, options.plan);
-  group.one_of("--accumulate", options.plan.accumulate,
-               "The accumulator of FP16 products and sums (default fp32)");
-  group.one_of("--target", options.target,
-               "Default auto: CUDA where there is a GPU, else its emulation");
-  group.add("--recorded", options.recorded, "[NAME=]PATH",
-            "Judge the tensors that your own runtime dumped. Repeatable");
-  group.one_of("--gpu-model", options.gpu_model, "Emulate this GPU's tensor cores");
-  group.add("--repeat", options.repeat, "N", "Run each op N times, to find results that vary");
-  group.add("--max-iterations", options.max_iterations, "N", "For one loop (default 100000)");
-  group.add("--tolerance", options.tolerance, "X",
-            "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1)");
+  group = add_plan_options(run);
+  group.one_of("--accumulate", "The accumulator of FP16 products and sums (default fp32)");
+  group.one_of("--target", "Default auto: CUDA where there is a GPU, else its emulation");
+  group.repeatable("--recorded", "[NAME=]PATH",
+                   "Judge the tensors that your own runtime dumped. Repeatable");
+  group.one_of("--gpu-model", "Emulate this GPU's tensor cores");
+  group.add("--repeat", "N", "Run each op N times, to find results that vary");
+  group.add("--max-iterations", "N", "For one loop (default 100000)");
+  group.add("--tolerance", "X", "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1)");
 
   group.heading = "Reports";
-  add_report_options(run, options.reports);
-  group.add("--save-outputs", options.save_outputs, "FILE.npz", "Write the reference's outputs");
+  add_report_options(run);
+  group.add("--save-outputs", "FILE.npz", "Write the reference's outputs");
 
-  group.add("--trace", options.trace, "FILE.h5",
-            "Write the graph, the inputs, all statistics and some tensors");
-  group.add("--trace-tensors", options.trace_tensors, "culprit|all|none|GLOB",
-            "The tensors in the trace (default culprit). Repeatable");
+  group.add("--trace", "FILE.h5", "Write the graph, the inputs, all statistics and some tensors");
+  group.repeatable("--trace-tensors", "culprit|all|none|GLOB",
+                   "The tensors in the trace (default culprit). Repeatable");
 
   group.heading = "Under gdb";
-  run.add_flag("--break", options.break_at_culprit, "Stop at the culprit, with its tensors")
-      ->group(group.heading);
-  group.add("--break-at", options.break_at, "GLOB|type:OP",
-            "Stop at these ops as they run. Repeatable");
+  group.flag("--break", "Stop at the culprit, with its tensors");
+  group.repeatable("--break-at", "GLOB|type:OP", "Stop at these ops as they run. Repeatable");
 
-  add_hardware_options(run, options.hardware);
+  add_hardware_options(run);
 }
 
-CLI::App& add_run_command(CLI::App& app, RunOptions& options) {
+void add_run_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "run", "Run every op on an FP64 reference and on the target; name the first that diverges");
   command.footer(run_footer);
-  add_run_options(command, options);
-  return command;
+  add_run_options(command);
 }
 
-CLI::App& add_fix_command(CLI::App& app, FixOptions& options) {
+void add_fix_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "fix", "Write a mixed-precision model that agrees, with few ops left in FP32");
   command.footer(
@@ -162,15 +166,12 @@ CLI::App& add_fix_command(CLI::App& app, FixOptions& options) {
       "The precision is fp16 unless bf16 is given.\n"
       "Exit codes: 0 written, 1 no cure, 2 bad usage or input, 3 incomplete.");
   const Group group{&command, "The fixed model"};
-  group.add("-o,--output", options.output, "FILE", "ONNX, or a GraphDef for TensorFlow")
-      ->required();
-  group.add("--headroom", options.headroom, "X",
-            "Values may grow this many times on other inputs (default 4)");
-  add_run_options(command, options.run);
-  return command;
+  group.add("-o,--output", "FILE", "ONNX, or a GraphDef for TensorFlow")->required();
+  group.add("--headroom", "X", "Values may grow this many times on other inputs (default 4)");
+  add_run_options(command);
 }
 
-CLI::App& add_reduce_command(CLI::App& app, ReduceOptions& options) {
+void add_reduce_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "reduce", "Write the smallest graph and data that fail for the same cause");
   command.footer(
@@ -178,63 +179,53 @@ CLI::App& add_reduce_command(CLI::App& app, ReduceOptions& options) {
       "--anonymize\n\n"
       "Exit codes: 0 written, 2 bad usage or input, or nothing fails, 3 incomplete.");
   const Group group{&command, "The reproducer"};
-  group.add("-o,--output", options.output, "DIR", "A new or empty folder")->required();
-  command.add_flag("--anonymize", options.anonymize, "Strip names, doc strings and metadata")
-      ->group(group.heading);
-  add_run_options(command, options.run);
-  return command;
+  group.add("-o,--output", "DIR", "A new or empty folder")->required();
+  group.flag("--anonymize", "Strip names, doc strings and metadata");
+  add_run_options(command);
 }
 
-CLI::App& add_inspect_command(CLI::App& app, InspectOptions& options) {
+void add_inspect_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "inspect",
       "Without running: inputs, outputs, unsupported or malformed nodes, what a policy converts");
   command.footer("Example:\n  opdiff inspect graph.pb --policy tf-amp --why 'style1/*'");
-  add_graph_options(command, options.graph);
-  add_plan_options(command, options.plan)
-      .add("--why", options.why, "GLOB|type:OP",
-           "Tell why these ops are or are not converted. Repeatable");
-  add_json_option(command, options.json);
-  return command;
+  add_graph_options(command);
+  add_plan_options(command).repeatable("--why", "GLOB|type:OP",
+                                       "Tell why these ops are or are not converted. Repeatable");
+  add_json_option(command);
 }
 
-CLI::App& add_diff_command(CLI::App& app, DiffOptions& options) {
+void add_diff_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "diff", "Compare two graphs by structure, or two traces or recordings by value");
   command.footer("Exit codes: 0 the same, 1 different, 2 bad usage or input.");
-  command.add_option("A", options.first, "The older one")->required()->option_text(" ");
-  command.add_option("B", options.second, "The newer one")->required()->option_text(" ");
+  Group{&command}.positional("A", "The older one");
+  Group{&command}.positional("B", "The newer one");
   const Group group{&command, "Values"};
-  group.add("--tolerance", options.tolerance, "X", "Allowed drift (default: none at all)");
-  group.add("--model", options.model, "MODEL", "The graph, for the order of recorded tensors");
-  add_json_option(command, options.json);
-  return command;
+  group.add("--tolerance", "X", "Allowed drift (default: none at all)");
+  group.add("--model", "MODEL", "The graph, for the order of recorded tensors");
+  add_json_option(command);
 }
 
-CLI::App& add_report_command(CLI::App& app, SavedOptions& options) {
+void add_report_command(CLI::App& app) {
   CLI::App& command =
       *app.add_subcommand("report", "Render the reports of a run again, without running it");
   command.footer(
       "Example:\n  opdiff report run.json --html run.html\n\n"
       "Exit codes: 0 whatever the run's verdict was, 2 bad usage or input.");
-  command
-      .add_option("SAVED", options.saved,
-                  "What --json or --trace wrote. Several merge, as samples of one run")
-      ->required()
-      ->option_text(" ");
-  add_report_options(command, options.reports);
-  return command;
+  Group{&command}.positional(
+      "SAVED", "What --json or --trace wrote. Several merge, as samples of one run", any_number);
+  add_report_options(command);
 }
 
-CLI::App& add_doctor_command(CLI::App& app, DoctorOptions& options) {
+void add_doctor_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand(
       "doctor", "Describe the machine, and test its GPU and BLAS on shapes known to break them");
   command.footer(
       "Exit codes: 0 sound, 1 wrong results, 2 bad usage, 3 the GPU fails, or the one asked for is "
       "missing.");
-  add_json_option(command, options.json);
-  add_hardware_options(command, options.hardware);
-  return command;
+  add_json_option(command);
+  add_hardware_options(command);
 }
 
 // For the first word that it did not take.
@@ -249,32 +240,55 @@ std::string nearest_words(const CLI::App& command) {
   return did_you_mean(strays[0].substr(0, strays[0].find('=')), known);
 }
 
+// In the order in which they were typed.
+std::vector<Argument> arguments_of(const CLI::App& command) {
+  std::vector<Argument> arguments;
+  std::map<const CLI::Option*, size_t> taken;
+  for (const CLI::Option* option : command.parse_order()) {
+    if (option->get_expected_max() == 0) continue;
+    const std::string flag = option->get_positional() ? "" : "--" + option->get_lnames().front();
+    arguments.push_back({flag, option->results().at(taken[option]++)});
+  }
+  return arguments;
+}
+
+Command command_of(const CLI::App& parsed) {
+  const auto has = [&](const char* flag) {
+    const CLI::Option* option = parsed.get_option_no_throw(flag);
+    return option != nullptr && option->count() > 0;
+  };
+  Command command{
+      .name = parsed.get_name(), .anonymize = has("--anonymize"), .is_verbose = has("--verbose")};
+  command.request.run.break_at_culprit = has("--break");
+  std::vector<Argument> arguments = arguments_of(parsed);
+  const bool takes_model = has("MODEL");
+  if (takes_model) sort_out_positionals(arguments);
+  for (const auto& [flag, value] : arguments) {
+    if (flag.empty() && !takes_model) {
+      command.files.push_back(value);
+    } else {
+      apply_argument(command.request, {flag == "--model" ? "" : flag, value});
+    }
+  }
+  return command;
+}
+
 }  // namespace
 
-Command parse_command_line(const std::vector<std::string>& arguments, const Console& console) {
+std::variant<ExitCode, Command> parse_command_line(const std::vector<std::string>& words,
+                                                   const Console& console) {
   CLI::App app("Finds the first op of a neural network that goes wrong in low precision.",
                "opdiff");
-  app.set_version_flag("--version", "opdiff " OPDIFF_VERSION);
+  app.set_version_flag("--version", fmt::format("opdiff {}", version()));
   app.footer(
       "Example:\n  opdiff run model.onnx --inputs inputs.npz --precision fp16\n\n"
       "`opdiff run --help` lists the flags.");
-  RunOptions run_options{.arguments = arguments};
-  const CLI::App& run = add_run_command(app, run_options);
-  FixOptions fix_options{{.arguments = arguments}};
-  const CLI::App& fix = add_fix_command(app, fix_options);
-  ReduceOptions reduce_options{{.arguments = arguments}};
-  const CLI::App& reduce = add_reduce_command(app, reduce_options);
-  InspectOptions inspect_options;
-  const CLI::App& inspect = add_inspect_command(app, inspect_options);
-  DiffOptions diff_options;
-  const CLI::App& diff = add_diff_command(app, diff_options);
-  SavedOptions saved_options;
-  const CLI::App& report = add_report_command(app, saved_options);
-  DoctorOptions doctor_options;
-  const CLI::App& doctor = add_doctor_command(app, doctor_options);
+  for (const auto add : {add_run_command, add_fix_command, add_reduce_command, add_inspect_command,
+                         add_diff_command, add_report_command, add_doctor_command})
+    add(app);
   app.require_subcommand(0, 1);
   try {
-    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
     app.exit(request, *console.out.text, *console.error.text);
     return success;
@@ -284,13 +298,7 @@ Command parse_command_line(const std::vector<std::string>& arguments, const Cons
                      begun.empty() ? "" : begun[0]->get_name() + ' ',
                      nearest_words(begun.empty() ? app : *begun[0]));
   }
-  if (run.parsed()) return run_options;
-  if (fix.parsed()) return fix_options;
-  if (reduce.parsed()) return reduce_options;
-  if (inspect.parsed()) return inspect_options;
-  if (diff.parsed()) return diff_options;
-  if (report.parsed()) return saved_options;
-  if (doctor.parsed()) return doctor_options;
+  if (!app.get_subcommands().empty()) return command_of(*app.get_subcommands().front());
   *console.error.text << app.help();
   return bad_input;
 }

@@ -6,13 +6,28 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <span>
 #include <string_view>
-
-#include "exec/running_op.h"
-#include "io/output_file.h"
+#include "core/text.h"
+#include "opdiff/files.h"
 
 namespace opdiff::cli {
 namespace {
+
+// The names are safe to print, and outlive the graph.
+struct LatestOp {
+  std::array<char, 1024> name;
+  std::array<char, 128> type;
+  volatile bool finished;
+};
+
+// A signal handler has no way but a global to reach these. It reads one while the other is written.
+std::array<LatestOp, 2> op_records;
+std::atomic<LatestOp*> latest_op;
+
+void copy_printable(const std::string& text, std::span<char> to) {
+  to[printable(text).copy(to.data(), to.size() - 1)] = '\0';
+}
 
 struct Death {
   int signal;
@@ -65,12 +80,12 @@ void died_in([[maybe_unused]] const char* op, [[maybe_unused]] const char* type,
 void on_deadly_signal(int signal) {
   static std::atomic_flag spoken;
   while (spoken.test_and_set()) pause();
-  io::Draft::remove_all();
+  remove_unfinished_files();
   FixedLine line;
   // The progress bar leaves the cursor in its line.
   if (isatty(STDERR_FILENO) != 0) line << "\n";
   line << "opdiff: " << std::ranges::find(deaths, signal, &Death::signal)->words << " ";
-  const LatestOp* op = latest_op();
+  const LatestOp* op = latest_op;
   op ? line << *op : line << "before any op ran";
   line << "\n";
   [[maybe_unused]] const auto written =
@@ -80,8 +95,20 @@ void on_deadly_signal(int signal) {
 
 }  // namespace
 
+void note_op_begin(const std::string& name, const std::string& type) {
+  LatestOp& record = op_records.at(latest_op == op_records.data() ? 1 : 0);
+  copy_printable(name, record.name);
+  copy_printable(type, record.type);
+  record.finished = false;
+  latest_op = &record;
+}
+
+void note_op_end() { latest_op.load()->finished = true; }
+
+void forget_latest_op() { latest_op = nullptr; }
+
 std::string when_among_ops() {
-  const LatestOp* op = latest_op();
+  const LatestOp* op = latest_op;
   return op ? std::string((FixedLine() << *op).text()) : "";
 }
 

@@ -9,9 +9,9 @@
 #include <deque>
 #include <fstream>
 
+#include "core/shape.h"
 #include "core/text.h"
-#include "reports/sentences/facts.h"
-#include "reports/sentences/phrases.h"
+#include "opdiff/render.h"
 
 namespace opdiff::cli {
 namespace {
@@ -71,10 +71,11 @@ class LiveStorage {
   }
 
  private:
-  LiveArray side(const std::optional<Array>& array, const std::optional<Statistics>& statistics) {
+  LiveArray side(const std::optional<TensorRef>& array,
+                 const std::optional<Statistics>& statistics) {
     if (!array) return {""};
-    return {text(name_of(array->dtype)),
-            {array->data.get()},
+    return {text(name_of(array->type)),
+            {array->data},
             array->shape.size(),
             array->shape.data(),
             statistics.value_or(Statistics())};
@@ -108,8 +109,8 @@ void stop_in_debugger(const OpSnapshot& snapshot) {
   LiveStorage storage;
   const std::vector<LiveTensor> inputs = storage.tensors(snapshot.inputs);
   const std::vector<LiveTensor> results = storage.tensors(snapshot.results);
-  const LiveOp live{storage.text(reports::sentence_or_empty(snapshot.evidence)),
-                    storage.text(reports::origin(snapshot.op.source)),
+  const LiveOp live{storage.text(snapshot.evidence ? sentence(*snapshot.evidence) : ""),
+                    storage.text(source_phrase(snapshot.op.source)),
                     storage.text(snapshot.iterations.empty() ? "" : to_string(snapshot.iterations)),
                     inputs.size(),
                     inputs.data(),

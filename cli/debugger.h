@@ -1,7 +1,6 @@
 #pragma once
 
-#include "observe/snapshot.h"
-
+#include "opdiff/listener.h"
 namespace opdiff::cli {
 
 bool is_being_debugged();

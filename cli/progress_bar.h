@@ -15,11 +15,13 @@ class ProgressBar {
   // A run that is over within `delay` never shows it.
   explicit ProgressBar(Stream stream, Clock::duration delay = std::chrono::milliseconds(200))
       : stream_(stream), due_(Clock::now() + delay) {}
-  ~ProgressBar();
+  ~ProgressBar() { wipe(); }
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
 
+  bool is_due() const { return stream_.is_terminal && Clock::now() >= due_; }
   void show(std::string_view stage, int64_t done, int64_t total);
+  void wipe();
 
  private:
   Stream stream_;

@@ -1,25 +1,39 @@
-# The binary finds its CUDA module and its gdb helpers beside itself.
+# The library finds its HDF5 helper and its CUDA module beside itself, and the command its gdb helpers.
 include(GNUInstallDirs)
 if(SKBUILD)
-  set(home bin)
+  set(home native/bin)
 else()
-  set(home ${CMAKE_INSTALL_LIBEXECDIR}/opdiff)
+  set(home ${CMAKE_INSTALL_LIBDIR}/opdiff)
 endif()
 
-install(TARGETS opdiff DESTINATION ${home})
+set_target_properties(opdiff PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS opdiff opdiff-hdf5 DESTINATION ${home})
+install(TARGETS opdiff_library EXPORT opdiff DESTINATION ${home}
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES cli/opdiff_gdb.py DESTINATION ${home})
 if(TARGET opdiff_cuda_module)
   install(TARGETS opdiff_cuda_module DESTINATION ${home})
 endif()
 
 if(SKBUILD)
-  set_target_properties(opdiff PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+  set_target_properties(opdiff opdiff-hdf5 opdiff_library PROPERTIES
+                        INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
+  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/native/bin;$ORIGIN/native/lib")
+  install(TARGETS _native DESTINATION .)
+  # A process has one C++ library, and that must be the machine's.
   install(CODE "execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/cmake/carry-libraries\"
-                                        \"\${CMAKE_INSTALL_PREFIX}\" COMMAND_ERROR_IS_FATAL ANY)")
+                \"\${CMAKE_INSTALL_PREFIX}/native\" \"stdc[+][+]|gcc_s\" COMMAND_ERROR_IS_FATAL ANY)")
   return()
 endif()
 
-file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR})
+include(CMakePackageConfigHelpers)
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/opdiff)
+write_basic_package_version_file(opdiff-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT opdiff NAMESPACE opdiff:: FILE opdiff-config.cmake DESTINATION ${package})
+install(FILES ${PROJECT_BINARY_DIR}/opdiff-config-version.cmake DESTINATION ${package})
+install(DIRECTORY include/opdiff TYPE INCLUDE)
+
+file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/link)
 file(CREATE_LINK ${from_bin}/opdiff/opdiff ${PROJECT_BINARY_DIR}/link/opdiff SYMBOLIC)
 install(FILES ${PROJECT_BINARY_DIR}/link/opdiff TYPE BIN)

@@ -1,8 +1,9 @@
 # Each folder is one layer, and may include only the layers that it declares, and those below them.
 
-# opdiff_layer(NAME [KERNELS] [USES layer...] [PRIVATE library...]), for this folder and those in it.
+# opdiff_layer(NAME [KERNELS] [OUTSIDE] [USES layer...] [PRIVATE library...]), for this folder and
+# those in it. It becomes part of libopdiff.so, unless it is OUTSIDE. Any may include from the core.
 function(opdiff_layer name)
-  cmake_parse_arguments(layer "KERNELS" "" "USES;PRIVATE;SKIP" ${ARGN})
+  cmake_parse_arguments(layer "KERNELS;OUTSIDE" "" "USES;PRIVATE;SKIP" ${ARGN})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h *.cu)
   set(sources ${files})
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
@@ -12,6 +13,9 @@ function(opdiff_layer name)
 
   set(target opdiff_${name})
   add_library(${target} STATIC ${sources})
+  if(NOT layer_OUTSIDE)
+    set_property(GLOBAL APPEND PROPERTY OPDIFF_LAYERS ${target})
+  endif()
   list(TRANSFORM layer_USES PREPEND opdiff_)
   target_link_libraries(${target} PUBLIC opdiff_headers ${layer_USES} PRIVATE ${layer_PRIVATE})
   if(layer_KERNELS AND NOT OPDIFF_SANITIZE)
@@ -27,6 +31,7 @@ function(opdiff_layer name)
     get_target_property(below ${used} OPDIFF_FOLDERS)
     list(APPEND allowed ${below})
   endforeach()
+  list(APPEND allowed core)
   list(REMOVE_DUPLICATES allowed)
   set_target_properties(${target} PROPERTIES OPDIFF_FOLDERS "${allowed}")
   opdiff_check_includes(${target} ${CMAKE_CURRENT_SOURCE_DIR} ${allowed})

@@ -1,1 +1,2 @@
-opdiff_layer(reference KERNELS USES tensor PRIVATE PkgConfig::openblas)
+opdiff_layer(reference KERNELS USES tensor PRIVATE ${OPDIFF_OPENBLAS})
+target_include_directories(opdiff_reference SYSTEM PRIVATE ${openblas_INCLUDE_DIRS})

@@ -17,11 +17,11 @@ set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSI
 
 add_test(NAME opdiff_tests COMMAND opdiff_tests)
 
-# The pool alone: ThreadSanitizer has an operator new of its own, which would clash with the core's.
+# The pool alone, which spares ThreadSanitizer a build of all the rest.
 if(OPDIFF_SANITIZE STREQUAL thread)
   add_executable(opdiff_thread_tests unit/core/thread_pool_test.cpp ../src/core/thread_pool.cpp)
   target_compile_definitions(opdiff_thread_tests PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
-  target_include_directories(opdiff_thread_tests PRIVATE ../src)
+  target_include_directories(opdiff_thread_tests PRIVATE ../src ../include)
   target_link_libraries(opdiff_thread_tests PRIVATE doctest::doctest)
 endif()
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include "core/companion.h"
 
 namespace opdiff::cuda {
 namespace {
@@ -27,7 +28,7 @@ fs::path module_path() {
   if (named != nullptr && *named != '\0') return fs::absolute(named);
   require_gpu();
   std::error_code ignored;
-  fs::path path = fs::read_symlink("/proc/self/exe", ignored).replace_filename("libopdiff_cuda.so");
+  fs::path path = companion_path("libopdiff_cuda.so");
   if (!fs::exists(path, ignored)) {
     throw NoGpu("a GPU is there, but opdiff was built without the CUDA toolkit");
   }

@@ -6,9 +6,11 @@ namespace opdiff {
 
 // A piece of a command's work. Some lie inside others, as replays do inside the search.
 enum class Stage : uint8_t {
+  sample,
   loading,
   recording_check,
   first_pass,
+  judging,
   quantiser_flips,
   loss_scales,
   loss_scale_trial,

@@ -28,6 +28,8 @@ struct ValueDifference {
   std::vector<std::string> only_first;
   std::vector<std::string> only_second;
   std::vector<fact::Note> notes;
+
+  bool any() const { return !changed.empty(); }
 };
 
 }  // namespace opdiff

@@ -1,14 +1,9 @@
 #include "reference/host/host_backend.h"
 
-#include <cblas.h>
-
 namespace opdiff::host {
 
 HostBackend::HostBackend(ThreadPool& threads, MemoryPool& memory)
-    : threads_(&threads), memory_(&memory) {
-  // OpenBLAS's own threads would compete with ours, and its results vary with their number.
-  openblas_set_num_threads(1);
-}
+    : threads_(&threads), memory_(&memory) {}
 
 std::shared_ptr<std::byte> HostBackend::allocate(int64_t bytes) { return memory_->allocate(bytes); }
 

@@ -40,21 +40,6 @@ OptionChange change_in(const std::vector<std::string>& flags) {
   return change;
 }
 
-std::vector<std::string> cure_command(const RunReport& report) {
-  if (!report.cure || !report.cure->change || report.arguments.empty()) return {};
-  const std::vector<std::string> flags = flags_for(*report.cure->change);
-  // Kept ops add to those that were kept before.
-  const std::string replaced = report.cure->change->keep_fp32.empty() ? flags.front() : "";
-  std::vector<std::string> command;
-  for (size_t at = 0; at < report.arguments.size(); ++at) {
-    const std::string& word = report.arguments[at];
-    if (replaced.empty() || word.substr(0, word.find('=')) != replaced) command.push_back(word);
-    if (!replaced.empty() && word == replaced) ++at;
-  }
-  command.insert(std::ranges::find(command, "--"), flags.begin(), flags.end());
-  return command;
-}
-
 std::string keywords_for(const OptionChange& change) {
   std::vector<std::string> keywords;
   if (change.precision)

@@ -13,9 +13,7 @@ namespace opdiff::reports {
 std::vector<std::string> flags_for(const OptionChange& change);
 // Undoes that.
 OptionChange change_in(const std::vector<std::string>& flags);
-// The report's own arguments, with the cure's in place of any that they replace. Empty if there is
-// no cure to try, or the run had no command.
-std::vector<std::string> cure_command(const RunReport& report);
+
 // As keyword arguments: `keep_fp32=["norm"]`.
 std::string keywords_for(const OptionChange& change);
 

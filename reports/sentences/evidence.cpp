@@ -221,9 +221,9 @@ struct EvidenceWording {
   std::string operator()(fact::EmulationOverflows) const {
     return "it holds inf or NaN, as the emulation of the same ops does";
   }
-  std::string operator()(fact::FirstDrift x) const {
-    return fmt::format("its result is the first to drift past the tolerance, by {}",
-                       number(x.drift));
+  std::string operator()(fact::Unexplained x) const {
+    return std::isinf(x.drift) ? "its result holds inf or NaN"
+                               : "its result has drifted by " + number(x.drift);
   }
 };
 

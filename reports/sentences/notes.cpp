@@ -158,14 +158,4 @@ std::vector<std::string> given_phrases(const std::vector<fact::GivenTensor>& ten
 
 std::string sentence(const fact::Note& x) { return std::visit(reports::NoteWording(), x); }
 
-std::string stage_phrase(Stage stage) {
-  return reports::words_for(
-      stage,
-      {"loading", "check of the recording", "first pass", "check of quantisation steps",
-       "search for a loss scale", "trial of a loss scale", "search for the culprit", "replay",
-       "search for the cause", "tracing of NaN", "collection of the culprit's tensors",
-       "search for a cure", "trial of a cure", "weighing of ops", "trial of a fix",
-       "trial of a reproducer", "writing of files", "test of the GPU", "test of the CPU"});
-}
-
 }  // namespace opdiff

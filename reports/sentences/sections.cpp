@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/commands.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/tool_sections.h"
 
@@ -30,8 +31,11 @@ void add_evidence(const RunReport& result, const Culprit& culprit, std::vector<S
 
 void add_cure(const Cure& cure, bool of_several, std::vector<Section>& sections) {
   sections.push_back({"Cure", sentence(cure.advice)});
-  if (cure.command.empty()) return;
-  sections.push_back({"Next", "opdiff " + shell_command(cure.command), true});
+  if (!cure.change) return;
+  // A model or tensors in memory have no command.
+  sections.push_back(cure.command.empty()
+                         ? Section{"Next", "Call it again with " + keywords_for(*cure.change)}
+                         : Section{"Next", "opdiff " + shell_command(cure.command), true});
   sections.push_back({"",
                       fmt::format("That was tried{}, and agrees: the drift is {}.",
                                   of_several ? " on this sample" : "", number(cure.drift)),

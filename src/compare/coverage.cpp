@@ -24,7 +24,8 @@ fact::Omission why_not_judged(const RunContext& context, const FirstPass& first_
   using enum fact::Omission::Reason;
   const auto& abandoned = context.program->abandoned();
   if (abandoned.contains(id)) return abandoned.at(id);
-  if (first_pass.fates[id] == Fate::not_reached) return {not_entered};
+  if (first_pass.fates[id] == Fate::not_reached)
+    return {first_pass.is_whole ? not_entered : after_interruption};
   return {context.node(id).unsupported.empty() ? after_skipped_op : unsupported};
 }
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "compare/rounding_noise.h"
-#include "exec/running_op.h"
 #include "kernel_check/recording_check.h"
 #include "observe/closeups.h"
 #include "observe/range_evidence.h"
@@ -22,9 +21,9 @@ void accumulate(std::optional<Statistics>& total, const Statistics& part) {
 }
 
 fact::OpFailure failure_at(const RunContext& context, const Interpreter& interpreter,
-                           const OpError& error) {
+                           const OpFault& fault) {
   const Node& node = context.node(interpreter.next());
-  fact::OpFailure failure{node.op_name(), {}, interpreter.iterations(), error.what()};
+  fact::OpFailure failure{node.op_name(), {}, interpreter.iterations(), fault.message};
   for (const Tensor& input : interpreter.inputs(*context.reference.backend)) {
     if (input && node.control == Control::none) failure.inputs.push_back(input.shape());
   }
@@ -54,34 +53,29 @@ class FirstPassRunner {
   }
 
   FirstPass run() && {
-    const Interpreter& reference = first_pass_.reference;
-    const Interpreter& target = first_pass_.target;
-    const auto target_over = [&] { return target.done() || first_pass_.failure; };
-    while (!reference.done() || !target_over()) {
-      context_->show("Running", reference);
-      // Where the sides' paths split, the one that is behind goes on alone.
-      const auto order =
-          target_over() ? std::strong_ordering::less : reference.position() <=> target.position();
-      const NodeId id = (std::is_lteq(order) ? reference : target).next();
-      const Node& node = context_->node(id);
-      run_op(node.name.c_str(), node.type.c_str(), [&] { take_step(id, order); });
-    }
+    Side reference{&first_pass_.reference, context_->reference};
+    Side target{&first_pass_.target, context_->target};
+    first_pass_.is_whole = context_->monitor->attempt(Stage::first_pass, [&] {
+      drive(*context_->monitor, reference, target, Parting::catches_up,
+            {.evaluate = std::bind_front(&FirstPassRunner::evaluate, this),
+             .visit = std::bind_front(&FirstPassRunner::visit, this)});
+    });
+    if (reference.ending)
+      throw ReferenceFailure(failure_at(*context_, first_pass_.reference, *reference.ending));
+    if (target.ending)
+      first_pass_.failure = failure_at(*context_, first_pass_.target, *target.ending);
     return std::move(first_pass_);
   }
 
  private:
-  void take_step(NodeId id, std::strong_ordering order) {
-    std::optional<OpResult> on_reference;
-    std::optional<OpResult> on_target;
-    if (std::is_lteq(order)) on_reference = evaluate_reference();
-    if (std::is_gteq(order)) on_target = evaluate_target();
+  void visit(const PairedStep& step) {
+    const OpResult* on_reference = alive(step.reference);
+    const OpResult* on_target = alive(step.target);
     const size_t earlier = first_pass_.events.size();
-    record(id, alive(on_reference), alive(on_target));
+    record(step.node, on_reference, on_target);
     const std::span<Event> events = std::span(first_pass_.events).subspan(earlier);
-    for (Event& event : events) add_closeups(event, alive(on_reference), alive(on_target));
-    show_breakpoint(id, alive(on_reference), alive(on_target), events);
-    if (on_reference) first_pass_.reference.commit(*on_reference);
-    if (on_target) first_pass_.target.commit(*on_target);
+    for (Event& event : events) add_closeups(event, on_reference, on_target);
+    show_breakpoint(step.node, on_reference, on_target, events);
   }
 
   void add_closeups(Event& event, const OpResult* on_reference, const OpResult* on_target) {
@@ -97,22 +91,31 @@ class FirstPassRunner {
 
   void show_breakpoint(NodeId id, const OpResult* on_reference, const OpResult* on_target,
                        std::span<const Event> events) const {
-    const auto& [nodes, observer] = context_->breakpoints;
+    const std::vector<bool>& nodes = context_->taps.breakpoints;
     const OpResult* either = on_target ? on_target : on_reference;
-    if (!observer || !nodes[id] || context_->node(id).implied || !either || either->outputs.empty())
+    if (nodes.empty() || !nodes[id] || context_->node(id).implied || !either ||
+        either->outputs.empty())
       return;
     OpSnapshot snapshot =
         snapshot_of(*context_, id, on_reference, on_target,
                     events.empty() ? std::nullopt : std::optional(events[0].finding.cause));
     snapshot.iterations = (on_target ? first_pass_.target : first_pass_.reference).iterations();
     if (!events.empty()) snapshot.evidence = events[0].finding.evidence;
-    observer(snapshot);
+    context_->monitor->listener().on_breakpoint(snapshot);
   }
 
-  OpResult evaluate(const Interpreter& interpreter, const ExecutionMode& mode) {
+  OpResult evaluate(const Interpreter& interpreter, ExecutionMode mode) {
+    const bool is_target = &interpreter == &first_pass_.target;
+    if (is_target) {
+      mode.most_iterations = runaway_limit(first_pass_.longest_loop);
+      ++first_pass_.target_steps;
+    } else {
+      for (const int64_t count : interpreter.iterations())
+        first_pass_.longest_loop = std::max(first_pass_.longest_loop, count + 1);
+    }
     try {
       OpResult op_result = interpreter.evaluate(mode);
-      const bool watched = mode.plan != nullptr && !op_result.skipped;
+      const bool watched = is_target && !op_result.skipped;
       violation_ = watched ? watch_kernel(*context_, interpreter, op_result,
                                           first_pass_.kernels[interpreter.next()])
                            : Violation();
@@ -121,36 +124,13 @@ class FirstPassRunner {
       const Node& node = context_->node(interpreter.next());
       throw DeviceError("{} ({}): {}", node.name, node.type, error.what());
     } catch (const EndlessLoop& endless) {
-      if (mode.plan != nullptr) throw OpError("{}", endless.what());
+      if (is_target) throw;
       throw BlockedOp(interpreter.next(), {fact::Omission::Reason::endless_loop, endless.what()});
     } catch (const LimitError& limit) {
       throw BlockedOp(interpreter.next(), {fact::Omission::Reason::stated, limit.what()});
     } catch (const UnsupportedError& lacking) {
       throw BlockedOp(interpreter.next(),
                       {fact::Omission::Reason::unsupported_form, lacking.what()});
-    }
-  }
-
-  OpResult evaluate_reference() {
-    for (const int64_t count : first_pass_.reference.iterations()) {
-      first_pass_.longest_loop = std::max(first_pass_.longest_loop, count + 1);
-    }
-    try {
-      return evaluate(first_pass_.reference, context_->reference);
-    } catch (const OpError& error) {
-      throw ReferenceFailure(failure_at(*context_, first_pass_.reference, error));
-    }
-  }
-
-  std::optional<OpResult> evaluate_target() {
-    ExecutionMode mode = context_->target;
-    mode.most_iterations = runaway_limit(first_pass_.longest_loop);
-    ++first_pass_.target_steps;
-    try {
-      return evaluate(first_pass_.target, mode);
-    } catch (const OpError& error) {
-      first_pass_.failure = failure_at(*context_, first_pass_.target, error);
-      return std::nullopt;
     }
   }
 
@@ -214,11 +194,11 @@ class FirstPassRunner {
   }
 
   void observe(ValueId id, const Tensor& on_reference, const Tensor& on_target) const {
-    if (!context_->observer || (!on_reference && !on_target)) return;
+    if (!context_->taps.every_result || (!on_reference && !on_target)) return;
     Observation seen{id, (on_reference ? first_pass_.reference : first_pass_.target).iterations()};
     if (on_reference) seen.reference = on_reference.download();
     if (on_target && !is_hole(*context_, id)) seen.target = on_target.download();
-    context_->observer(seen);
+    context_->taps.every_result(seen);
   }
 
   void record_tensor(ValueId id, const Tensor& on_reference, const Tensor& on_target,
@@ -244,6 +224,9 @@ class FirstPassRunner {
     paired_[id] = true;
     if (now.drift > context_->tolerance && !first_pass_.first_drifting_step) {
       first_pass_.first_drifting_step = first_pass_.target_steps - 1;
+      Culprit& first =
+          first_pass_.first_drift.emplace(site_at(*context_, first_pass_.target, {})).culprit;
+      first.evidence = fact::Unexplained{now.drift};
     }
     if (reference.shape != target.shape) {
       symptoms.reshaped = fact::DriftedShape{target.shape, reference.shape};
@@ -320,7 +303,8 @@ class FirstPassRunner {
     first_pass_.events.push_back({first_pass_.target_steps - 1,
                                   id,
                                   {context_->op_name(id), cause, Effect::harmless,
-                                   first_pass_.target.iterations(), *evidence}});
+                                   first_pass_.target.iterations(), *evidence},
+                                  first_pass_.target.position()});
   }
 
   const RunContext* context_;

@@ -16,6 +16,7 @@ struct Event {
   int64_t step;
   NodeId node;
   Finding finding;
+  Ints position;  // of the interpreter
 };
 
 enum class Fate : uint8_t { not_reached, skipped, ran };
@@ -32,8 +33,10 @@ struct FirstPass {
   std::vector<bool> is_noise;         // for each value: zero but for the reference's rounding
   std::vector<KernelRecord> kernels;  // for each node
   std::optional<int64_t> first_drifting_step;
+  std::optional<CulpritSite> first_drift;   // at that step
   std::optional<CulpritSite> wrong_result;  // the first op outside its bound
   int64_t wrong_step = 0;
+  bool is_whole = true;  // false if a limit or a failed device ended it
 };
 
 // A node that neither side can go past: it needs too much, or asks for what opdiff lacks.
@@ -54,7 +57,7 @@ struct ReferenceFailure : OpError {
 // How far the target's loops may run before they count as failed.
 constexpr int64_t runaway_limit(int64_t longest_loop) { return 1000 + 10 * longest_loop; }
 
-// Throws BlockedOp or ReferenceFailure.
+// Throws BlockedOp or ReferenceFailure. If it is not whole, the monitor has the reason.
 FirstPass run_first_pass(const RunContext& context);
 
 }  // namespace opdiff

@@ -16,18 +16,18 @@ OriginalFollower::OriginalFollower(const RunContext& context, const Original& or
 void OriginalFollower::run_until(ValueId id) {
   const Graph& graph = original_->program.graph();
 
-  while (!ahead_.contains(id) && !interpreter_.done()) {
-    const Node& node = graph.nodes[interpreter_.next()];
-    try {
-      const OpResult op_result = interpreter_.evaluate(context_->reference);
-      for (size_t index = 0; index < op_result.outputs.size(); ++index) {
-        if (wanted_.contains(node.outputs[index]))
-          ahead_[node.outputs[index]] = op_result.outputs[index];
-      }
-      interpreter_.commit(op_result);
-    } catch (const OpError& error) {
-      throw InputError("{} ({}) of the original fails: {}", node.name, node.type, error.what());
+  const auto keep_wanted = [&](const OpResult& op_result) {
+    const ValueIds& outputs = graph.nodes[interpreter_.next()].outputs;
+    for (size_t index = 0; index < op_result.outputs.size(); ++index) {
+      if (wanted_.contains(outputs[index])) ahead_[outputs[index]] = op_result.outputs[index];
     }
+  };
+  try {
+    require_sound(drive(*context_->monitor, interpreter_, context_->reference,
+                        {.until = [&] { return ahead_.contains(id); }, .visit = keep_wanted}));
+  } catch (const OpError& error) {
+    const Node& node = graph.nodes[interpreter_.next()];
+    throw InputError("{} ({}) of the original fails: {}", node.name, node.type, error.what());
   }
 }
 

@@ -44,40 +44,41 @@ int64_t follow_flips(const Node& node, const Graph& graph, OpResult& on_referenc
   return flips;
 }
 
-}  // namespace
-
-void forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
-                             RunReport& result) {
-  const auto quantises = [&](NodeId id) { return context.node(id).quantises; };
-  if (first_pass.wrong_result || first_pass.failure ||
-      std::ranges::all_of(result.outputs, &OutputReport::is_sound) ||
-      std::ranges::none_of(context.program->nodes(), quantises))
-    return;
+void follow_steps(const RunContext& context, const FirstPass& first_pass, RunReport& result) {
   Interpreter reference(*context.program);
   Interpreter target = reference;
   int64_t flips = 0;
-  try {
-    while (!reference.done()) {
-      if (reference.position() != target.position()) return;
-      context.show("Following steps", reference);
-      OpResult on_reference = reference.evaluate(context.reference);
-      const OpResult on_target = target.evaluate(context.target);
-      if (quantises(reference.next()) && !on_reference.skipped && !on_target.skipped &&
-          inputs_agree(context, on_reference, on_target))
-        flips +=
-            follow_flips(context.node(reference.next()), context.graph(), on_reference, on_target);
-      reference.commit(on_reference);
-      target.commit(on_target);
-    }
-  } catch (const OpError&) {
-    return;
-  }
+  const auto follow = [&](PairedStep& step) {
+    const Node& node = context.node(step.node);
+    if (!node.quantises || !step.reference || !step.target || step.reference->skipped ||
+        step.target->skipped)
+      return;
+    if (inputs_agree(context, *step.reference, *step.target))
+      flips += follow_flips(node, context.graph(), *step.reference, *step.target);
+  };
+  Side exact{&reference, context.reference};
+  Side rounded{&target, context.target};
+  drive(*context.monitor, exact, rounded, Parting::ends_run, {.visit = follow});
+  if (!reference.done()) return;
   std::vector<OutputReport> outputs = judge_outputs(context, first_pass, reference, target);
   if (flips == 0 || !std::ranges::all_of(outputs, &OutputReport::is_sound)) return;
   result.notes.emplace_back(fact::QuantiserFlips{flips, worst_drift(result.outputs)});
   for (OutputReport& output : outputs)
     output.exemptions.emplace_back(fact::Leniency::quantiser_flips);
   result.outputs = std::move(outputs);
+}
+
+}  // namespace
+
+bool forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
+                             RunReport& result) {
+  const auto quantises = [&](NodeId id) { return context.node(id).quantises; };
+  if (first_pass.wrong_result || first_pass.failure ||
+      std::ranges::all_of(result.outputs, &OutputReport::is_sound) ||
+      std::ranges::none_of(context.program->nodes(), quantises))
+    return true;
+  return context.monitor->attempt(Stage::quantiser_flips,
+                                  [&] { follow_steps(context, first_pass, result); });
 }
 
 }  // namespace opdiff

@@ -9,8 +9,8 @@ namespace opdiff {
 
 // Runs both sides again, and lets the reference take the target's step wherever a quantiser's
 // inputs agree and its results are neighbours. Replaces `outputs`, and adds a note, only if they
-// then agree.
-void forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
+// then agree. False if it was cut short, so that the drift may yet be the flips'.
+bool forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
                              RunReport& result);
 
 }  // namespace opdiff

@@ -4,21 +4,22 @@
 
 #include <stdexcept>
 #include <utility>
+#include "opdiff/error.h"
 
 namespace opdiff {
 
-class Error : public std::runtime_error {
- public:
-  template <class... Args>
-  explicit Error(fmt::format_string<Args...> message, Args&&... args)
-      : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
+// A format whose arguments are checked at compile time.
+template <class... Args>
+struct ErrorMessage {
+  consteval ErrorMessage(const char* text) : format(text) {}
+  fmt::format_string<Args...> format;
 };
 
-// A file or a flag is at fault.
-class InputError : public Error {
- public:
-  using Error::Error;
-};
+template <class... Args>
+Error::Error(std::type_identity_t<ErrorMessage<Args...>> message, Args&&... args)
+    : std::runtime_error(fmt::format(message.format, std::forward<Args>(args)...)) {}
+
+// To a caller of the library, those below are plain Errors.
 
 // An op cannot work on the tensors that it got. The executor adds the node and its inputs.
 class OpError : public Error {

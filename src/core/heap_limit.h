@@ -14,7 +14,7 @@ struct HeapRefusal : std::bad_alloc {
   uint64_t bytes;
 };
 
-// While it lives, operator new throws HeapRefusal for more than `bytes` at once, on any thread.
+// While it lives, opdiff's own code on this thread gets HeapRefusal for more than `bytes` at once.
 class HeapLimit {
  public:
   explicit HeapLimit(int64_t bytes);

@@ -5,7 +5,7 @@
 
 #include "core/heap_limit.h"
 #include "core/text.h"
-#include "exec/running_op.h"
+#include "exec/op_frame.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {

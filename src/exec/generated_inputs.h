@@ -7,13 +7,9 @@
 #include <vector>
 
 #include "graph/program.h"
+#include "opdiff/options.h"
 
 namespace opdiff {
-
-struct ValueRange {
-  double low;
-  double high;
-};
 
 struct Generation {
   std::map<ValueId, Shape> shapes;

@@ -1,5 +1,6 @@
 #include "exec/initial_values.h"
 
+#include "exec/driver.h"
 #include "exec/interpreter.h"
 
 namespace opdiff {
@@ -11,13 +12,8 @@ std::optional<Array> initial_value(const Program& program, ValueId variable, Bac
   Program initializer(program.graph(), {value.initializer}, program.feeds());
   initializer.seed_random_ops(program.random_seed());
   Interpreter interpreter(initializer);
-  try {
-    while (!interpreter.done()) interpreter.advance({&backend, nullptr, most_iterations});
-  } catch (const OpError&) {
-    return std::nullopt;
-  } catch (const UnsupportedError&) {
-    return std::nullopt;
-  }
+  Monitor unheard;
+  if (drive(unheard, interpreter, {&backend, nullptr, most_iterations})) return std::nullopt;
   const Tensor result = interpreter.value(value.initializer, backend);
   if (!result) return std::nullopt;
   return convert_array(result.download(), value.dtype);

@@ -35,6 +35,7 @@ class Interpreter {
 
   explicit Interpreter(const Program& program);
 
+  const Program& program() const { return *program_; }
   bool done() const { return frames_.size() == 1 && at_end(); }
   NodeId next() const { return instruction().node; }
   Phase phase() const;
@@ -56,7 +57,6 @@ class Interpreter {
   void commit(const OpResult& op_result);
   // Does nothing if the value has been released.
   void replace(ValueId id, Tensor tensor);
-  void advance(const ExecutionMode& mode) { commit(evaluate(mode)); }
 
  private:
   struct Frame {

@@ -123,26 +123,22 @@ std::optional<Amplifier> find_amplifier(const RunContext& context, const Interpr
   // A narrow accumulator's error builds up by itself, and needs no subtraction to explain it.
   const bool builds_up = numerics.arithmetic.accumulator == Format::fp16;
   double own_error = builds_up ? 0 : traits(numerics.label.value_or(Format::fp32)).unit_roundoff();
-  std::optional<OpResult> first = op_result;
-  try {
-    while (!exact.done() && exact.position() == perturbed.position()) {
-      context.show("Explaining", exact);
-      const OpResult on_reference = exact.evaluate(context.reference);
-      const OpResult on_target = first ? *first : perturbed.evaluate(context.reference);
-      first.reset();
-      if (!on_reference.skipped && !on_target.skipped &&
-          !tracker.observe(exact.next(), on_reference, on_target, own_error))
-        break;
-      own_error = 0;
-      exact.commit(on_reference);
-      perturbed.commit(on_target);
-    }
-  } catch (const DeviceError&) {
-    throw;
-  } catch (const Error&) {
-    // The error has made an op fail, and what was seen up to there stands.
-    return tracker.result();
-  }
+  bool is_first = true;
+  bool is_measurable = true;
+  const auto evaluate = [&](const Interpreter& interpreter, const ExecutionMode& mode) {
+    return is_first && &interpreter == &perturbed ? op_result : interpreter.evaluate(mode);
+  };
+  const auto observe = [&](const PairedStep& step) {
+    if (step.reference && step.target && !step.reference->skipped && !step.target->skipped)
+      is_measurable = tracker.observe(step.node, *step.reference, *step.target, own_error);
+    own_error = 0;
+    is_first = false;
+  };
+  Side exact_side{&exact, context.reference};
+  Side perturbed_side{&perturbed, context.reference};
+  // If the error makes an op fail, what was seen up to there stands.
+  drive(*context.monitor, exact_side, perturbed_side, Parting::ends_run,
+        {[&] { return !is_measurable; }, evaluate, observe});
   return tracker.result();
 }
 

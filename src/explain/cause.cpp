@@ -169,7 +169,7 @@ std::optional<TensorReport> tensor_at(const RunContext& context, const FirstPass
   if (before.iterations().empty()) return report;
 
   Interpreter reference(*context.program);
-  while (reference.position() < before.position()) reference.advance(context.reference);
+  require_sound(context.run_to(before.position(), reference, context.reference));
   if (reference.position() != before.position()) return std::nullopt;
   const size_t index = worst - outputs.begin();
   const OpResult exact = reference.evaluate(context.reference);
@@ -200,9 +200,19 @@ CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass,
     if (fails) culprit.evidence = *first_pass.failure;
     return site;
   }
-  culprit.tensor = tensor_at(context, first_pass, before, taken);
-  CauseFinder finder(context, replayer, before, taken, site);
-  if (!finder.explain_by_range()) finder.explain_by_rounding(first_pass);
+  culprit.evidence = fact::Unexplained{
+      first_pass.tensors[std::ranges::max(context.node(site.node).outputs)].drift};
+  const bool is_explained = context.monitor->attempt(Stage::explaining, [&] {
+    culprit.tensor = tensor_at(context, first_pass, before, taken);
+    CauseFinder finder(context, replayer, before, taken, site);
+    if (!finder.explain_by_range()) finder.explain_by_rounding(first_pass);
+  });
+  // Without the experiment, a finding at this step is the best guess.
+  const auto event = std::ranges::find(first_pass.events, step, &Event::step);
+  if (!is_explained && event != first_pass.events.end()) {
+    culprit.cause = event->finding.cause;
+    culprit.evidence = event->finding.evidence;
+  }
   return site;
 }
 

@@ -160,18 +160,20 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
     changed.target.plan = &plan;
     changed.tolerance =
         tolerance.value_or(default_tolerance(narrowest_format(*context.program, plan)));
+    StageTimer timer(*context.monitor, Stage::cure_trial);
     Interpreter interpreter(*context.program);
     try {
-      if (!changed.finish(interpreter, changed.target, "Trying a cure")) continue;
+      if (!changed.finish(interpreter, changed.target)) continue;
     } catch (const LimitError&) {
-      // The diagnosis stands without a cure.
+      // Another trial may yet fit.
       continue;
     }
     const std::vector<OutputReport> outputs =
         judge_outputs(changed, first_pass, first_pass.reference, interpreter);
+    const double drift = timer.note_drift(worst_drift(outputs));
     if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
       cure.change = trial;
-      cure.drift = worst_drift(outputs);
+      cure.drift = drift;
       break;
     }
   }

@@ -15,8 +15,10 @@
 #include "explain/padding.h"
 #include "kernel_check/recording_check.h"
 #include "locate/conversion_fault.h"
+#include "locate/likeliest.h"
 #include "locate/nan_origin.h"
 #include "locate/recorded_fault.h"
+#include "locate/replayer.h"
 #include "locate/search.h"
 #include "observe/tolerance.h"
 
@@ -68,14 +70,25 @@ double tolerance_of_worst(const RunContext& context, const std::vector<OutputRep
   return worst == outputs.end() ? context.tolerance : worst->tolerance;
 }
 
-CulpritSite find_culprit(const RunContext& context, FirstPass& first_pass, RunReport& result) {
+// The steps between which the culprit is known to lie.
+using Bracket = std::pair<int64_t, int64_t>;
+
+CulpritSite find_culprit(const RunContext& context, FirstPass& first_pass, RunReport& result,
+                         Bracket& bracket) {
   const double tolerance = tolerance_of_worst(context, result.outputs);
   const double drift =
       first_pass.failure ? infinite_drift : relative_drift(result.outputs, tolerance);
   std::optional<CulpritSite> drifting = first_pass.wrong_result;
   if (drift > tolerance) {
     Replayer replayer(context, first_pass, drift, tolerance);
-    const int64_t step = find_culprit_step(first_pass, replayer);
+    int64_t step = 0;
+    try {
+      step = find_culprit_step(replayer, first_pass.events, first_pass.first_drifting_step);
+    } catch (...) {
+      bracket = bracket_of_crossing(replayer);
+      throw;
+    }
+    bracket = {step, step + 1};
     if (!drifting || step < first_pass.wrong_step)
       drifting = explain_step(context, first_pass, replayer, step);
   }
@@ -104,9 +117,11 @@ std::optional<CulpritSite> find_conversion_fault(const RunContext& context, Firs
       first_pass.wrong_result || first_pass.failure ||
       (own_drift > tolerance && std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
   if (!fails_alone) return site;
-  std::swap(first_pass.reference, own);
-  CulpritSite other = find_culprit(context, first_pass, alone);
-  std::swap(first_pass.reference, own);
+  FirstPass by_itself = first_pass;
+  by_itself.reference = std::move(own);
+  Bracket bracket;
+  CulpritSite other = find_culprit(context, by_itself, alone, bracket);
+  first_pass.events = std::move(by_itself.events);
   if (other.position < site.position) std::swap(site, other);
   result.notes.emplace_back(
       fact::SecondFault{other.culprit.op, other.culprit.cause, other.culprit.evidence});
@@ -121,23 +136,67 @@ size_t place_of(const Program& program, const FirstPass& first_pass, NodeId id) 
   });
 }
 
-void report_culprit(const RunContext& context, const FirstPass& first_pass,
-                    const Recording* recording, const Settings& settings, CulpritSite& site,
-                    RunReport& result) {
-  if (recording != nullptr && !site.is_in_file)
-    refine_recorded_culprit(context, first_pass, *recording, site, result);
-  borrow_closeups(first_pass.events, site);
-  collect_culprit_tensors(context, recording, site, settings.onlookers);
+// Findings that no replay has cleared may be harmful.
+void mark_unassessed(std::vector<Event>& events, int64_t sound) {
+  for (Event& event : events) {
+    if (event.step >= sound && event.finding.effect == Effect::harmless)
+      event.finding.effect = Effect::unknown;
+  }
+}
+
+CulpritSite search(const RunContext& context, FirstPass& first_pass, const Original* original,
+                   const Interpreter& own, RunReport& result) {
+  std::optional<CulpritSite> site;
+  Bracket bracket{0, first_pass.target_steps};
+  context.monitor->attempt(Stage::search, [&] {
+    if (original != nullptr)
+      site = find_conversion_fault(context, first_pass, *original, own, result);
+    if (!site) site = find_culprit(context, first_pass, result, bracket);
+  });
+  if (site) return *site;
+  mark_unassessed(first_pass.events, bracket.first);
+  return likeliest_culprit(context, first_pass, bracket.first, bracket.second);
+}
+
+void name_culprit(const RunContext& context, const FirstPass& first_pass, CulpritSite& site,
+                  RunReport& result) {
   site.culprit.path = Lineage(context, first_pass).path_from(site, result.outputs);
   site.culprit.place = place_of(*context.program, first_pass, site.node);
   result.verdict = Verdict::diverged;
   result.culprit = site.culprit;
+}
+
+void report_culprit(const RunContext& context, const FirstPass& first_pass,
+                    const Recording* recording, const Settings& settings, CulpritSite& site,
+                    RunReport& result) {
+  context.monitor->attempt(Stage::culprit_tensors, [&] {
+    if (recording != nullptr && !site.is_in_file)
+      refine_recorded_culprit(context, first_pass, *recording, site, result);
+    borrow_closeups(first_pass.events, site);
+    collect_culprit_tensors(context, recording, site);
+  });
+  name_culprit(context, first_pass, site, result);
   if (result.loss_scale && !site.is_in_file) result.cure = cure_by_loss_scale(*result.loss_scale);
-  if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
-  if (!result.cure && settings.seeks_cure)
-    result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
+  context.monitor->attempt(Stage::cures, [&] {
+    if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
+    if (!result.cure && settings.seeks_cure)
+      result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
+  });
   if (first_pass.failure && !std::holds_alternative<fact::OpFailure>(site.culprit.evidence))
     result.notes.emplace_back(fact::LaterFailure{*first_pass.failure});
+}
+
+// The outputs could not be judged. An op outside its bound is a divergence all the same.
+Diagnosis cut_short(const RunContext& context, FirstPass& first_pass, RunReport result) {
+  result.outputs.clear();
+  result.obstacle = context.monitor->take_interruptions().back().obstacle;
+  mark_unassessed(first_pass.events, 0);
+  result.findings = merge_events(first_pass.events);
+  if (first_pass.wrong_result) {
+    name_culprit(context, first_pass, *first_pass.wrong_result, result);
+    result.notes.emplace_back(fact::Interruption{Stage::first_pass, *result.obstacle});
+  }
+  return {std::move(result), {}, first_pass.wrong_result};
 }
 
 std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter& reference) {
@@ -167,18 +226,18 @@ RunContext context_of(const Program& program, const Plan& plan, const Backends& 
           {backends.target, &plan, settings.most_iterations},
           backends.threads,
           settings.tolerance.value_or(default_tolerance(narrowest_format(program, plan))),
-          settings.progress,
+          settings.monitor,
           backends.bounds,
           settings.repeats,
           settings.tolerance ? 1 : default_gradient_allowance,
           backends.emulation,
           nullptr,
-          settings.observer,
-          settings.breakpoints};
+          settings.taps};
 }
 
 Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
                    const Settings& settings) {
+  settings.monitor->take_interruptions();
   if (recording != nullptr) adopt_what_cannot_run(program, *recording);
   pin_rankings(program);
   const Plan plan = make_plan(program, settings.policy);
@@ -186,10 +245,10 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   RunContext context = context_of(program, plan, backends, settings);
   std::optional<OriginalFollower> follower;
   if (settings.original != nullptr) {
-    context.observer =
+    context.taps.every_result =
         [&, &original = follower.emplace(context, *settings.original)](const Observation& seen) {
           const Observation paired = original.follow(seen);
-          if (settings.observer) settings.observer(paired);
+          if (settings.taps.every_result) settings.taps.every_result(paired);
         };
   }
   std::optional<RecordingCheck> recording_check;
@@ -207,23 +266,26 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   result.target.accumulator =
       narrowest == Format::fp16 ? settings.policy.accumulator : Format::fp32;
   const Interpreter own = first_pass.reference;
-  if (follower) result.conversion = {.paired = follower->amend(first_pass)};
+  const bool is_judged = first_pass.is_whole && context.monitor->attempt(Stage::judging, [&] {
+    if (follower) result.conversion = {.paired = follower->amend(first_pass)};
+    result.outputs = judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
+  });
   report_coverage(context, first_pass, result);
-  result.outputs = judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
-  if (!follower) forgive_quantiser_flips(context, first_pass, result);
+  if (!is_judged || (!follower && !forgive_quantiser_flips(context, first_pass, result)))
+    return cut_short(context, first_pass, std::move(result));
   if (program.has_gradients())
     result.loss_scale = study_loss_scale(context, first_pass, result.outputs);
   result.verdict = result.obstacle ? Verdict::incomplete : Verdict::agree;
   std::optional<CulpritSite> site;
   if (first_pass.wrong_result || first_pass.failure ||
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
-    if (follower)
-      site = find_conversion_fault(context, first_pass, *settings.original, own, result);
-    if (!site) site = find_culprit(context, first_pass, result);
+    site = search(context, first_pass, settings.original, own, result);
     report_culprit(context, first_pass, recording, settings, *site, result);
   }
   result.findings = merge_events(first_pass.events);
   if (narrowest == Format::fp16 && !follower) note_clamps(context, first_pass, result);
+  for (fact::Interruption& interruption : context.monitor->take_interruptions())
+    result.notes.emplace_back(std::move(interruption));
   return {std::move(result), outputs_of(context, first_pass.reference), site};
 }
 

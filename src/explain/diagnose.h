@@ -9,7 +9,7 @@ namespace opdiff {
 
 struct Diagnosis {
   RunReport result;
-  std::map<ValueId, Array> reference_outputs;  // in the backend's memory, which must outlive them
+  std::map<ValueId, Array> reference_outputs;
   std::optional<CulpritSite> site;
 };
 
@@ -17,12 +17,10 @@ struct Settings {
   Policy policy;
   std::optional<double> tolerance;
   int64_t most_iterations = 100'000;
-  int64_t repeats = 1;  // of each op on the target
-  Progress progress;
+  int64_t repeats = 1;         // of each op on the target
+  Monitor* monitor = nullptr;  // required
   bool seeks_cure = true;
-  Observer observer;  // sees every result, and some again if the first pass has to start anew
-  Onlookers onlookers;
-  Watchlist breakpoints;
+  Taps taps;
   const Original* original = nullptr;  // if set, the reference runs this
 };
 
@@ -38,7 +36,7 @@ struct Backends {
 RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
                       const Settings& settings);
 
-// Runs both sides and judges the target. Throws OpError if an op fails on the reference, and
+// Runs both sides and judges the target. Throws ReferenceFailure if an op fails there, and
 // InputError if the policy does not fit the graph.
 // A recording, if there is one, is the target, and needs `bounds`.
 Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,

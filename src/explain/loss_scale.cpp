@@ -38,15 +38,16 @@ class ScaleTrials {
   const Outcome& at(int exponent) {
     const auto [entry, added] = outcomes_.try_emplace(exponent);
     if (!added) return entry->second;
+    StageTimer timer(*context_.monitor, Stage::loss_scale_trial);
     program_.scale_loss(std::ldexp(1, exponent));
     Interpreter reference = reference_;
     Interpreter target = target_;
-    if (!context_.finish(reference, context_.reference, stage) ||
-        !context_.finish(target, context_.target, stage)) {
+    if (!context_.finish(reference, context_.reference) ||
+        !context_.finish(target, context_.target)) {
       return entry->second;
     }
     const auto outputs = judge_outputs(context_, *first_pass_, reference, target);
-    const double drift = worst_drift(outputs);
+    const double drift = timer.note_drift(worst_drift(outputs));
     return entry->second = {std::ranges::all_of(outputs, &OutputReport::is_sound),
                             std::isinf(drift), drift};
   }
@@ -63,17 +64,14 @@ class ScaleTrials {
   }
 
  private:
-  static constexpr std::string_view stage = "Trying loss scales";
-
   // Up to the first op that reads a gradient, no scale makes a difference.
   void run_forward_pass(Interpreter& interpreter, const ExecutionMode& mode) {
     const auto is_gradient = [&](ValueId id) { return program_.is_gradient(id); };
-    while (!interpreter.done() &&
-           std::ranges::none_of(reads_of(program_.graph(), context_.node(interpreter.next())),
-                                is_gradient)) {
-      context_.show(stage, interpreter);
-      interpreter.advance(mode);
-    }
+    const auto reads_gradient = [&] {
+      return std::ranges::any_of(reads_of(program_.graph(), context_.node(interpreter.next())),
+                                 is_gradient);
+    };
+    require_sound(drive(*context_.monitor, interpreter, mode, {.until = reads_gradient}));
   }
 
   Program program_;
@@ -143,13 +141,8 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
   }
   if (first_pass.failure || first_pass.wrong_result || context.recording_check != nullptr)
     return scale;
-  try {
-    scale.window = find_window(context, first_pass);
-    scale.searched = true;
-  } catch (const LimitError&) {
-    // The verdict stands without a window.
-    return scale;
-  }
+  scale.searched = context.monitor->attempt(
+      Stage::loss_scales, [&] { scale.window = find_window(context, first_pass); });
   return scale;
 }
 

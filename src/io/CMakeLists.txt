@@ -1,2 +1,1 @@
-opdiff_layer(io USES tensor
-             PRIVATE PkgConfig::hdf5 PkgConfig::libzip nlohmann_json::nlohmann_json)
+opdiff_layer(io USES tensor PRIVATE PkgConfig::libzip nlohmann_json::nlohmann_json)

@@ -5,6 +5,10 @@
 
 namespace opdiff::io {
 
+// A pipe, a device, or a name of an open descriptor, such as /dev/stdout. A rename would replace
+// what lies behind it.
+bool is_stream(const std::filesystem::path& path);
+
 // A file that is written aside and renamed, so that a failure harms nothing that was there.
 class OutputFile {
  public:
@@ -17,7 +21,7 @@ class OutputFile {
   friend class Draft;
 
   std::filesystem::path path_;
-  bool in_place_;  // a device or a pipe, which a rename would replace
+  bool in_place_;
 };
 
 // The place aside, for a writer that needs a path. What is there is removed unless it is published.

@@ -151,12 +151,13 @@ ProductCheck run_check(ProductCheck check, Test faults) {
   return check;
 }
 
-void check_shapes(Backend& backend, bool gpu, DoctorReport& report, const Progress& progress) {
+void check_shapes(Backend& backend, bool gpu, DoctorReport& report, Monitor& monitor) {
+  const StageTimer timer(monitor, gpu ? Stage::gpu_products : Stage::cpu_products);
   const std::vector<ProductShape> shapes = product_shapes();
   const std::vector<Arithmetic> on_cpu{{Format::fp32}, {Format::fp64}};
   for (const ProductShape& shape : shapes) {
     if (!gpu && !shape.on_cpu) continue;
-    progress(gpu ? "Testing GPU" : "Testing CPU", &shape - shapes.data(), std::ssize(shapes));
+    monitor.show_progress(&shape - shapes.data(), std::ssize(shapes));
     const Sample sample = sample_for(shape);
     for (const Arithmetic arithmetic : gpu ? shape.on_gpu : on_cpu) {
       backend.set_arithmetic(arithmetic);
@@ -185,12 +186,12 @@ bool cuts_to_tf32(Backend& backend, Format asked) {
 
 }  // namespace
 
-void check_cpu(Backend& backend, DoctorReport& report, const Progress& progress) {
-  check_shapes(backend, false, report, progress);
+void check_cpu(Backend& backend, DoctorReport& report, Monitor& monitor) {
+  check_shapes(backend, false, report, monitor);
 }
 
-void check_gpu(Backend& backend, DoctorReport& report, const Progress& progress) {
-  check_shapes(backend, true, report, progress);
+void check_gpu(Backend& backend, DoctorReport& report, Monitor& monitor) {
+  check_shapes(backend, true, report, monitor);
   report.checks.push_back(run_check({"gpu", "all the digits of 1 + 2^-20", "fp32"}, [&] {
     const bool unasked = cuts_to_tf32(backend, Format::fp32);
     report.tf32_unasked = unasked;

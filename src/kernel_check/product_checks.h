@@ -10,9 +10,9 @@
 namespace opdiff {
 
 // In FP32 and FP64.
-void check_cpu(Backend& backend, DoctorReport& report, const Progress& progress);
+void check_cpu(Backend& backend, DoctorReport& report, Monitor& monitor);
 
 // In every precision. It also finds out when TF32 is in use.
-void check_gpu(Backend& backend, DoctorReport& report, const Progress& progress);
+void check_gpu(Backend& backend, DoctorReport& report, Monitor& monitor);
 
 }  // namespace opdiff

@@ -4,7 +4,6 @@
 #include <ranges>
 #include <set>
 
-#include "exec/running_op.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -48,11 +47,9 @@ class RecordingChecker {
     bounds_->make_rounding_optional(true);
     const std::vector<bool> wanted = leading_to([](NodeId) { return true; });
     while (!interpreter_.done()) {
-      context_->show("Judging", interpreter_);
       const NodeId id = interpreter_.next();
-      const Node& node = context_->node(id);
-      run_op(node.name.c_str(), node.type.c_str(),
-             [&] { settle(id, wanted[id] ? run_instruction() : skip_instruction()); });
+      const Tensors expected = wanted[id] ? run_instruction() : skip_instruction();
+      context_->monitor->run_op(context_->node(id), [&] { settle(id, expected); });
     }
     bounds_->make_rounding_optional(false);
     list_what_is_not_judged();
@@ -93,16 +90,24 @@ class RecordingChecker {
         node.control == Control::none ? std::nullopt : std::optional(interpreter_);
     bounds_->take_notes();
     OpResult op_result;
+    const int64_t place = interpreter_.progress();
+    const auto evaluate = [&](const Interpreter& interpreter, const ExecutionMode& mode) {
+      prepare_bounds(*context_, interpreter.next());
+      op_result = interpreter.evaluate(mode);
+      // The interpreter would keep them as stand-ins for the outputs.
+      if (op_result.skipped) op_result.inputs = Tensors(op_result.inputs.size());
+      return op_result;
+    };
+    bool has_run = false;
     try {
-      for (const int64_t place = interpreter_.progress(); interpreter_.progress() == place;) {
-        prepare_bounds(*context_, interpreter_.next());
-        op_result = interpreter_.evaluate(mode_);
-        // The interpreter would keep them as stand-ins for the outputs.
-        if (op_result.skipped) op_result.inputs = Tensors(op_result.inputs.size());
-        interpreter_.commit(op_result);
-      }
-    } catch (const Error&) {
-      // A recorded index may be out of range. The first pass reports what fails on sound inputs.
+      has_run = !drive(*context_->monitor, interpreter_, mode_,
+                       {[&] { return interpreter_.progress() != place; }, evaluate});
+    } catch (const LimitError&) {
+      // A bound takes more memory than its op, so the op is only not judged.
+      has_run = false;
+    }
+    // A recorded index may be out of range. The first pass reports what fails on sound inputs.
+    if (!has_run) {
       if (before) interpreter_ = *before;
       return skip_instruction();
     }
@@ -188,7 +193,7 @@ class RecordingChecker {
       if (multiplies(role) || role == Role::sum) plan[id] = lowered(plan[id]);
     }
     Interpreter interpreter(span);
-    context_->finish(interpreter, {&backend, &plan, mode_.most_iterations}, "Explaining");
+    context_->finish(interpreter, {&backend, &plan, mode_.most_iterations});
     Tensors results;
     for (const ValueId id : outputs) results.push_back(interpreter.value(id, backend));
     return results;
@@ -235,6 +240,7 @@ class RecordingChecker {
 }  // namespace
 
 RecordingCheck check_recording(const RunContext& context, const Recording& recording) {
+  const StageTimer timer(*context.monitor, Stage::recording_check);
   return RecordingChecker(context, recording).run();
 }
 

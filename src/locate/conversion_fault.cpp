@@ -33,7 +33,7 @@ class ConversionSearch {
         Program(original_->program.graph(), original_->program.outputs(), with_feeds(cut)), count);
     const Program head = context_->program->span(frontier, {});
     Interpreter converted(head);
-    if (!context_->finish(converted, context_->reference, "Searching")) return infinite_drift;
+    if (!context_->finish(converted, context_->reference)) return infinite_drift;
     Backend& backend = *context_->reference.backend;
     for (const ValueId id : frontier) {
       const Tensor x = converted.value(id, backend);
@@ -44,7 +44,7 @@ class ConversionSearch {
     // An output may itself be among them.
     for (const ValueId id : frontier) tail.feed(counterpart(id), cut.at(counterpart(id)));
     Interpreter rest(tail);
-    if (!context_->finish(rest, context_->reference, "Searching")) return infinite_drift;
+    if (!context_->finish(rest, context_->reference)) return infinite_drift;
     Interpreter ending = first_pass_->reference;
     for (const ValueId id : context_->program->outputs())
       ending.replace(id, rest.value(counterpart(id), backend));
@@ -57,7 +57,7 @@ class ConversionSearch {
     const auto result_of = [&](const Program& whole, ValueId output) {
       const Program part = whole.span({output}, {});
       Interpreter interpreter(part);
-      context_->finish(interpreter, context_->reference, "Explaining");
+      context_->finish(interpreter, context_->reference);
       return interpreter.value(output, *context_->reference.backend);
     };
     const Tensor on_reference = result_of(original_->program, counterpart(id));
@@ -168,7 +168,8 @@ CulpritSite locate_conversion_fault(const RunContext& context, const FirstPass& 
   culprit.drift_after = drift;
   while (broken - sound > 1) {
     const size_t middle = (sound + broken) / 2;
-    const double now = search.drift_at(middle, tolerance);
+    StageTimer replay(*context.monitor, Stage::replay, middle);
+    const double now = replay.note_drift(search.drift_at(middle, tolerance));
     (now > threshold ? broken : sound) = middle;
     (now > threshold ? culprit.drift_after : culprit.drift_before) = now;
   }

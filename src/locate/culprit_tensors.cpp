@@ -19,8 +19,7 @@ std::optional<Visit> visit_culprit(const RunContext& context, const ExecutionMod
   Interpreter interpreter(*context.program);
   std::optional<Visit> visit;
   try {
-    for (; !interpreter.done() && interpreter.position() < site.position; interpreter.advance(mode))
-      context.show("Revisiting", interpreter);
+    if (context.run_to(site.position, interpreter, mode)) return visit;
     if (interpreter.done() || interpreter.next() != site.node) return visit;
     const Tensors stored = interpreter.inputs(*mode.backend);
     visit = {stored, {stored}};
@@ -29,9 +28,6 @@ std::optional<Visit> visit_culprit(const RunContext& context, const ExecutionMod
     if (mode.plan != nullptr && !site.results.empty()) visit->step.outputs = site.results;
   } catch (const OpError&) {
     // The culprit fails on this side, and its inputs tell why.
-    return visit;
-  } catch (const LimitError&) {
-    // The verdict stands without the details.
     return visit;
   }
   return visit;
@@ -73,15 +69,15 @@ void add_recorded(const RunContext& context, const Recording& recording, NodeId 
   }
 }
 
-void show_snapshot(OpSnapshot snapshot, const Culprit& culprit, const SnapshotObserver& observer) {
+void show_snapshot(OpSnapshot snapshot, const Culprit& culprit, const RunContext& context) {
   snapshot.op = culprit.op;
   snapshot.iterations = culprit.iterations;
   snapshot.evidence = culprit.evidence;
-  observer(snapshot);
+  context.monitor->listener().on_culprit(snapshot);
 }
 
 // The culprit's results were given: it is an input, or an op that opdiff cannot compute.
-void revisit_given(const RunContext& context, Culprit& culprit, const SnapshotObserver& observer) {
+void revisit_given(const RunContext& context, Culprit& culprit) {
   const std::optional<ValueId> id = context.graph().find(culprit.op.name);
   const Array* given = id ? context.program->given(*id) : nullptr;
   if (given != nullptr) {
@@ -89,18 +85,19 @@ void revisit_given(const RunContext& context, Culprit& culprit, const SnapshotOb
         build_closeup(*context.threads, *given, *given, error_rule_for(Cause::invalid, *given, 0))};
     culprit.closeups[0].tensor = culprit.op.name;
   }
-  if (!observer) return;
+  if (!context.taps.shows_culprit) return;
   show_snapshot(id && given ? snapshot_of_given(context, *id) : OpSnapshot{.cause = culprit.cause},
-                culprit, observer);
+                culprit, context);
 }
 
 }  // namespace
 
 void collect_culprit_tensors(const RunContext& context, const Recording* recording,
-                             CulpritSite& site, const Onlookers& onlookers) {
+                             CulpritSite& site) {
+  const Taps& taps = context.taps;
   Culprit& culprit = site.culprit;
-  if (site.node == no_node) return revisit_given(context, culprit, onlookers.snapshot);
-  if (!culprit.closeups.empty() && !onlookers.tensors && !onlookers.snapshot) return;
+  if (site.node == no_node) return revisit_given(context, culprit);
+  if (!culprit.closeups.empty() && !taps.culprit_tensors && !taps.shows_culprit) return;
   const std::optional<Visit> on_reference = visit_culprit(context, context.reference, site);
   const std::optional<Visit> on_target = visit_culprit(context, context.target, site);
   const OpResult* reference_result = on_reference ? &on_reference->step : nullptr;
@@ -108,12 +105,12 @@ void collect_culprit_tensors(const RunContext& context, const Recording* recordi
     culprit.closeups = closeups_of(context, site.node, culprit.cause, culprit.iterations,
                                    reference_result, on_target->step);
   }
-  if (onlookers.snapshot) {
+  if (taps.shows_culprit) {
     show_snapshot(snapshot_of(context, site.node, reference_result,
                               on_target ? &on_target->step : nullptr, culprit.cause),
-                  culprit, onlookers.snapshot);
+                  culprit, context);
   }
-  if (!onlookers.tensors) return;
+  if (!taps.culprit_tensors) return;
   Observations all;
   if (on_reference) add_visit(context, site, *on_reference, &Observation::reference, all);
   if (recording != nullptr) {
@@ -121,7 +118,7 @@ void collect_culprit_tensors(const RunContext& context, const Recording* recordi
   } else if (on_target) {
     add_visit(context, site, *on_target, &Observation::target, all);
   }
-  for (const auto& [id, seen] : all) onlookers.tensors(seen);
+  for (const auto& [id, seen] : all) taps.culprit_tensors(seen);
 }
 
 }  // namespace opdiff

@@ -42,13 +42,11 @@ class Tracer {
     for (const auto& [id, array] : context_->program->feeds())
       program_.feed(id, tagged_input(context_->graph().values[id].name, array));
     Interpreter interpreter(program_);
-    while (!interpreter.done()) {
-      context_->show("Tracing NaN", interpreter);
-      OpResult op_result = interpreter.evaluate(context_->reference);
+    const auto tag = [&](OpResult& op_result) {
       for (Tensor& output : op_result.outputs)
         output = tagged_result(interpreter, op_result, output);
-      interpreter.commit(op_result);
-    }
+    };
+    require_sound(drive(*context_->monitor, interpreter, context_->reference, {.visit = tag}));
     std::optional<size_t> earliest;
     for (const ValueId id : program_.outputs()) {
       const Tensor output = judged_part(interpreter, id);
@@ -185,6 +183,7 @@ std::optional<OpName> origin_of_infinity(const RunContext& context, const FirstP
 }  // namespace
 
 CulpritSite find_nan_origin(const RunContext& context, const FirstPass& first_pass) {
+  const StageTimer timer(*context.monitor, Stage::nan_tracing);
   std::optional<CulpritSite> found;
   // Where two NaNs meet, one payload is lost. Muting what was found uncovers any earlier origin.
   for (size_t muted_from = SIZE_MAX; muted_from > 0;) {

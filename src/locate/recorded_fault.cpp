@@ -22,9 +22,7 @@ std::optional<SpanResults> run_span_twice(const RunContext& context, ValueId out
   const Program span = context.program->span({output}, context.recording_check->usable);
   const auto result_on = [&](const ExecutionMode& mode) {
     Interpreter interpreter(span);
-    return context.finish(interpreter, mode, "Explaining")
-               ? interpreter.value(output, *mode.backend)
-               : Tensor();
+    return context.finish(interpreter, mode) ? interpreter.value(output, *mode.backend) : Tensor();
   };
   const Tensor exact = result_on(context.reference);
   const Tensor emulated =

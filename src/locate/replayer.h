@@ -1,32 +1,27 @@
 #pragma once
 
 #include <deque>
-#include <map>
 
 #include "compare/first_pass.h"
+#include "locate/drift_curve.h"
 
 namespace opdiff {
 
-// Measures D(k): the outputs' drift when the first k steps are the target's, and the rest the
-// reference's.
-class Replayer {
+// Measures the curve by replays: a copy of the target's interpreter goes on as the reference.
+class Replayer final : public DriftCurve {
  public:
   // D is measured against `tolerance`: a gradient that is allowed more counts for less.
   Replayer(const RunContext& context, const FirstPass& first_pass, double final_drift,
            double tolerance);
 
-  double tolerance() const { return tolerance_; }
-
-  double drift_at(int64_t step);
   // The outputs' drift when the reference finishes this interpreter's run.
   double drift_from(Interpreter interpreter) const;
   // The target's interpreter, just before it takes this step.
   Interpreter target_at(int64_t step);
 
-  // Every D(k) that is known so far.
-  const std::map<int64_t, double>& measured() const { return drifts_; }
-
  private:
+  double measure(int64_t step) override;
+
   struct Snapshot {
     int64_t step;
     Interpreter interpreter;
@@ -34,8 +29,7 @@ class Replayer {
 
   const RunContext* context_;
   const FirstPass* first_pass_;
-  double tolerance_;
-  std::map<int64_t, double> drifts_;
+
   std::deque<Snapshot> snapshots_;
 };
 

@@ -11,18 +11,20 @@ constexpr double saturated = 0.5;
 // Findings after the culprit are worth only so many replays.
 constexpr size_t spare_replays = 6;
 
+double threshold_of(const DriftCurve& curve) {
+  return std::max(curve.tolerance(), std::min(saturated, curve.measured().at(curve.steps()) / 2));
+}
+
 // Bisects, first among the suspects, since the answer is nearly always one of them.
-int64_t find_crossing(const FirstPass& first_pass, Replayer& replayer, double threshold) {
+int64_t find_crossing(DriftCurve& curve, Ints suspects) {
+  const double threshold = threshold_of(curve);
   int64_t sound = 0;
-  int64_t broken = first_pass.target_steps;
+  int64_t broken = curve.steps();
   const auto test = [&](int64_t step) {
-    if (step > sound && step < broken)
-      (replayer.drift_at(step) > threshold ? broken : sound) = step;
+    if (step > sound && step < broken) (curve.drift_at(step) > threshold ? broken : sound) = step;
     return step >= broken;
   };
-  Ints suspects;
-  for (const Event& event : first_pass.events) suspects.push_back(event.step);
-  if (first_pass.first_drifting_step) suspects.push_back(*first_pass.first_drifting_step);
+
   std::ranges::sort(suspects);
   const auto first =
       std::ranges::partition_point(suspects, [&](int64_t at) { return !test(at + 1); });
@@ -33,8 +35,7 @@ int64_t find_crossing(const FirstPass& first_pass, Replayer& replayer, double th
 
 class EffectFinder {
  public:
-  EffectFinder(Replayer& replayer, double tolerance)
-      : replayer_(&replayer), tolerance_(tolerance) {}
+  explicit EffectFinder(DriftCurve& curve) : curve_(&curve), tolerance_(curve.tolerance()) {}
 
   // Splits the events only while D rises across them by more than the tolerance.
   void assess(std::span<Event> events) {
@@ -42,13 +43,13 @@ class EffectFinder {
     const int64_t begin = events.front().step;
     const int64_t end = events.back().step + 1;
     // D never falls, so measurements on either side may settle it for free.
-    const auto& known = replayer_->measured();
+    const auto& known = curve_->measured();
     double before = std::prev(known.upper_bound(begin))->second;
     double after = known.lower_bound(end)->second;
     if (rises(before, after)) {
       if (known.size() >= budget_) return mark(events, Effect::unknown);
-      before = replayer_->drift_at(begin);
-      if (rises(before, after)) after = replayer_->drift_at(end);
+      before = curve_->drift_at(begin);
+      if (rises(before, after)) after = curve_->drift_at(end);
     }
     if (!rises(before, after)) return mark_quiet(events, before);
     if (end - begin == 1) return mark(events, Effect::harmful);
@@ -59,7 +60,7 @@ class EffectFinder {
     assess({split, events.end()});
   }
 
-  void limit_replays() { budget_ = replayer_->measured().size() + spare_replays; }
+  void limit_replays() { budget_ = curve_->measured().size() + spare_replays; }
 
  private:
   bool rises(double before, double after) const {
@@ -79,22 +80,32 @@ class EffectFinder {
     }
   }
 
-  Replayer* replayer_;
+  DriftCurve* curve_;
   double tolerance_;
   size_t budget_ = SIZE_MAX;
 };
 
 }  // namespace
 
-int64_t find_culprit_step(FirstPass& first_pass, Replayer& replayer) {
-  const double final_drift = replayer.drift_at(first_pass.target_steps);
-  const double threshold = std::max(replayer.tolerance(), std::min(saturated, final_drift / 2));
-  const int64_t crossing = find_crossing(first_pass, replayer, threshold);
+std::pair<int64_t, int64_t> bracket_of_crossing(const DriftCurve& curve) {
+  int64_t sound = 0;
+  for (const auto& [step, drift] : curve.measured()) {
+    if (drift > threshold_of(curve)) return {sound, step};
+    sound = step;
+  }
+  return {0, curve.steps()};
+}
 
-  std::vector<Event>& events = first_pass.events;
+int64_t find_culprit_step(DriftCurve& curve, std::span<Event> events,
+                          std::optional<int64_t> first_drifting_step) {
+  Ints suspects;
+  for (const Event& event : events) suspects.push_back(event.step);
+  if (first_drifting_step) suspects.push_back(*first_drifting_step);
+  const int64_t crossing = find_crossing(curve, std::move(suspects));
+
   const auto at = std::ranges::lower_bound(events, crossing, {}, &Event::step);
   const auto after = std::ranges::upper_bound(events, crossing, {}, &Event::step);
-  EffectFinder finder(replayer, replayer.tolerance());
+  EffectFinder finder(curve);
   finder.assess({events.begin(), at});
   finder.assess({at, after});
   finder.limit_replays();

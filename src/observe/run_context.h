@@ -4,13 +4,12 @@
 #include <string_view>
 
 #include "core/thread_pool.h"
+#include "exec/driver.h"
 #include "exec/interpreter.h"
 #include "opdiff/run_report.h"
 #include "tensor/bounding.h"
 
 namespace opdiff {
-
-using Progress = std::function<void(std::string_view stage, int64_t done, int64_t total)>;
 
 // One result of a step. A side that did not compute it has none.
 struct Observation {
@@ -21,13 +20,13 @@ struct Observation {
 };
 using Observer = std::function<void(const Observation&)>;
 
-struct OpSnapshot;
-using SnapshotObserver = std::function<void(const OpSnapshot&)>;
-
-// The first pass shows each step of these nodes, once both sides have taken it.
-struct Watchlist {
-  std::vector<bool> nodes;
-  SnapshotObserver observer;
+// Who wants to see tensors as they go by, besides the report.
+struct Taps {
+  Observer every_result;     // of the first pass; some come again if that has to start anew
+  Observer culprit_tensors;  // its computed inputs and its results; with holes, its span's inputs
+  // The listener gets snapshots of these nodes, and of the culprit.
+  std::vector<bool> breakpoints;
+  bool shows_culprit = false;
 };
 
 struct RecordingCheck;
@@ -39,35 +38,26 @@ struct RunContext {
   ExecutionMode target;
   ThreadPool* threads;
   double tolerance;
-  Progress progress;
+  Monitor* monitor;
   BoundingBackend* bounds = nullptr;  // for a target whose kernels are in doubt
   int64_t repeats = 1;
   double gradient_allowance = 1;  // how many times the tolerance a gradient gets
   Backend* emulation = nullptr;
   const RecordingCheck* recording_check = nullptr;  // if the target is a recording
-  Observer observer;                                // of the first pass
-  Watchlist breakpoints;
+  Taps taps;
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }
   OpName op_name(NodeId id) const { return node(id).op_name(); }
 
-  void show(std::string_view stage, const Interpreter& interpreter) const {
-    if (progress) progress(stage, interpreter.progress(), std::ssize(program->main().instructions));
+  // Runs to the end. False if an op failed or a loop ran away.
+  bool finish(Interpreter& interpreter, const ExecutionMode& mode) const {
+    return !drive(*monitor, interpreter, mode);
   }
-
-  // Runs to the end. False if an op failed or a loop ran away, as a drifting value can make them.
-  bool finish(Interpreter& interpreter, const ExecutionMode& mode, std::string_view stage) const {
-    try {
-      for (; !interpreter.done(); interpreter.advance(mode)) show(stage, interpreter);
-      return true;
-    } catch (const OpError&) {
-      return false;
-    } catch (const EndlessLoop&) {
-      return false;
-    } catch (const UnsupportedError&) {
-      return false;
-    }
+  // Runs until the interpreter is at this position, or past it.
+  Ending run_to(const Ints& position, Interpreter& interpreter, const ExecutionMode& mode) const {
+    return drive(*monitor, interpreter, mode,
+                 {.until = [&] { return interpreter.position() >= position; }});
   }
 };
 

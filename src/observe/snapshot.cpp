@@ -1,6 +1,7 @@
 #include "observe/snapshot.h"
 
 #include "observe/closeups.h"
+#include "tensor/borrowing.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -15,21 +16,21 @@ TensorSnapshot tensor_snapshot(const RunContext& context, ValueId id, const Tens
     return aligned(widened(x.backend(), x)).download();
   };
   const bool is_given = context.program->given(id) != nullptr;
-  TensorSnapshot shown{{context.graph().values[id].name},
-                       on_host(on_reference),
-                       on_host(!is_given && is_hole(context, id) ? Tensor() : on_target)};
+  const std::optional<Array> reference = on_host(on_reference);
+  const std::optional<Array> target =
+      on_host(!is_given && is_hole(context, id) ? Tensor() : on_target);
+  TensorSnapshot shown{{context.graph().values[id].name}};
+  if (reference) shown.reference = lend_array(*reference);
+  if (target) shown.target = lend_array(*target);
   ThreadPool& threads = *context.threads;
-  if (shown.reference) shown.report.reference = summarise(threads, *shown.reference);
-  if (shown.target) shown.report.target = summarise(threads, *shown.target);
-  if (!shown.reference || !shown.target) return shown;
-  shown.report.drift = compare(threads, *shown.reference, *shown.target).drift;
+  if (reference) shown.report.reference = summarise(threads, *reference);
+  if (target) shown.report.target = summarise(threads, *target);
+  if (!reference || !target) return shown;
+  shown.report.drift = compare(threads, *reference, *target).drift;
   // Infinities come first anyway, and the op's inputs may have none.
-  const ErrorRule error_rule =
-      error_rule_for(cause && cause != Cause::overflow ? *cause : Cause::rounding, *shown.reference,
-                     context.tolerance);
-  shown.worst =
-      build_closeup(threads, *shown.reference, *shown.target, error_rule, most_shown_elements)
-          .worst;
+  const ErrorRule error_rule = error_rule_for(
+      cause && cause != Cause::overflow ? *cause : Cause::rounding, *reference, context.tolerance);
+  shown.worst = build_closeup(threads, *reference, *target, error_rule, most_shown_elements).worst;
   return shown;
 }
 

@@ -1,6 +1,10 @@
 # The suite links these too, and replays what the fuzzer has found.
 add_library(opdiff_fuzz_targets STATIC targets.cpp mutation.cpp)
-target_link_libraries(opdiff_fuzz_targets PUBLIC opdiff_cli opdiff_onnx_schema opdiff_tensorflow_schema)
+target_link_libraries(opdiff_fuzz_targets PUBLIC opdiff_cli protobuf::libprotobuf)
+# The messages themselves are in the library.
+target_include_directories(opdiff_fuzz_targets SYSTEM PUBLIC
+  ${PROJECT_BINARY_DIR}/src/import/onnx ${PROJECT_BINARY_DIR}/src/import/tensorflow)
+add_dependencies(opdiff_fuzz_targets opdiff_onnx_schema opdiff_tensorflow_schema)
 target_compile_options(opdiff_fuzz_targets PRIVATE -O0)
 
 # Its entry points compile anywhere, so the linter reads them.

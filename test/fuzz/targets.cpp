@@ -6,8 +6,8 @@
 #include <cstring>
 #include <sstream>
 
+#include "api/options/option_values.h"
 #include "cli/app.h"
-#include "cli/flag_values.h"
 #include "core/nearest.h"
 #include "core/text.h"
 #include "exec/dimensions.h"
@@ -133,11 +133,11 @@ void fuzz_report(const io::Bytes& bytes) {
 // Flags' values and the sums in symbolic sizes, a line each.
 void fuzz_words(const io::Bytes& bytes) {
   const std::string_view text = bytes.text();
-  may_refuse([&] { cli::parse_shape(text); });
-  may_refuse([&] { cli::parse_range(text); });
-  may_refuse([&] { cli::parse_dimension(text); });
-  may_refuse([&] { cli::parse_memory(text); });
-  may_refuse([&] { cli::parse_loss_scale(text); });
+  may_refuse([&] { api::parse_shape(text); });
+  may_refuse([&] { api::parse_range(text); });
+  may_refuse([&] { api::parse_dimension(text); });
+  may_refuse([&] { api::parse_memory(text); });
+  may_refuse([&] { api::parse_loss_scale(text); });
   if (const std::string word = shell_word(text); printable(word) != word)
     throw std::logic_error("a shell word is unfit to print");
   const std::vector<std::string_view> views = words_of(text, "\n");

@@ -25,7 +25,7 @@ void on_each_cuda(const std::function<void()>& body) {
     const StandIn stand_in;
     body();
   }
-  cli::Devices devices({});
+  api::Devices devices({});
   devices.open_gpu(in_bundle);
   if (!devices.gpu) {
     MESSAGE("skipped on a GPU: ", devices.why_no_gpu);
@@ -35,11 +35,11 @@ void on_each_cuda(const std::function<void()>& body) {
   body();
 }
 
-void on_each_backend(const std::function<void(cli::Devices&, Backend&)>& body) {
-  cli::Devices host({});
+void on_each_backend(const std::function<void(api::Devices&, Backend&)>& body) {
+  api::Devices host({});
   body(host, host.emulated);
   on_each_cuda([&] {
-    cli::Devices devices({});
+    api::Devices devices({});
     devices.open_gpu(true);
     body(devices, *devices.gpu);
   });

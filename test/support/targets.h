@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/devices.h"
+#include "api/devices.h"
 
 namespace opdiff::test {
 
@@ -34,6 +34,6 @@ struct StandIn {
 void on_each_cuda(const std::function<void()>& body);
 
 // The emulation, and then each CUDA target.
-void on_each_backend(const std::function<void(cli::Devices&, Backend&)>& body);
+void on_each_backend(const std::function<void(api::Devices&, Backend&)>& body);
 
 }  // namespace opdiff::test

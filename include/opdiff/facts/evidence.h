@@ -160,15 +160,15 @@ struct BeyondEmulation {
 };
 struct EmulationOverflows {};
 
-// The search was cut short. This is the first op at which the sides were seen to differ.
-struct FirstDrift {
+// The search was cut short, and all that is known is how far the op's result has drifted.
+struct Unexplained {
   double drift;
 };
 
 using Evidence =
     std::variant<Text, LostValues, SquaresOverflow, RoundingError, OpFailure, PathSplit,
                  DriftedShape, WrongShape, OutsideBound, Permutation, NanValues, ConversionFault,
-                 BeyondEmulation, EmulationOverflows, FirstDrift>;
+                 BeyondEmulation, EmulationOverflows, Unexplained>;
 
 // A list has no shape.
 struct OpShapes {

@@ -2,37 +2,22 @@
 
 // As much of HDF5 as opdiff needs. Everything here throws InputError.
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
+#include "io/descriptor.h"
 #include "io/mapped_file.h"
-#include "tensor/named_array.h"
+#include "tensor/array.h"
 
 namespace opdiff::io {
 
 using Texts = std::vector<std::string>;
 
-bool is_hdf5(const Bytes& bytes);
-
-// Closes an object of the library.
-class Hdf5Handle {
- public:
-  explicit Hdf5Handle(int64_t id) : id_(id) {}
-  ~Hdf5Handle();
-  Hdf5Handle(const Hdf5Handle&) = delete;
-  Hdf5Handle& operator=(const Hdf5Handle&) = delete;
-
-  operator int64_t() const { return id_; }
-  int64_t release() { return std::exchange(id_, -1); }
-
- private:
-  int64_t id_;
-};
+inline bool is_hdf5(const Bytes& bytes) { return bytes.text().starts_with("\x89HDF\r\n\x1a\n"); }
 
 // Refuses a file that refers to other files. A path inside it has no leading slash.
 class Hdf5Reader {
@@ -70,24 +55,30 @@ class Hdf5Reader {
   std::map<std::string, Dataset> datasets_;
 };
 
+class Hdf5Helper;
+
 // Makes the groups on a path as it goes. They keep the order of their members.
 class Hdf5Writer {
  public:
   // `label` names the file in errors.
   Hdf5Writer(const std::string& path, std::string label);
+  ~Hdf5Writer();
+  Hdf5Writer(const Hdf5Writer&) = delete;
+  Hdf5Writer& operator=(const Hdf5Writer&) = delete;
 
-  bool has(const std::string& dataset) const;
+  bool has(const std::string& dataset) const { return datasets_.contains(dataset); }
   void write(const std::string& dataset, const Array& array);
   void write(const std::string& dataset, const Texts& texts);
   void write(const std::string& dataset, const std::string& text);
   void close();
 
  private:
-  void write(const std::string& dataset, int64_t type, const Shape& shape, const void* data);
-  void check(bool sound) const;
+  [[noreturn]] void refuse() const;
 
   std::string label_;
-  Hdf5Handle file_;
+  std::unique_ptr<Hdf5Helper> helper_;
+  Descriptor file_;
+  std::set<std::string> datasets_;
 };
 
 }  // namespace opdiff::io

@@ -1,9 +1,10 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
+#include <sys/mman.h>
 #include "core/error.h"
 #include "core/text.h"
-#include "io/hdf5/listing.h"
+#include "io/hdf5/hdf5.h"
+#include "io/hdf5/helper.h"
 
 namespace opdiff::io {
 namespace {
@@ -12,22 +13,36 @@ namespace {
 constexpr int64_t bytes_a_second = int64_t{128} << 10;
 constexpr int64_t library_memory = int64_t{256} << 20;
 
-Allowance allowance_for(int64_t bytes) {
-  return {1 + bytes / bytes_a_second, library_memory + std::min(bytes, INT64_MAX / 64) * 32};
+Message with_allowance(Message request, int64_t bytes) {
+  request["seconds"] = 1 + bytes / bytes_a_second;
+  request["bytes"] = library_memory + std::min(bytes, INT64_MAX / 64) * 32;
+  return request;
 }
 
 std::string damaged_hdf5(const std::string& path) {
   return fmt::format("cannot read {} as HDF5: it is so damaged that the library fails on it", path);
 }
 
+Bytes unpack(const std::string& path, const Texts& names, int64_t bytes) {
+  const auto close_file = [](FILE* open) { std::fclose(open); };
+  const std::unique_ptr<FILE, decltype(close_file)> file(
+      fdopen(memfd_create("opdiff", MFD_CLOEXEC), "w+"), close_file);
+  if (!file) throw LimitError("the system refused a file in memory: {}", std::strerror(errno));
+  const int into = fileno(file.get());
+  Hdf5Helper(damaged_hdf5(path), into)
+      .ask(with_allowance({{"do", "unpack"}, {"path", path}, {"names", names}, {"into", into}},
+                          bytes));
+  return map_open_file(file.get(), path);
+}
+
 }  // namespace
 
 Hdf5Reader::Hdf5Reader(std::string path, int64_t most_bytes)
     : path_(std::move(path)), most_bytes_(most_bytes), bytes_(map_file(path_)) {
-  const Bytes listing =
-      run_isolated([&](const Emit& emit) { list_hdf5(path_, bytes_.size, emit); },
-                   allowance_for(static_cast<int64_t>(bytes_.size)), damaged_hdf5(path_));
-  for (const nlohmann::json& entry : nlohmann::json::from_cbor(listing.text())) {
+  const Message request{{"do", "list"}, {"path", path_}, {"size", bytes_.size}};
+  const Message listing = Hdf5Helper(damaged_hdf5(path_))
+                              .ask(with_allowance(request, static_cast<int64_t>(bytes_.size)));
+  for (const Message& entry : listing) {
     Dataset& dataset = datasets_[entry.at("name").get<std::string>()];
     dataset.place = datasets_.size();
     dataset.problem = entry.value("problem", "");
@@ -75,10 +90,7 @@ std::vector<Array> Hdf5Reader::arrays(const Texts& names) const {
     packed.push_back(name);
   }
   const Bytes unpacked =
-      packed.empty() ? Bytes()
-                     : run_isolated([&](const Emit& emit) { unpack_hdf5(path_, packed, emit); },
-                                    allowance_for(total + static_cast<int64_t>(bytes_.size)),
-                                    damaged_hdf5(path_));
+      packed.empty() ? Bytes() : unpack(path_, packed, total + static_cast<int64_t>(bytes_.size));
   if (unpacked.size != static_cast<size_t>(total)) throw InputError("{}", damaged_hdf5(path_));
   for (size_t at = 0; at < arrays.size(); ++at) {
     const std::optional<size_t> offset = find(names[at]).offset;

@@ -50,6 +50,7 @@ Trials::Trials(const std::vector<Program>& samples, const Backends& backends,
     pin_rankings(added.program);
     added.context = context_of(added.program, plan_, backends, settings);
     const FirstPass& first = added.first_pass.emplace(run_first_pass(added.context));
+    if (!first.is_whole) throw Interrupted(settings.monitor->take_interruptions().back());
     added.context.target.most_iterations = runaway_limit(first.longest_loop);
     take_stock(added.context, first);
   }
@@ -98,44 +99,41 @@ std::vector<Event> Trials::events() const {
 
 Score Trials::run(const Plan& plan, double most_share) {
   ++count_;
+  StageTimer timer(*cases_.front().context.monitor, Stage::fix_trial);
   Score worst;
   for (const Case& sample : cases_) {
     if (sample.first_pass)
       worst = worse_of(worst, run_case(sample.context, *sample.first_pass, plan));
     if (worst.share > most_share) break;
   }
+  timer.note_drift(worst.drift);
   return worst;
 }
 
 Score Trials::run_case(RunContext context, const FirstPass& first_pass, const Plan& plan) {
   context.target.plan = &plan;
   const Backend& backend = *context.target.backend;
-  const std::string stage = fmt::format("Trial {}", count_);
+
   work_.assign(plan.size(), 0);
   Interpreter interpreter(*context.program);
-  try {
-    while (!interpreter.done()) {
-      context.show(stage, interpreter);
-      const Node& node = context.node(interpreter.next());
-      const double earlier = backend.multiplications();
-      const OpResult op_result = interpreter.evaluate(context.target);
-      double& work = work_[interpreter.next()];
-      work += backend.multiplications() - earlier;
-      const bool computes =
-          node.control == Control::none && node.role != Role::move && node.kind != OpKind::cast;
-      if (computes && !op_result.outputs.empty() && op_result.outputs[0]) {
-        const int64_t read = op_result.inputs.empty() || !op_result.inputs[0] || node.is_exact(0)
-                                 ? 0
-                                 : op_result.inputs[0].size();
-        work += static_cast<double>(std::max(read, op_result.outputs[0].size()));
-      }
-      interpreter.commit(op_result);
+  double earlier = backend.multiplications();
+  const auto count_work = [&](const OpResult& op_result) {
+    const Node& node = context.node(interpreter.next());
+
+    double& work = work_[interpreter.next()];
+    work += backend.multiplications() - earlier;
+    earlier = backend.multiplications();
+    const bool computes =
+        node.control == Control::none && node.role != Role::move && node.kind != OpKind::cast;
+    if (computes && !op_result.outputs.empty() && op_result.outputs[0]) {
+      const int64_t read = op_result.inputs.empty() || !op_result.inputs[0] || node.is_exact(0)
+                               ? 0
+                               : op_result.inputs[0].size();
+      work += static_cast<double>(std::max(read, op_result.outputs[0].size()));
     }
-  } catch (const OpError&) {
+  };
+  if (drive(*context.monitor, interpreter, context.target, {.visit = count_work}))
     return broken_run;
-  } catch (const EndlessLoop&) {
-    return broken_run;
-  }
   return score_of(judge_outputs(context, first_pass, first_pass.reference, interpreter));
 }
 
@@ -158,15 +156,16 @@ std::vector<double> Trials::own_errors(const NodeSet& nodes) const {
     }
     return worst;
   };
+  const StageTimer timer(*cases_.front().context.monitor, Stage::weighing);
   for (const Case& sample : cases_) {
-    for (Interpreter interpreter(sample.program); !interpreter.done();) {
-      sample.context.show("Weighing", interpreter);
-      const OpResult exact = interpreter.evaluate(sample.context.reference);
+    Interpreter interpreter(sample.program);
+    const auto weigh = [&](const OpResult& exact) {
       double& error = errors[interpreter.next()];
       if (nodes.contains(interpreter.next()) && !exact.skipped)
         error = std::max(error, error_of(sample.context, interpreter, exact));
-      interpreter.commit(exact);
-    }
+    };
+    require_sound(
+        drive(*sample.context.monitor, interpreter, sample.context.reference, {.visit = weigh}));
   }
   return errors;
 }

@@ -19,7 +19,7 @@ struct Score {
 
 class Trials {
  public:
-  // The samples are programs of one graph. Throws BlockedOp or ReferenceFailure.
+  // The samples are programs of one graph. Throws BlockedOp, ReferenceFailure or Interrupted.
   Trials(const std::vector<Program>& samples, const Backends& backends, const Settings& settings);
   Trials(const Trials&) = delete;
   Trials& operator=(const Trials&) = delete;

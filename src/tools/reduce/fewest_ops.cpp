@@ -144,26 +144,25 @@ class RegionSlice {
 
   // Runs the model until the steps have read all that is wanted.
   bool replay(const std::set<size_t>& places, std::set<ValueId> wanted, Excerpt& excerpt) const {
-    try {
-      for (Interpreter interpreter(*failure_->program); !wanted.empty() && !interpreter.done();
-           interpreter.advance(failure_->mode)) {
-        const Ints position = interpreter.position();
-        if (position.size() != frame_.size() + 1 ||
-            !std::ranges::equal(frame_, std::span(position).first(frame_.size())) ||
-            !places.contains(position.back()))
-          continue;
-        for (const ValueId id : reads_of(*graph_, node_at(position.back()))) {
-          if (wanted.erase(id) == 0) continue;
-          const Tensor x = interpreter.value(id, *failure_->mode.backend);
-          if (!x || x.list()) return false;
-          excerpt.inputs[id] = convert_array(x.download(), graph_->values[id].dtype);
-        }
-        if (wanted.empty()) break;
+    Interpreter interpreter(*failure_->program);
+    bool is_plain = true;
+    const auto has_all = [&] {
+      const Ints position = interpreter.position();
+      if (position.size() != frame_.size() + 1 ||
+          !std::ranges::equal(frame_, std::span(position).first(frame_.size())) ||
+          !places.contains(position.back()))
+        return wanted.empty();
+      for (const ValueId id : reads_of(*graph_, node_at(position.back()))) {
+        if (wanted.erase(id) == 0) continue;
+        const Tensor x = interpreter.value(id, *failure_->mode.backend);
+        is_plain = x && !x.list();
+        if (!is_plain) return true;
+        excerpt.inputs[id] = convert_array(x.download(), graph_->values[id].dtype);
       }
-    } catch (const OpError&) {
-      return false;
-    }
-    return wanted.empty();
+      return wanted.empty();
+    };
+    drive(*failure_->monitor, interpreter, failure_->mode, {.until = has_all});
+    return is_plain && wanted.empty();
   }
 
   const Failure* failure_;

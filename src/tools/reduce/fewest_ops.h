@@ -21,6 +21,7 @@ struct Failure {
   ExecutionMode mode;          // whose values reach the culprit
   const Recording* recording;  // or null
   const CulpritSite* site;
+  Monitor* monitor;
 };
 
 // Empty if not even the whole model fails again.

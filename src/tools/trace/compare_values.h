@@ -2,6 +2,7 @@
 
 #include "core/thread_pool.h"
 #include "opdiff/value_difference.h"
+#include "tensor/named_array.h"
 #include "tools/trace/reader.h"
 
 namespace opdiff::trace {

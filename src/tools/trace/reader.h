@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "opdiff/run_report.h"
+#include "tensor/named_array.h"
 #include "tools/trace/format.h"
 
 namespace opdiff::trace {

@@ -4,7 +4,7 @@
 #include <csignal>
 
 #include "core/error.h"
-#include "io/hdf5/isolation.h"
+#include "io/hdf5/helper.h"
 #include "test/support/text_graph.h"
 
 namespace opdiff::test {
@@ -80,25 +80,14 @@ TEST_CASE("nodes may share a name, and the report keeps them apart") {
   CHECK(outcome.report["culprit"]["tensor"]["name"] == "twice");
 }
 
-TEST_CASE("a child process gives its bytes or its error, and its death is bad input") {
-  const auto isolated = [](const std::function<void(const io::Emit&)>& work) {
-    return std::string(io::run_isolated(work, {1, 1 << 26}, "it broke").text());
-  };
-  CHECK(isolated([](const io::Emit& emit) { emit("a"), emit("bc"); }) == "abc");
-  const auto refusing = [](const io::Emit& emit) {
-    emit("the start");
-    throw LimitError("too much");
-  };
-  CHECK_THROWS_WITH_AS(isolated(refusing), "too much", LimitError);
-  const auto crashing = [](const io::Emit& emit) {
-    emit("half");
-    std::raise(SIGSEGV);
-  };
-  CHECK_THROWS_WITH_AS(isolated(crashing), "it broke", InputError);
-  const auto spinning = [](const io::Emit&) {
-    while (getppid() != 0) continue;
-  };
-  CHECK_THROWS_WITH_AS(isolated(spinning), "it broke", InputError);
+TEST_CASE("the HDF5 helper gives its error, and its death is bad input") {
+  const io::Hdf5Helper helper("it broke");
+  const io::Message listing{{"do", "list"}, {"path", "/nonexistent"}, {"size", 0}};
+  CHECK_THROWS_WITH_AS(helper.ask(listing), doctest::Contains("cannot read /nonexistent as HDF5"),
+                       InputError);
+  // No file is open, so this crashes it.
+  CHECK_THROWS_WITH_AS(helper.ask({{"do", "close"}}), "it broke", InputError);
+  CHECK_THROWS_WITH_AS(helper.ask(listing), "it broke", InputError);
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ void check_model(const std::string& name, const Model& model, const Words& flags
 }
 
 // Gives the share of results that are the same, and their drift.
-std::pair<double, double> distance_to_emulation(cli::Devices& devices, Format format) {
+std::pair<double, double> distance_to_emulation(api::Devices& devices, Format format) {
   const auto product = [&](Backend& backend) {
     backend.set_arithmetic({format});
     return matmul(Tensor(backend, noise({64, 512}, -1, 1)),
@@ -110,7 +110,7 @@ TEST_CASE("whole models are inside their bounds in every precision, and repeat")
 
 TEST_CASE("the emulation's products are within FP32's rounding of the GPU's") {
   on_each_cuda([] {
-    cli::Devices devices({});
+    api::Devices devices({});
     devices.open_gpu(true);
     fmt::print("\n  The emulation against {}, on [64,512] by [512,64]\n  {:<10}{:<14}{:<12}drift\n",
                devices.gpu->info().name, "operands", "--gpu-model", "same bits");

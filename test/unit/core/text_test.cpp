@@ -34,7 +34,8 @@ TEST_CASE("the progress bar draws on a terminal alone, and wipes itself") {
     cli::ProgressBar({&text, is_terminal}, {}).show("Running", 1, 3);
     return text.str();
   };
-  CHECK(drawn(true) == "\r\x1b[KRunning       [##########....................] 2 of 3\r\x1b[K");
+  CHECK(drawn(true) ==
+        "\r\x1b[KRunning                     [##########....................] 2 of 3\r\x1b[K");
   CHECK(drawn(false).empty());
 }
 

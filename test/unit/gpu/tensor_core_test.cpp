@@ -44,7 +44,7 @@ TEST_CASE("a tensor core rounds toward zero into FP32, and to nearest into FP16"
 }
 
 TEST_CASE("long products on every tensor core stay inside the bound") {
-  cli::Devices devices({});
+  api::Devices devices({});
   // Terms of one sign are the worst for a sum that truncates.
   const auto product = [](Backend& backend, double low, int64_t k) {
     const auto operand = [&](const Shape& shape, uint64_t seed) {

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "cli/devices.h"
+#include "api/devices.h"
 #include "ops/layers/normalization.h"
 #include "ops/math/activation.h"
 #include "ops/math/arithmetic.h"
@@ -21,7 +21,7 @@ using Values = std::vector<double>;
 constexpr double u = 0x1p-24;
 
 struct Bench {
-  cli::Devices devices{{}};
+  api::Devices devices{{}};
   BoundBackend& bounds = devices.bounds;
 
   Tensor exact(const Array& x) { return widened(bounds, Tensor(bounds, x)); }

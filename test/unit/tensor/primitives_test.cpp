@@ -185,7 +185,7 @@ std::vector<Bounded> bounded_cases() {
 TEST_SUITE_BEGIN("gpu");
 
 TEST_CASE("every primitive gives the values worked by hand") {
-  on_each_backend([](cli::Devices&, Backend& backend) {
+  on_each_backend([](api::Devices&, Backend& backend) {
     const auto same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
     for (const Worked& row : worked_cases()) {
       CHECK_MESSAGE(std::ranges::equal(row.compute({&backend}).download().values<double>(),
@@ -196,7 +196,7 @@ TEST_CASE("every primitive gives the values worked by hand") {
 }
 
 TEST_CASE("rounding counts what the range loses") {
-  on_each_backend([](cli::Devices&, Backend& backend) {
+  on_each_backend([](api::Devices&, Backend& backend) {
     const Maker make{&backend};
     const auto [tensor, loss] =
         round_to({Format::fp16}, make({6}, {2049, 65520, -inf, 1e-9, 1e-7, 0}));
@@ -208,7 +208,7 @@ TEST_CASE("rounding counts what the range loses") {
 }
 
 TEST_CASE("every primitive is inside its bound, on special values and odd shapes") {
-  on_each_backend([](cli::Devices& devices, Backend& backend) {
+  on_each_backend([](api::Devices& devices, Backend& backend) {
     for (const Bounded& row : bounded_cases()) {
       backend.set_arithmetic(row.arithmetic);
       devices.bounds.set_arithmetic(row.arithmetic);

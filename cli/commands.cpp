@@ -1,0 +1,82 @@
+#include "cli/commands.h"
+
+#include "cli/report_writer.h"
+#include "cli/terminal.h"
+#include "opdiff/opdiff.h"
+
+namespace opdiff::cli {
+namespace {
+
+template <class Report>
+void show(const Command& command, const Console& console, const Report& report) {
+  write_reports(console, command.request.reports,
+                [&](ReportFormat format) { return render(report, format); });
+}
+
+RunReport run_model(Command& command, Listener& listener) {
+  Request& request = command.request;
+  const Model model = load_models(request);
+  const Session session(request.resources);
+  request.run.listener = &listener;
+  if (command.name == "fix")
+    return session.fix(model, {request.run, request.output, request.headroom});
+  if (command.name == "reduce")
+    return session.reduce(model, {request.run, request.output, command.anonymize});
+  return session.run(model, request.run);
+}
+
+ExitCode judge_model(Command& command, Terminal& terminal, const Console& console) {
+  RunReport report;
+  try {
+    report = run_model(command, terminal);
+  } catch (const UnwrittenTrace& unwritten) {
+    terminal.wipe_progress();
+    show(command, console, unwritten.report);
+    throw;
+  }
+  terminal.wipe_progress();
+  show(command, console, report);
+  terminal.finish(report);
+  if (command.name == "reduce") return report.reproducer ? success : incomplete;
+  return std::array{success, diverged, incomplete}.at(static_cast<size_t>(report.verdict));
+}
+
+ExitCode compare_files(const Command& command, const Console& console) {
+  const Request& request = command.request;
+  DiffOptions options{.tolerance = request.run.tolerance, .destinations = request.run.destinations};
+  if (!request.model.empty()) options.model = Model::load(request.model);
+  const Difference difference = diff(command.files.at(0), command.files.at(1), options);
+  std::visit([&](const auto& found) { show(command, console, found); }, difference);
+  return std::visit([](const auto& found) { return found.any(); }, difference) ? diverged : success;
+}
+
+ExitCode examine_machine(const Command& command, Terminal& terminal, const Console& console) {
+  check_destinations(command.request.run.destinations);
+  const DoctorReport report = Session(command.request.resources).doctor(&terminal);
+  terminal.wipe_progress();
+  show(command, console, report);
+  return std::array{success, success, incomplete, diverged}.at(static_cast<size_t>(report.worst()));
+}
+
+}  // namespace
+
+ExitCode carry_out(Command& command, const std::vector<std::string>& words,
+                   const Console& console) {
+  Request& request = command.request;
+  check_report_paths(request.reports);
+  Terminal terminal(command, words, console);
+  if (command.name == "diff") return compare_files(command, console);
+  if (command.name == "doctor") return examine_machine(command, terminal, console);
+  if (command.name == "inspect") {
+    show(command, console, inspect(load_models(request), request.run, request.why));
+    return success;
+  }
+  if (command.name == "report") {
+    check_destinations(request.run.destinations, command.files);
+    show(command, console, load_reports(command.files));
+    return success;
+  }
+  return judge_model(command, terminal, console);
+}
+
+}  // namespace opdiff::cli

@@ -1,0 +1,182 @@
+
+#include <fstream>
+
+#include "api/capture.h"
+#include "api/options/arguments.h"
+#include "api/run.h"
+#include "compare/judge.h"
+#include "core/error.h"
+#include "opdiff/session.h"
+#include "tools/fix/fix_plan.h"
+
+namespace opdiff {
+namespace {
+
+using namespace api;
+
+// The model and perhaps its weights, which lie aside until they have been verified.
+class FixedFiles {
+ public:
+  explicit FixedFiles(std::string path) : path_(std::move(path)), model_(io::OutputFile(path_)) {}
+
+  void write(ModelWriter& writer, const Retyping& retyping, Destinations& destinations) {
+    std::ofstream model(model_.path(), std::ios::binary);
+    std::ofstream data;
+    const auto open_data = [&]() -> std::ostream& {
+      destinations.add(path_ + ".data");
+      data.open(data_.emplace(io::OutputFile(path_ + ".data")).path(), std::ios::binary);
+      return data;
+    };
+    writer.write(retyping, {name(), &model, open_data});
+    if (!model.flush() || (data_ && !data.flush()))
+      throw InputError("cannot write {}: {}", path_, std::strerror(errno));
+  }
+
+  Model read_back() const {
+    trace::CarriedModel carried{{{name(), io::map_file(model_.path())}}, name()};
+    if (data_) carried.files[name() + ".data"] = io::map_file(data_->path());
+    return Model(std::make_shared<Model::Contents>(
+        Model::Contents{.path = path_, .file = import_carried(std::move(carried))}));
+  }
+
+  std::vector<std::string> publish() const {
+    if (data_) data_->publish();
+    model_.publish();
+    return data_ ? std::vector{path_, path_ + ".data"} : std::vector{path_};
+  }
+
+ private:
+  std::string name() const { return std::filesystem::path(path_).filename(); }
+
+  std::string path_;
+  io::Draft model_;
+  std::optional<io::Draft> data_;
+};
+
+RunOptions options_for_fixing(RunOptions options) {
+  if (options.original)
+    throw InputError(
+        "fix starts from the original and checks against it, so give that as MODEL, and no "
+        "--reference");
+  if (!options.recorded.empty()) return options;
+  if (!options.precision && !options.arguments.empty())
+    options.arguments.insert(options.arguments.begin(), {"--precision", "fp16"});
+  const Precision precision =
+      options.precision.emplace(options.precision.value_or(Precision::fp16));
+  if (precision != Precision::fp16 && precision != Precision::bf16)
+    throw InputError("fix writes --precision fp16 or bf16, not {}", name_of(precision));
+  return options;
+}
+
+// With no trace, no saved outputs and no stop, which belong to the run that is reported.
+RunOptions quietly(RunOptions options) {
+  options.trace = options.save_outputs = "";
+  options.trace_tensors = options.break_at = {};
+  options.break_at_culprit = false;
+  return options;
+}
+
+// The file runs in the types that it declares, against its original.
+RunOptions options_for_verifying(RunOptions options, const Model& original, const std::string& file,
+                                 const std::vector<std::string>& outputs) {
+  options.arguments =
+      without(std::move(options.arguments), "--precision --policy --keep-fp32 --recorded");
+  for (Argument& argument : options.arguments) {
+    if (argument.flag.empty()) argument.value = file;
+  }
+  if (!options.arguments.empty()) options.arguments.push_back({"--reference", original.name()});
+  options.original = original;
+  options.outputs = outputs;
+  options.precision.reset();
+  options.policy.reset();
+  options.keep_fp32.clear();
+  return options;
+}
+
+struct Attempt {
+  std::optional<FixReport> fix;  // none if no cast can cure it
+  std::vector<std::string> outputs;
+};
+
+Attempt search_and_write(Run& run, double headroom, Destinations& destinations, FixedFiles& files) {
+  Retyping retyping;
+  std::vector<Program> samples;
+  for (const Sample& sample : run.samples()) {
+    const PreparedSample prepared = run.prepare(sample);
+    samples.push_back(prepared.program);
+    retyping.outputs = prepared.output_names;
+  }
+  std::optional<Trials> trials;
+  try {
+    trials.emplace(samples, run.backends(), run.settings());
+  } catch (const BlockedOp&) {
+    return {};
+  } catch (const OpError&) {
+    return {};
+  }
+  if (!trials->is_curable()) return {};
+  const ModelCopier copier(run.file());
+  FixPlan plan = find_fix_plan(*trials, run.settings().policy, copier.writer(), headroom);
+  retyping.types = std::move(plan.types);
+  for (const auto& [id, array] : samples[0].feeds()) retyping.fed.push_back(id);
+  files.write(copier.writer(), retyping, destinations);
+  Attempt attempt{std::move(plan.fix)};
+  for (const auto& [name, id] : retyping.outputs) attempt.outputs.push_back(name);
+  return attempt;
+}
+
+// The ordinary report says what stands in the way.
+RunReport report_no_cure(Call& call, const Model& model, const RunOptions& options) {
+  Run run(call, model, options);
+  RunReport report = run.judge();
+  if (report.verdict == Verdict::agree) {
+    report.verdict = Verdict::incomplete;
+    report.obstacle = fact::Impasse::fix_not_verifiable;
+  }
+  report.fix.emplace();
+  return run.finish(std::move(report));
+}
+
+}  // namespace
+
+RunReport Session::fix(const Model& model, const FixOptions& options) const {
+  if (!(options.headroom >= 1)) throw InputError("the option headroom must be 1 or more");
+  Call call{resources_, destinations_of(model, options.run, options.output),
+            Monitor(options.run.listener)};
+  FixedFiles files(options.output);
+  RunOptions trying = options_for_fixing(with_stored_options(model, options.run, resources_));
+  if (!trying.recorded.empty()) {
+    // A recording cannot be run again. It only tells whether a kernel is at fault.
+    Run recorded(call, model, quietly(trying));
+    const std::optional<Culprit> culprit = recorded.judge().culprit;
+    if (culprit && !is_of_precision(culprit->cause)) return report_no_cure(call, model, trying);
+    if (trying.inputs.empty()) trying.inputs = trying.recorded;
+    trying.recorded.clear();
+    trying.precision =
+        recorded.settings().policy.precision == Format::bf16 ? Precision::bf16 : Precision::fp16;
+  }
+
+  Attempt attempt;
+  {
+    Run search(call, model, quietly(trying));
+    RunReport stopped = search.or_give_up([&] {
+      attempt = search_and_write(search, options.headroom, call.destinations, files);
+      return RunReport();
+    });
+    if (stopped.obstacle) {
+      stopped.fix.emplace();
+      return stopped;
+    }
+  }
+  if (!attempt.fix) return report_no_cure(call, model, trying);
+
+  Run check(call, files.read_back(),
+            options_for_verifying(trying, model, options.output, attempt.outputs));
+  RunReport report = check.judge();
+  FixReport& fix = report.fix.emplace(std::move(*attempt.fix));
+  fix.drift_after = worst_drift(report.outputs);
+  if (report.verdict == Verdict::agree) fix.files = files.publish();
+  return check.finish(std::move(report));
+}
+
+}  // namespace opdiff

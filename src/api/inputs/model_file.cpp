@@ -1,0 +1,60 @@
+#include "api/inputs/model_file.h"
+
+#include <filesystem>
+
+#include "import/onnx/import.h"
+#include "import/onnx/writer/writer.h"
+#include "import/tensorflow/import.h"
+#include "import/tensorflow/writer/writer.h"
+#include "io/foreign_file.h"
+
+namespace opdiff::api {
+namespace {
+
+void import_from_disk(ModelFile& model, const io::Bytes& bytes, const std::string& checkpoint) {
+  if (tf::is_model(bytes)) {
+    model.checkpoint = tf::find_checkpoint(model.path, bytes, checkpoint);
+    model.graph = tf::import_model(model.files, model.path, model.checkpoint);
+    return;
+  }
+  model.graph = onnx::import_model(model.files, model.path);
+  if (!checkpoint.empty())
+    throw InputError("--checkpoint is for TensorFlow graphs, and {} is ONNX", model.path);
+}
+
+}  // namespace
+
+ModelFile import_carried(trace::CarriedModel carried) {
+  ModelFile model{io::ModelFiles(std::move(carried.files)), carried.path, carried.checkpoint};
+  model.graph = tf::is_model(model.files.open(model.path))
+                    ? tf::import_model(model.files, model.path, model.checkpoint)
+                    : onnx::import_model(model.files, model.path);
+  return model;
+}
+
+ModelCopier::ModelCopier(const ModelFile& model)
+    : files_(model.files),
+      writer_(model.graph.framework == Framework::tensorflow
+                  ? tf::open_writer(files_, model.path, model.checkpoint)
+                  : onnx::open_writer(files_, model.path)) {}
+
+void import_file(const std::string& path, const std::string& checkpoint, ModelFile& model) {
+  std::error_code ignored;
+  model.path = std::filesystem::is_directory(path, ignored) ? tf::saved_model_file(path) : path;
+  const io::Bytes bytes = model.files.open(model.path);
+  if (io::is_hdf5(bytes)) {
+    throw InputError(
+        "{} is HDF5, but no capture of opdiff's. If it is a Keras model, load it in Python, and "
+        "give it to opdiff.check or write a SavedModel with model.export",
+        path);
+  }
+  try {
+    import_from_disk(model, bytes, checkpoint);
+  } catch (const InputError&) {
+    // Only now, since a model's weights could look like anything.
+    io::refuse_foreign_model(path, bytes);
+    throw;
+  }
+}
+
+}  // namespace opdiff::api

@@ -1,0 +1,64 @@
+#include "api/model.h"
+
+#include <filesystem>
+
+#include "api/capture.h"
+#include "core/error.h"
+#include "reference/host/machine_info.h"
+#include "tools/trace/reader.h"
+
+namespace opdiff {
+namespace {
+
+void read_model(Model::Contents& model, const LoadOptions& options) {
+  const auto reader = trace::Reader::open(model.path, host::machine_memory());
+  if (!reader) return api::import_file(model.path, options.checkpoint, model.file);
+  if (!options.checkpoint.empty())
+    throw InputError("{} holds its own variables, and takes no --checkpoint", model.path);
+  const trace::Capture& capture = model.capture.emplace(reader->capture());
+  model.captured_samples = reader->samples();
+  api::check_stored_arguments(capture, model.path);
+  try {
+    model.file = api::import_carried(options.as_original ? capture.original.value_or(capture.model)
+                                                         : capture.model);
+  } catch (const InputError& error) {
+    throw InputError("in {}: {}", model.path, error.what());
+  }
+}
+
+}  // namespace
+
+Model Model::load(const std::string& path, const LoadOptions& options) {
+  const auto contents = std::make_shared<Contents>(Contents{path, options.label});
+  try {
+    read_model(*contents, options);
+  } catch (const InputError&) {
+    throw;
+  } catch (const Error&) {
+    contents->obstacle = std::current_exception();
+  } catch (const std::bad_alloc&) {
+    contents->obstacle = std::current_exception();
+  }
+  return Model(contents);
+}
+
+const std::string& Model::name() const {
+  return contents_->label.empty() ? contents_->path : contents_->label;
+}
+
+const api::ModelFile& Model::Contents::imported() const {
+  if (obstacle) std::rethrow_exception(obstacle);
+  return file;
+}
+
+std::vector<std::string> Model::Contents::sources() const {
+  std::vector<std::string> paths{path};
+  if (file.files.are_carried()) return paths;
+  for (const auto& [name, bytes] : file.files.opened()) paths.push_back(name);
+  // TensorFlow's file that names the latest checkpoint.
+  if (!file.checkpoint.empty())
+    paths.push_back(std::filesystem::path(file.checkpoint).replace_filename("checkpoint"));
+  return paths;
+}
+
+}  // namespace opdiff

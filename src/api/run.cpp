@@ -1,0 +1,261 @@
+#include "api/run.h"
+
+#include "api/capture.h"
+#include "api/inputs/original.h"
+#include "api/options/arguments.h"
+#include "api/options/policy.h"
+#include "api/options/target.h"
+#include "api/run_notes.h"
+#include "api/tracing.h"
+#include "compare/sample_series.h"
+#include "core/error.h"
+#include "io/tensors/npz.h"
+#include "opdiff/session.h"
+#include "reports/json/json.h"
+#include "reports/sentences/facts.h"
+#include "tools/diff/counterparts.h"
+
+namespace opdiff {
+namespace api {
+namespace {
+
+// The command line refuses these as it parses them.
+void check_ranges(const RunOptions& options) {
+  const auto require = [](bool is_sound, const char* what) {
+    if (!is_sound) throw InputError("the option {}", what);
+  };
+  require(options.repeats.value_or(1) >= 1, "repeats must be 1 or more");
+  require(options.most_iterations.value_or(1) >= 1, "most_iterations must be 1 or more");
+  require(options.tolerance.value_or(0) >= 0, "tolerance must be 0 or more");
+  require(options.loss_scale.value_or(1) > 0, "loss_scale must be positive");
+  const Format accumulator = options.accumulator.value_or(Format::fp32);
+  require(accumulator == Format::fp32 || accumulator == Format::fp16,
+          "accumulator must be fp32 or fp16");
+  require(options.gpu_model.empty() || find_tensor_core(options.gpu_model) != nullptr,
+          "gpu_model names no GPU that opdiff knows");
+  if (options.trace.empty() && !options.trace_tensors.empty())
+    throw InputError("--trace-tensors needs --trace FILE");
+}
+
+Settings settings_of(const RunOptions& options, Monitor& monitor) {
+  check_ranges(options);
+  Settings settings{.policy = policy_of(options),
+                    .tolerance = options.tolerance,
+                    .repeats = options.repeats.value_or(1),
+                    .monitor = &monitor};
+  settings.most_iterations = options.most_iterations.value_or(settings.most_iterations);
+  return settings;
+}
+
+// A command cannot name what is in memory, or in a file that is about to go.
+bool has_command(const Model& model, const RunOptions& options) {
+  const auto is_path = [](const TensorSource& x) { return std::holds_alternative<TensorPath>(x); };
+  return model.contents().label.empty() &&
+         (!options.original || options.original->contents().label.empty()) &&
+         std::ranges::all_of(options.inputs, is_path) &&
+         std::ranges::all_of(options.recorded, is_path);
+}
+
+NamedArrays named_as_asked(const std::map<ValueId, Array>& outputs,
+                           const PreparedSample& prepared) {
+  NamedArrays named;
+  for (const auto& [name, id] : prepared.output_names) {
+    if (outputs.contains(id))
+      std::ranges::move(as_named(name, outputs.at(id)), std::back_inserter(named));
+  }
+  return named;
+}
+
+// A runtime that dumps 16-bit tensors where the graph has FP32 has told its precision.
+std::optional<Format> precision_shown(const Graph& graph, const Recording& recording) {
+  for (const auto& [id, array] : recording) {
+    if (graph.holds_floats(id) && size_of(array.dtype) == 2 && is_float(array.dtype) &&
+        size_of(graph.values[id].dtype) > 2)
+      return format_of(array.dtype);
+  }
+  return std::nullopt;
+}
+
+std::vector<bool> breakpoints_in(const Program& program, const std::vector<std::string>& patterns) {
+  for (const std::string& pattern : patterns) {
+    const std::vector<bool> nodes = matched_by(program.graph(), {pattern}, "--break-at");
+    if (std::ranges::none_of(program.nodes(), [&](NodeId id) { return nodes[id]; }))
+      throw InputError("--break-at {} matches only ops that the outputs do not need", pattern);
+  }
+  return patterns.empty() ? std::vector<bool>()
+                          : matched_by(program.graph(), patterns, "--break-at");
+}
+
+std::string why_reference_fails(const OpError& error, const PreparedSample& prepared) {
+  const auto* at = dynamic_cast<const ReferenceFailure*>(&error);
+  std::string text = at != nullptr
+                         ? reports::failed_op_phrase(at->failure) + ": " + at->failure.error
+                         : error.what();
+  const fact::GeneratedInputs& generated = prepared.generated.inputs;
+  return generated.inputs.empty() ? text : text + ". " + reports::generated_phrase(generated);
+}
+
+}  // namespace
+
+Run::Run(Call& call, Model model, RunOptions options)
+    : call_(&call),
+      model_(std::move(model)),
+      options_(std::move(options)),
+      settings_(settings_of(options_, call.monitor)) {
+  target_ = {
+      .kind = options_.target == TargetChoice::cuda ? TargetKind::cuda : TargetKind::emulated,
+      .precision = settings_.policy.precision,
+      .policy = settings_.policy.kind,
+      .repeats = settings_.repeats};
+  if (!options_.recorded.empty()) target_.kind = TargetKind::recorded;
+  if (!has_command(model_, options_)) options_.arguments.clear();
+  if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
+  if (!options_.trace.empty()) trace_.emplace(options_.trace);
+}
+
+Devices& Run::devices() { return devices_ ? *devices_ : devices_.emplace(call_->resources); }
+
+std::vector<Sample> Run::samples() {
+  const Graph& graph = file().graph;
+  std::vector<Sample> all =
+      find_samples(graph, options_.inputs, options_.recorded, most_bytes_in(call_->resources),
+                   shapes_of(graph, options_));
+  call_->destinations.spare(all);
+  return all;
+}
+
+PreparedSample Run::prepare(const Sample& sample) {
+  const StageTimer timer(call_->monitor, Stage::loading);
+  PreparedSample prepared = prepare_sample(file().graph, model_.name(), options_, sample,
+                                           devices().reference, devices().most_bytes);
+  if (prepared.recording) follow_recorded_precision(*prepared.recording, prepared);
+  return prepared;
+}
+
+const Backends& Run::backends() {
+  return backends_ ? *backends_ : backends_.emplace(choose_backends(options_, devices(), target_));
+}
+
+RunReport Run::or_give_up(const std::function<RunReport()>& work) {
+  RunReport report;
+  try {
+    report = work();
+  } catch (const InputError&) {
+    throw;
+  } catch (const Interrupted& stopped) {
+    report.obstacle = stopped.interruption.obstacle;
+  } catch (const DeviceError& failure) {
+    report.obstacle = fact::DeviceFailure{failure.what()};
+    call_->monitor.listener().on_interruption(
+        {Stage::loading, fact::DeviceFailure{failure.what()}});
+  } catch (const Error& obstacle) {
+    report.obstacle = fact::Text{obstacle.what()};
+  } catch (const std::bad_alloc&) {
+    report.obstacle = fact::Impasse::out_of_memory;
+  }
+  report.model = model_.name();
+  report.arguments = run_command(options_.arguments);
+  report.target = target_;
+  if (report.cure && report.cure->change)
+    report.cure->command = run_command(with_change(options_.arguments, *report.cure->change));
+  return report;
+}
+
+RunReport Run::judge() {
+  return or_give_up([this] { return judge_samples(); });
+}
+
+RunReport Run::finish(RunReport report) {
+  if (!trace_ || model_.contents().obstacle) return report;
+  const StageTimer timer(call_->monitor, Stage::writing);
+  try {
+    trace_->write_capture(capture_of(model_, options_, settings_.policy));
+    trace_->finish(reports::json_report(report));
+  } catch (const InputError& error) {
+    throw UnwrittenTrace(error, std::move(report));
+  }
+  return report;
+}
+
+RunReport Run::judge_samples() {
+  const std::vector<Sample> all = samples();
+  if (options_.original)
+    counterparts_ = find_counterparts(options_.original->contents().imported().graph, file().graph);
+  backends();
+  SampleSeries series;
+  NamedArrays outputs;
+  for (const Sample& sample : all) {
+    const bool has_run = call_->monitor.attempt(Stage::sample, [&] {
+      const PreparedSample prepared = prepare(sample);
+      Diagnosis diagnosis = judge_sample(sample, prepared, series.has_diverged());
+      const bool leads = series.add(sample.name, std::move(diagnosis.result));
+      if (leads) site_ = std::move(diagnosis.site);
+      if (leads && saved_) outputs = named_as_asked(diagnosis.reference_outputs, prepared);
+    });
+    if (!has_run)
+      series.add(sample.name, {.obstacle = call_->monitor.take_interruptions().back().obstacle});
+    if (call_->monitor.has_lost_device()) break;
+  }
+  if (saved_) saved_->write(io::format_npz(outputs));
+  return std::move(series).result();
+}
+
+void Run::follow_recorded_precision(const Recording& recording, PreparedSample& prepared) {
+  const std::optional<Format> shown = precision_shown(prepared.program.graph(), recording);
+  if (!shown || (options_.precision && !infers_precision_)) return;
+  infers_precision_ = true;
+  target_.precision = settings_.policy.precision = shown;
+  options_.precision = shown == Format::bf16 ? Precision::bf16 : Precision::fp16;
+  prepared.notes.emplace_back(fact::RecordedPrecision{*shown});
+}
+
+Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared,
+                            bool has_diverged) {
+  // The report is on the first sample that diverges.
+  Settings settings = settings_;
+  settings.seeks_cure = !has_diverged;
+  std::optional<Original> original;
+  if (options_.original) {
+    settings.original =
+        &original.emplace(original_of(options_.original->contents().imported().graph,
+                                      options_.original->name(), prepared, counterparts_));
+  }
+  if (trace_) trace_sample(*trace_, options_.trace_tensors, sample.name, prepared, settings.taps);
+  const std::vector<bool> breakpoints = breakpoints_in(prepared.program, options_.break_at);
+  if (call_->monitor.listener().wants_snapshots()) {
+    settings.taps.breakpoints = breakpoints;
+    settings.taps.shows_culprit = options_.break_at_culprit && !has_diverged;
+  }
+  try {
+    Diagnosis diagnosis =
+        diagnose(prepared.program, prepared.recording ? &*prepared.recording : nullptr, backends(),
+                 settings);
+    RunReport& report = diagnosis.result;
+    add_run_notes(settings.policy, prepared, report);
+    if (report.conversion && options_.original) {
+      report.conversion->original = options_.original->name();
+      for (const auto& [id, altered] : counterparts_.constants)
+        report.conversion->constants.emplace_back(altered.change);
+    }
+    if (trace_) trace_->end_sample(report);
+    target_.narrowest = report.target.narrowest;
+    target_.accumulator = report.target.accumulator;
+    return diagnosis;
+  } catch (const OpError& error) {
+    throw InputError("{}{}: {}", model_.name(),
+                     sample.inputs.empty() ? "" : " on " + sample.inputs[0].label,
+                     why_reference_fails(error, prepared));
+  }
+}
+
+}  // namespace api
+
+RunReport Session::run(const Model& model, const RunOptions& options) const {
+  api::Call call{resources_, api::destinations_of(model, options), Monitor(options.listener)};
+  api::Run run(call, model, api::with_stored_options(model, options, resources_));
+  return run.finish(run.judge());
+}
+
+std::string_view version() { return OPDIFF_VERSION; }
+
+}  // namespace opdiff

@@ -1,0 +1,76 @@
+#include "exec/driver.h"
+
+#include <compare>
+
+#include "core/error.h"
+
+namespace opdiff {
+namespace {
+
+using PairedHooks = Hooks<void(PairedStep&)>;
+
+bool is_over(const Side& side) {
+  return side.interpreter == nullptr || side.ending || side.interpreter->done();
+}
+
+// Less if only the reference takes the next step, and greater if only the target does.
+std::strong_ordering whose_turn(const Side& reference, const Side& target) {
+  if (is_over(target)) return std::strong_ordering::less;
+  return reference.interpreter->position() <=> target.interpreter->position();
+}
+
+std::optional<OpResult> evaluate_side(Side& side, const PairedHooks& hooks) {
+  const auto end = [&](const Error& error) {
+    side.ending = {error.what(), std::current_exception()};
+  };
+  try {
+    return hooks.evaluate ? hooks.evaluate(*side.interpreter, side.mode)
+                          : side.interpreter->evaluate(side.mode);
+  } catch (const OpError& error) {
+    end(error);
+  } catch (const EndlessLoop& error) {
+    end(error);
+  } catch (const UnsupportedError& error) {
+    end(error);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
+           const PairedHooks& hooks) {
+  const auto has_failed = [&] {
+    return reference.ending || (target.ending && parting == Parting::ends_run);
+  };
+  while (!has_failed() && !(is_over(reference) && is_over(target)) &&
+         !(hooks.until && hooks.until())) {
+    const std::strong_ordering turn = whose_turn(reference, target);
+    if (std::is_neq(turn) && parting == Parting::ends_run) return;
+    const Interpreter& behind = *(std::is_lteq(turn) ? reference : target).interpreter;
+    const Program& program = behind.program();
+    monitor.show_progress(behind.progress(), std::ssize(program.main().instructions));
+    PairedStep step{behind.next()};
+    monitor.run_op(program.graph().nodes[step.node], [&] {
+      if (std::is_lteq(turn)) step.reference = evaluate_side(reference, hooks);
+      if (std::is_gteq(turn) && !has_failed()) step.target = evaluate_side(target, hooks);
+      if (has_failed()) return;
+      if (hooks.visit) hooks.visit(step);
+      if (step.reference) reference.interpreter->commit(*step.reference);
+      if (step.target) target.interpreter->commit(*step.target);
+    });
+  }
+}
+
+Ending drive(Monitor& monitor, Interpreter& interpreter, const ExecutionMode& mode,
+             const Hooks<void(OpResult&)>& hooks) {
+  Side only{&interpreter, mode};
+  Side absent{nullptr, mode};
+  const auto visit = [&](PairedStep& step) {
+    if (hooks.visit && step.reference) hooks.visit(*step.reference);
+  };
+  drive(monitor, only, absent, Parting::catches_up, {hooks.until, hooks.evaluate, visit});
+  return only.ending;
+}
+
+}  // namespace opdiff
