@@ -20,9 +20,9 @@ if(SKBUILD)
                         INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/native/bin;$ORIGIN/native/lib")
   install(TARGETS _native DESTINATION .)
-  # A process has one C++ library, and that must be the machine's.
+  # A process has one copy of each of these, which Python or a framework loads from the machine.
   install(CODE "execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/cmake/carry-libraries\"
-                \"\${CMAKE_INSTALL_PREFIX}/native\" \"stdc[+][+]|gcc_s\" COMMAND_ERROR_IS_FATAL ANY)")
+                \"\${CMAKE_INSTALL_PREFIX}/native\" \"stdc[+][+]|gcc_s|z|bz2|crypto|ssl\" COMMAND_ERROR_IS_FATAL ANY)")
   return()
 endif()
 

@@ -4,9 +4,9 @@
 >>> report.culprit.source
 """
 
-from opdiff.binary import InputError, OpdiffError
 from opdiff.capturing import Capture, capture, record
 from opdiff.checking import assert_agrees, check, fix, reduce
+from opdiff.errors import InputError, OpdiffError
 from opdiff.options import Options
 from opdiff.report import Culprit, Finding, LossScale, Output, Report, Source
 from opdiff.sweeps import sweep

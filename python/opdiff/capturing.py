@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from opdiff.binary import StrPath
 from opdiff.case import Request
-from opdiff.frontends import frontend_of
+from opdiff.jobs import live_model
+from opdiff.lists import with_samples
 from opdiff.options import STORED, Options, flags_of
+from opdiff.paths import StrPath
 
 
 @dataclass(frozen=True)
@@ -23,21 +24,20 @@ class Capture:
         return os.fspath(self.path)
 
 
-def write_request(request: Request, path: StrPath, options: Mapping[str, object]) -> Capture:
+def write_samples(
+    samples: Sequence[Request], path: StrPath, options: Mapping[str, object]
+) -> Capture:
     from opdiff.tensor_files import write_capture
 
-    flags = flags_of(options)
+    flags_of({key: options[key] for key in options if key != "verbose"})
     if unstored := sorted(options.keys() - STORED):
         raise TypeError(f"a capture cannot hold {', '.join(unstored)}; give that to check")
     path = Path(path).absolute()
-    frontend = frontend_of(request.model)
     # Beside its place, so that the rename which ends the work harms no older file on a failure.
     with tempfile.TemporaryDirectory(prefix=".opdiff-", dir=path.parent) as folder:
-        case = frontend.export(request, Path(folder))
-        if case.precision and "precision" not in options:
-            flags += ["--precision", case.precision]
+        model = live_model(samples, options, Path(folder))
         draft = Path(folder) / "capture.h5"
-        write_capture(case, case.flags + flags, draft)
+        write_capture(model, draft)
         draft.replace(path)
     return Capture(path)
 
@@ -56,7 +56,8 @@ def capture(
 
     The arguments are those of `check`. The options are stored, as defaults for later runs.
     """
-    return write_request(Request(model, inputs, kwargs, loss, outputs), path, options)
+    request = Request(model, inputs, kwargs, loss, outputs)
+    return with_samples(request, lambda samples: write_samples(samples, path, options))
 
 
 def record(
@@ -76,4 +77,5 @@ def record(
     tensor of ONNX Runtime or TensorFlow. PyTorch gives only its outputs.
     """
     wanted = True if tensors is None else tensors
-    return write_request(Request(model, inputs, kwargs, loss, outputs, wanted), path, options)
+    request = Request(model, inputs, kwargs, loss, outputs, wanted)
+    return with_samples(request, lambda samples: write_samples(samples, path, options))

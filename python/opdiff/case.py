@@ -24,6 +24,8 @@ class Request:
     outputs: Any = None
     # True is every tensor that the framework can give; else their names, or globs.
     record: bool | str | Sequence[str] = False
+    # Those that bear on the verdict, for a frontend that has a recording judged.
+    flags: Sequence[str] = ()
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Of a call. A tuple goes by position, a mapping by name, and all else is one."""

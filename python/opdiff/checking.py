@@ -2,47 +2,35 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Unpack
 
-from opdiff.binary import StrPath, call
-from opdiff.capturing import write_request
 from opdiff.case import Request
-from opdiff.frontends import is_file
-from opdiff.names import output_flags
-from opdiff.options import STORED, Options, flags_of, joined
+from opdiff.engines import engine
+from opdiff.job import Command
+from opdiff.jobs import job_of
+from opdiff.lists import with_samples
+from opdiff.options import Options
+from opdiff.paths import StrPath
 from opdiff.report import Report
 
 
-def arguments_for_file(request: Request, folder: Path) -> list[StrPath]:
-    """The binary reads a model's file where it lies, so that needs no framework."""
-    if request.loss is not None:
-        raise TypeError("a loss needs a live PyTorch or TensorFlow model, not a file")
-    flags = output_flags(request.outputs)
-    if is_file(request.inputs):
-        flags += ["--inputs", str(Path(request.inputs))]
-    elif request.arguments() != ((), {}):
-        from opdiff.tensor_files import npz_of, plain_inputs
-
-        (folder / "inputs.npz").write_bytes(npz_of(plain_inputs(request)))
-        flags += ["--inputs", str(folder / "inputs.npz")]
-    return [Path(request.model).absolute(), *joined(flags)]
-
-
 def run_command(
-    command: str, request: Request, options: Mapping[str, object], more: Sequence[str] = ()
+    command: Command,
+    request: Request,
+    options: Mapping[str, object],
+    more_flags: Sequence[str] = (),
+    anonymize: bool = False,
 ) -> Report:
-    flags = joined(flags_of(options))
-    with tempfile.TemporaryDirectory(prefix="opdiff-") as name:
-        folder = Path(name)
-        if is_file(request.model) and request.record is False:
-            subject = arguments_for_file(request, folder)
-        else:
-            # As flags they would replace the capture's own masks and seeds, not add to them.
-            stored = {key: options[key] for key in options.keys() & STORED}
-            flags = joined(flags_of({key: options[key] for key in options if key not in STORED}))
-            subject = [write_request(request, folder / "capture.h5", stored)]
-        return Report(*call([command, *subject, *flags, *more, "--json=-"]))
+    def judge(samples: Sequence[Request]) -> Report:
+        with tempfile.TemporaryDirectory(prefix="opdiff-") as folder:
+            job = job_of(command, samples, options, Path(folder))
+            job = replace(job, flags=[*job.flags, *more_flags], anonymize=anonymize)
+            return Report(*engine().judge(job))
+
+    return with_samples(request, judge)
 
 
 def check(
@@ -59,7 +47,8 @@ def check(
 
     model: a torch.nn.Module, a tf.function, a Keras model, a TensorFlow session, an ONNX model, an
         ONNX Runtime session, a capture, or the path of any model that the command takes.
-    inputs: one argument, a tuple of them, or a mapping by name; `kwargs` adds named ones.
+    inputs: one argument, a tuple of them, or a mapping by name; `kwargs` adds named ones. Several
+        samples go in a list.
     loss: a function from the model's result to a scalar. The gradients are then judged too.
     outputs: the tensors to judge, instead of the model's outputs.
     record: judge your own runtime's kernels, on every tensor or on those named.
@@ -96,9 +85,21 @@ def fix(
     outputs: Any = None,
     **options: Unpack[Options],
 ) -> Report:
-    """Writes a mixed-precision ONNX model or GraphDef. The report agrees if it found a cure."""
-    more = [f"--output={Path(to)}"] + ([] if headroom is None else [f"--headroom={headroom}"])
-    return run_command("fix", Request(model, inputs, kwargs, loss, outputs), options, more)
+    """Writes a mixed-precision ONNX model or GraphDef. The report agrees if it found a cure.
+
+    Where ONNX Runtime is installed, an ONNX model must agree there too.
+    """
+    request = Request(model, inputs, kwargs, loss, outputs)
+    more = ["--output", str(Path(to))] + ([] if headroom is None else ["--headroom", str(headroom)])
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        return run_command("fix", request, options, more)
+    from opdiff.onnx.verifying import verify
+
+    with tempfile.TemporaryDirectory(prefix="opdiff-") as folder:
+        if not options.get("trace"):
+            options |= {"trace": Path(folder, "fix.h5"), "trace_tensors": "none"}
+        report = run_command("fix", request, options, more)
+        return verify(report, Path(to), Path(options["trace"]), model) if report.agrees else report
 
 
 def reduce(
@@ -114,6 +115,5 @@ def reduce(
     **options: Unpack[Options],
 ) -> Report:
     """Writes the smallest graph and data that fail for the same cause into a new folder."""
-    more = [f"--output={Path(to)}"] + (["--anonymize"] if anonymize else [])
     request = Request(model, inputs, kwargs, loss, outputs, record)
-    return run_command("reduce", request, options, more)
+    return run_command("reduce", request, options, ["--output", str(Path(to))], anonymize)

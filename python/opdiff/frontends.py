@@ -1,11 +1,11 @@
 """Picks a model's framework, and imports no other."""
 
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from opdiff.case import Frontend
+from opdiff.paths import is_file
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -13,13 +13,9 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def is_file(model: object) -> bool:
-    return isinstance(model, str | os.PathLike)
-
-
 def frontend_of(model: Any) -> Frontend:
     if is_instance(model, "torch.nn", "Module"):
-        from opdiff import torch_capture
+        from opdiff.torch import capture as torch_capture
 
         return Frontend(torch_capture.export, torch_capture.sample)
     if (
@@ -27,14 +23,15 @@ def frontend_of(model: Any) -> Frontend:
         or is_instance(model, "onnx", "ModelProto")
         or is_instance(model, "onnxruntime", "InferenceSession")
     ):
-        from opdiff import onnx_capture
+        from opdiff.onnx import capture as onnx_capture
 
         return Frontend(onnx_capture.export, onnx_capture.sample)
     if any(
         kind.__module__.startswith(("tensorflow", "keras", "tf_keras"))
         for kind in type(model).__mro__
     ):
-        from opdiff import tf_function, tf_session
+        from opdiff.tensorflow import function as tf_function
+        from opdiff.tensorflow import session as tf_session
 
         if tf_session.is_session(model):
             return Frontend(tf_session.export, tf_session.sample)

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
-from opdiff.binary import InputError
+from opdiff.errors import InputError
 
 
 def listed(names: str | Sequence[str] | None) -> list[str]:

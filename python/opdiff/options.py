@@ -1,11 +1,11 @@
-"""From keyword arguments to the binary's flags."""
+"""From keyword arguments to the command's flags."""
 
 import difflib
 import os
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict
 
-from opdiff.binary import StrPath
+from opdiff.paths import StrPath
 
 Names = str | Sequence[str]
 
@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     device: int
     threads: int
     max_memory: int | str
+    verbose: bool
 
 
 # What a capture can hold.

@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from opdiff.binary import StrPath, call
+from opdiff.engines import engine
+from opdiff.paths import StrPath
 
 Json = Mapping[str, Any]
 Verdict = Literal["agree", "diverged", "incomplete"]
@@ -77,7 +78,7 @@ class Report:
     def load(cls, path: StrPath, *others: StrPath) -> "Report":
         """From JSON or a trace. Several merge, as samples of one run."""
         paths = [Path(each).absolute() for each in (path, *others)]
-        return cls(*call(["report", *paths, "--json=-"]))
+        return cls(*engine().load_reports(paths))
 
     @cached_property
     def data(self) -> Json:
@@ -138,7 +139,7 @@ class Report:
 
     @property
     def html(self) -> str:
-        return call(["report", "/dev/stdin", "--html=-"], self.json)[0]
+        return engine().page_of(self.json)
 
     def __bool__(self) -> bool:
         # Otherwise `assert opdiff.check(...)` could never fail.

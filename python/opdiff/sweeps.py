@@ -1,5 +1,6 @@
 """Many samples, over any concurrent.futures executor."""
 
+import io
 import tempfile
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -10,13 +11,19 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, Unpack
 
-from opdiff.binary import InputError, StrPath, call
-from opdiff.capturing import write_request
+import numpy as np
+
+from opdiff.capturing import write_samples
 from opdiff.case import Request, Sample
-from opdiff.frontends import frontend_of, is_file
+from opdiff.engines import engine
+from opdiff.errors import InputError
+from opdiff.frontends import frontend_of
+from opdiff.job import Job, StoredModel
 from opdiff.names import output_flags
-from opdiff.options import STORED, WRITTEN, Options, flags_of, joined
+from opdiff.options import STORED, WRITTEN, Options, flags_of
+from opdiff.paths import StrPath, is_file
 from opdiff.report import Report
+from opdiff.tensors import plain_inputs
 
 
 @dataclass(frozen=True)
@@ -30,15 +37,12 @@ class Task:
 
 def run_task(task: Task) -> str:
     with tempfile.TemporaryDirectory(prefix="opdiff-") as name:
-        folder = Path(name)
         model = task.model
         if isinstance(model, bytes):
-            (folder / "capture.h5").write_bytes(model)
-            model = Path("capture.h5")
-        for sample, content in task.samples.items():
-            (folder / sample).write_bytes(content)
-        inputs = [f"--inputs={sample}" for sample in task.samples]
-        return call(["run", model, *inputs, *task.flags, "--json=-"], folder=folder)[0]
+            Path(name, "capture.h5").write_bytes(model)
+            model = Path(name, "capture.h5")
+        inputs = {label: dict(np.load(io.BytesIO(npz))) for label, npz in task.samples.items()}
+        return engine().judge(Job("run", StoredModel(model, inputs), task.flags, is_task=True))[0]
 
 
 def plan_tasks(
@@ -49,9 +53,9 @@ def plan_tasks(
     folder: Path,
     is_shared: bool,
 ) -> Iterator[Task]:
-    from opdiff.tensor_files import npz_of, plain_inputs
+    from opdiff.tensor_files import npz_of
 
-    # A task runs in a folder of its own.
+    # A worker may have another current folder.
     paths = {key: options[key] for key in options.keys() & {"reference", "checkpoint"}}
     options = {**options, **{key: Path(str(path)).absolute() for key, path in paths.items()}}
     is_live = not is_file(request.model)
@@ -67,15 +71,13 @@ def plan_tasks(
             sample = read(one)
             if is_live and sample.signature not in captures:
                 path = folder / f"capture-{len(captures)}.h5"
-                captures[sample.signature] = write_request(one, path, stored).path
+                captures[sample.signature] = write_samples([one], path, stored).path
             model = captures[sample.signature] if is_live else Path(request.model).absolute()
             yield model, f"sample-{index}.npz", npz_of(sample.inputs)
 
     for model, run in groupby(prepared(), key=lambda item: item[0]):
         while batch := {name: content for _, name, content in islice(run, chunk)}:
-            yield Task(
-                model.read_bytes() if is_live and not is_shared else model, joined(flags), batch
-            )
+            yield Task(model.read_bytes() if is_live and not is_shared else model, flags, batch)
 
 
 def sweep(
@@ -103,6 +105,8 @@ def sweep(
         raise ValueError("chunk and in_flight must be at least 1")
     if written := sorted(options.keys() & WRITTEN):
         raise TypeError(f"a worker would write {', '.join(written)}; use the report that you get")
+    if options.pop("verbose", False):
+        raise TypeError("a sweep's workers cannot be verbose; check one sample instead")
     if loss is not None and is_file(model):
         raise TypeError("a loss needs a live PyTorch or TensorFlow model, not a file")
     with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""Writes the files that the binary reads. docs/reference/traces.md has a capture's format."""
+"""Writes npz files and captures. docs/reference/traces.md has a capture's format."""
 
 from __future__ import annotations
 
@@ -11,46 +11,13 @@ from typing import TYPE_CHECKING, Any
 import h5py
 import numpy as np
 
-from opdiff.binary import InputError
-from opdiff.case import Case, Request
+from opdiff.job import LiveModel
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from opdiff.case import Tensors
 
 FORMAT_VERSION = 1
-
-
-def as_array(value: Any, name: str) -> NDArray[Any]:
-    """A copy on the host, from any framework."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        if str(value.dtype) == "torch.bfloat16":
-            import ml_dtypes
-
-            return np.array(value.float().numpy(), ml_dtypes.bfloat16)
-    array = np.array(value.numpy() if hasattr(value, "numpy") else value, order="C")
-    if not holds_numbers(array):
-        raise InputError(f"{name} is {array.dtype}, but opdiff takes booleans, integers and floats")
-    return array
-
-
-def holds_numbers(value: object) -> bool:
-    return isinstance(value, np.ndarray | np.generic) and (
-        value.dtype.type in (np.float16, np.float32, np.float64)
-        or value.dtype.kind in "biu"
-        or value.dtype.name == "bfloat16"
-    )
-
-
-def plain_inputs(request: Request) -> Tensors:
-    """For a graph that has its own names. Those by position are named as numpy.savez does it."""
-    args, named = request.arguments()
-    if args and named:
-        raise TypeError("give a graph's inputs either by position or by name")
-    given = named or {f"arr_{index}": value for index, value in enumerate(args)}
-    return {name: as_array(value, name) for name, value in given.items()}
 
 
 def npz_of(tensors: Mapping[str, NDArray[Any]]) -> bytes:
@@ -81,7 +48,8 @@ def write_array(group: Any, name: str, array: NDArray[Any]) -> None:
     dataset.write(space, space, np.array(array, order="C").view(np.uint16), kind)
 
 
-def write_capture(case: Case, flags: list[str], path: Path) -> None:
+def write_capture(model: LiveModel, path: Path) -> None:
+    case = model.cases[0]
     with h5py.File(path, "w") as file:
         file["opdiff_format"] = FORMAT_VERSION
         file["model/path"] = link_name(case.files[0])
@@ -92,9 +60,10 @@ def write_capture(case: Case, flags: list[str], path: Path) -> None:
             write_array(files, name, content)
         if case.checkpoint:
             file["model/checkpoint"] = link_name(case.checkpoint)
-        file.create_dataset("arguments", data=flags, dtype=h5py.string_dtype())
+        file.create_dataset("arguments", data=list(model.flags), dtype=h5py.string_dtype())
         file["recorded"] = int(case.recorded is not None)
-        for kind, tensors in [("inputs", case.inputs), ("target", case.recorded or {})]:
-            group = file.create_group(f"samples/0/{kind}", track_order=True)
-            for name, array in tensors.items():
-                write_array(group, name, array)
+        for index, each in enumerate(model.cases):
+            for kind, tensors in [("inputs", each.inputs), ("target", each.recorded or {})]:
+                group = file.create_group(f"samples/{index}/{kind}", track_order=True)
+                for name, array in tensors.items():
+                    write_array(group, name, array)

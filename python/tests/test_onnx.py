@@ -5,6 +5,7 @@ import pytest
 from helpers import SAMPLE
 
 import opdiff
+from opdiff.onnx.runtime import session_like
 
 INPUTS = dict(np.load(SAMPLE / "inputs.npz"))
 
@@ -61,3 +62,43 @@ def test_a_fixed_model_runs_in_onnx_runtime(tmp_path):
         for path in (tmp_path / "fixed.onnx", SAMPLE / "model.onnx")
     )
     assert np.linalg.norm(fixed - original) < 0.02 * np.linalg.norm(original)
+
+
+def test_a_fixed_model_is_held_to_onnx_runtime_too(tmp_path, monkeypatch):
+    def fix():
+        samples = [INPUTS, {"x": INPUTS["x"] / 2}]
+        return opdiff.fix(SAMPLE / "model.onnx", samples, to=tmp_path / "fixed.onnx")
+
+    assert "ONNX Runtime runs it and agrees too" in fix().text
+    run = onnxruntime.InferenceSession.run
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *x: [run(*x)[0] * 2])
+    wrong = fix()
+    assert wrong.verdict == "diverged"
+    assert "does not agree when ONNX Runtime runs it" in wrong.text
+
+    def refuse(*_):
+        raise onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented("no kernel")
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", refuse)
+    assert fix().verdict == "incomplete"
+
+
+def test_the_fault_of_a_fusion_survives_recording(monkeypatch):
+    """This runtime's fused square and mean are wrong, and giving out the square parts them."""
+    session = onnxruntime.InferenceSession(SAMPLE / "model.onnx")
+    model = onnx.load(SAMPLE / "model.onnx")
+    (square,) = [node for node in model.graph.node if node.name == "node_pow_2"]
+    square.op_type = "Abs"
+    del square.input[1:]
+    run = onnxruntime.InferenceSession.run
+
+    def run_fused(self, names, feeds):
+        if "pow_2" in names:
+            return run(self, names, feeds)
+        return run(session_like(None, model, SAMPLE, names), names, feeds)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run_fused)
+    report = opdiff.check(session, INPUTS, record=True)
+    assert (report.culprit.op, report.culprit.cause) == ("node_mean_1", "wrong-result")
+    assert report.data["culprit"]["span"] == ["node_pow_2", "node_mean_1"]
+    assert len(recorded(report)) == 14

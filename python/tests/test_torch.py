@@ -246,3 +246,14 @@ def test_dropout_is_left_out_with_a_warning():
     with pytest.raises(opdiff.InputError, match="eval"):
         opdiff.check(model, x, record=True)
     assert model.training
+
+
+def test_a_list_of_samples_shares_one_export():
+    class Square(torch.nn.Module):
+        def forward(self, x):
+            return x * x
+
+    report = opdiff.check(Square(), [torch.ones(2), torch.full((2,), 300.0)], precision="fp16")
+    assert (report.sample, report.culprit.cause) == (1, "overflow")
+    with pytest.raises(opdiff.InputError, match=r"opdiff\.sweep"):
+        opdiff.check(Square(), [torch.ones(2), torch.ones(3)])

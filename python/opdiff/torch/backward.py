@@ -6,9 +6,9 @@ import torch
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from opdiff.binary import InputError
-from opdiff.torch_onnx import ORIGIN, Origin
-from opdiff.torch_rules import BACKWARD_RULES, NORM_RULES
+from opdiff.errors import InputError
+from opdiff.torch.exporting import ORIGIN, Origin
+from opdiff.torch.rules import BACKWARD_RULES, NORM_RULES
 
 
 def differentiated(flat: Any, tensors: list[Any]) -> dict[str, Any]:

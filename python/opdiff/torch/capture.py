@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from opdiff import torch_backward
-from opdiff.binary import InputError
 from opdiff.case import SEED, Case, Request, Sample
+from opdiff.errors import InputError
 from opdiff.names import output_flags
 from opdiff.nesting import Call, named_results
-from opdiff.tensor_files import as_array
-from opdiff.torch_onnx import write_onnx
-from opdiff.torch_rules import NORM_RULES
+from opdiff.tensors import as_array
+from opdiff.torch import backward
+from opdiff.torch.exporting import write_onnx
+from opdiff.torch.rules import NORM_RULES
 
 if TYPE_CHECKING:
     from opdiff.case import Tensors
@@ -137,7 +137,7 @@ def run_for_real(flat: Flat, tensors: list[Any], names: list[str]) -> Tensors:
     with torch.set_grad_enabled(bool(flat.losses)):
         results = torch.func.functional_call(flat, buffers, tuple(x.clone() for x in tensors))
         if flat.losses:
-            wanted = torch_backward.differentiated(flat, tensors)
+            wanted = backward.differentiated(flat, tensors)
             gradients = torch.autograd.grad(results[0], [wanted[name] for name in names[1:]])
             results += gradients
     return {name: as_array(x, name) for name, x in zip(names, results, strict=True)}
@@ -159,7 +159,7 @@ def export(request: Request, folder: Path) -> Case:
             warnings.warn("opdiff leaves dropout out of the capture", stacklevel=5)
         names = list(flat.result_names())
         if request.loss is not None:
-            program, names = torch_backward.with_gradients(program, flat, tensors)
+            program, names = backward.with_gradients(program, flat, tensors)
         elif any(module.training and list(module.buffers(False)) for module in flat.modules()):
             program = program.run_decompositions(dict(NORM_RULES))
         files, shapes = write_onnx(program, list(inputs), names, folder)

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from opdiff.binary import InputError
 from opdiff.case import Case, Request, Sample
-from opdiff.frontends import is_file
+from opdiff.engines import engine
+from opdiff.errors import InputError
+from opdiff.job import Job, LiveModel
 from opdiff.names import chosen, listed, output_flags
-from opdiff.tensor_files import holds_numbers, plain_inputs
+from opdiff.onnx.fusions import faithful_recording
+from opdiff.onnx.runtime import feeds_of, session_like, tensors_from
+from opdiff.paths import is_file
+from opdiff.report import Report
+from opdiff.tensors import plain_inputs
 
 if TYPE_CHECKING:
     from opdiff.case import Tensors
@@ -72,43 +78,36 @@ def named_inputs(request: Request, graph: Any) -> Tensors:
     return dict(zip(names, inputs.values(), strict=False))
 
 
-def session_like(given: Any, model: Any, folder: Path) -> Any:
-    """With the user's providers and their options, but with the recorded tensors as outputs."""
+def record_into(case: Case, request: Request, model: Any) -> None:
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    providers = None
-    if isinstance(given, onnxruntime.InferenceSession):
-        providers = [(name, given.get_provider_options()[name]) for name in given.get_providers()]
-        for setting in ("graph_optimization_level", "execution_mode", "intra_op_num_threads"):
-            setattr(options, setting, getattr(given.get_session_options(), setting))
-    options.add_session_config_entry(
-        "session.model_external_initializers_file_folder_path", str(folder)
-    )
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers)
-
-
-def record_into(case: Case, request: Request, model: Any) -> None:
     graph = model.graph
     results = [name for node in graph.node if node.op_type != "Constant" for name in node.output]
     declared = [info.name for info in graph.output]
-    wanted = chosen(request.record, [name for name in results if name])
-    names = list(dict.fromkeys(wanted + (listed(request.outputs) or declared)))
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in declared)
-    session = session_like(request.model, model, case.folder)
-    feeds = {
-        info.name: case.inputs[info.name].astype(
-            onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-        )
-        for info in graph.input
-        if info.name in case.inputs
-    }
-    values = zip(names, session.run(names, feeds), strict=True)
-    case.recorded = {name: value for name, value in values if holds_numbers(value)}
-    cuda = session.get_provider_options().get("CUDAExecutionProvider", {})
+    outputs = listed(request.outputs) or declared
+    feeds = feeds_of(graph, case.inputs)
+    own = request.model
+    if not isinstance(own, onnxruntime.InferenceSession):
+        own = session_like(None, model, case.folder)
+
+    def record(inner: list[str]) -> Tensors:
+        names = list(dict.fromkeys(inner + outputs))
+        return tensors_from(session_like(own, model, case.folder, names), names, feeds)
+
+    def diverges(recorded: Tensors) -> bool:
+        flags = [*case.flags, *(["--precision", "tf32"] if case.precision else []), *request.flags]
+        subject = LiveModel(case.files[0], [replace(case, recorded=recorded)], flags)
+        return Report(*engine().judge(Job("run", subject))).verdict == "diverged"
+
+    case.recorded = record(chosen(request.record, [name for name in results if name]))
+    cuda = own.get_provider_options().get("CUDAExecutionProvider", {})
     has_halves = any(x.dtype.kind == "f" and x.itemsize == 2 for x in case.recorded.values())
     if cuda.get("use_tf32") == "1" and not has_halves:
         case.precision = "tf32"
+    # The user's session can give out no inner tensor.
+    if set(outputs) <= set(declared):
+        own_outputs = tensors_from(own, outputs, feeds)
+        case.recorded = faithful_recording(own_outputs, case.recorded, record, diverges)
 
 
 def export(request: Request, folder: Path) -> Case:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from opdiff.binary import InputError
 from opdiff.case import SEED, Case, Request, Sample
+from opdiff.errors import InputError
 from opdiff.names import output_flags
 from opdiff.nesting import Call, named_results
-from opdiff.tensor_files import as_array
-from opdiff.tf_graph import note_tf32, tensors_to_record, with_sources, write_graph
+from opdiff.tensorflow.graph import note_tf32, tensors_to_record, with_sources, write_graph
+from opdiff.tensors import as_array
 
 
 def call_of(request: Request) -> Call:

@@ -8,8 +8,14 @@ import tensorflow as tf
 
 from opdiff.case import Case, Request, Sample
 from opdiff.names import output_flags
-from opdiff.tensor_files import as_array
-from opdiff.tf_graph import note_tf32, ops_behind, tensors_to_record, with_sources, write_graph
+from opdiff.tensorflow.graph import (
+    note_tf32,
+    ops_behind,
+    tensors_to_record,
+    with_sources,
+    write_graph,
+)
+from opdiff.tensors import as_array
 
 v1 = tf.compat.v1
 

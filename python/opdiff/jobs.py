@@ -1,0 +1,78 @@
+"""From a call's arguments to a job for the engine."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from opdiff.case import Case, Request
+from opdiff.errors import InputError
+from opdiff.frontends import frontend_of
+from opdiff.job import Command, Job, LiveModel, StoredModel
+from opdiff.names import output_flags
+from opdiff.options import STORED, flags_of
+from opdiff.paths import is_file
+from opdiff.tensors import plain_inputs
+
+
+def name_of(model: Any) -> str:
+    path = model if is_file(model) else getattr(model, "_model_path", None)
+    return str(path or getattr(model, "__name__", type(model).__name__))
+
+
+def export_samples(samples: Sequence[Request], folder: Path) -> list[Case]:
+    frontend = frontend_of(samples[0].model)
+    cases = [frontend.export(samples[0], folder)]
+    signature = frontend.sample(samples[0]).signature if samples[1:] else None
+    for index, request in enumerate(samples[1:], 1):
+        sample = frontend.sample(request)
+        if sample.signature != signature:
+            raise InputError(
+                f"sample {index} differs from the first in a shape, a type or an argument that is "
+                "no tensor, so it needs a graph of its own; check such samples with opdiff.sweep"
+            )
+        if request.record is False:
+            cases.append(replace(cases[0], inputs=sample.inputs))
+        else:
+            (folder / str(index)).mkdir()
+            cases.append(frontend.export(request, folder / str(index)))
+    return cases
+
+
+def live_model(
+    samples: Sequence[Request], options: Mapping[str, object], folder: Path
+) -> LiveModel:
+    """Takes those of the options that a capture can hold."""
+    stored = flags_of({key: options[key] for key in options if key in STORED})
+    cases = export_samples([replace(x, flags=stored) for x in samples], folder)
+    if cases[0].precision and "precision" not in options:
+        stored += ["--precision", cases[0].precision]
+    return LiveModel(name_of(samples[0].model), cases, cases[0].flags + stored)
+
+
+def stored_model(samples: Sequence[Request], flags: list[str]) -> StoredModel:
+    """The engine reads a model's file where it lies, so that needs no framework."""
+    if samples[0].loss is not None:
+        raise TypeError("a loss needs a live PyTorch or TensorFlow model, not a file")
+    flags += output_flags(samples[0].outputs)
+    inputs = {}
+    for index, request in enumerate(samples):
+        if is_file(request.inputs):
+            flags += ["--inputs", str(Path(request.inputs))]
+        elif request.arguments() != ((), {}):
+            inputs[f"sample {index}"] = plain_inputs(request)
+    return StoredModel(Path(samples[0].model).absolute(), inputs)
+
+
+def job_of(
+    command: Command, samples: Sequence[Request], options: Mapping[str, object], folder: Path
+) -> Job:
+    """A live model's files go into the folder."""
+    verbose = bool(options.get("verbose"))
+    options = {key: options[key] for key in options if key != "verbose"}
+    flags = flags_of(options)
+    if is_file(samples[0].model) and samples[0].record is False:
+        return Job(command, stored_model(samples, flags), flags, verbose=verbose)
+    # As flags the others would replace a capture's own masks and seeds, not add to them.
+    flags = flags_of({key: options[key] for key in options if key not in STORED})
+    return Job(command, live_model(samples, options, folder), flags, verbose=verbose)

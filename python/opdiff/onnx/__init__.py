@@ -1,0 +1,1 @@
+"""Adapts ONNX and ONNX Runtime."""

@@ -1,0 +1,76 @@
+"""Keeps the fault of a fused kernel in a recording.
+
+ONNX Runtime cannot fuse ops across a tensor that it must give out, so a recording of every tensor
+may come from other kernels than the user's session runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from opdiff.case import Tensors
+
+# Each opens a session. One span among 4,000 tensors takes about 30.
+MOST_TRIALS = 64
+
+
+def distance(values: NDArray[Any], others: NDArray[Any]) -> float:
+    if values.shape != others.shape:
+        return np.inf
+    differ = (values != others) & ~(np.isnan(values) & np.isnan(others))
+    norm = float(np.linalg.norm(values[differ].astype(float) - others[differ]))
+    return np.inf if np.isnan(norm) else norm
+
+
+def most_exposed(names: Sequence[str], keeps_fault: Callable[[list[str]], bool]) -> list[str]:
+    """As many of the tensors as can be given out without curing the fault."""
+    exposed: list[str] = []
+    pending = [list(names)]
+    for trial in range(MOST_TRIALS + 1):
+        if not pending:
+            break
+        # The later half goes first, so that of several faults the earliest stays.
+        part = pending.pop()
+        if trial > 0 and keeps_fault(exposed + part):
+            exposed += part
+        elif len(part) > 1:
+            pending += [part[: len(part) // 2], part[len(part) // 2 :]]
+    return exposed
+
+
+def faithful_recording(
+    own: Tensors,
+    full: Tensors,
+    record: Callable[[list[str]], Tensors],
+    diverges: Callable[[Tensors], bool],
+) -> Tensors:
+    """The full recording, unless only the outputs of the user's own session are wrong.
+
+    `record` runs a new session that gives out these tensors besides the outputs.
+    """
+    gaps = {name: distance(own[name], full[name]) for name in own}
+    if not any(gaps.values()) or not diverges(own) or diverges(full):
+        return full
+
+    def keeps_fault(names: list[str]) -> bool:
+        # A tenth, since the same fault may lie in every layer, and one is enough.
+        now = record(names)
+        return any(gap > 0 and distance(now[x], full[x]) >= gap / 10 for x, gap in gaps.items())
+
+    def also_diverges(names: list[str]) -> bool:
+        return keeps_fault(names) and diverges(record(names))
+
+    inner = [name for name in full if name not in own]
+    # The engine is the slower test, and is asked at each trial only if the quick one misleads.
+    for test in (keeps_fault, also_diverges):
+        narrowed = record(most_exposed(inner, test))
+        if diverges(narrowed):
+            return narrowed
+    # The fault needs something of the user's session that a new one lacks.
+    return own

@@ -1,0 +1,1 @@
+"""Adapts TensorFlow and Keras."""
