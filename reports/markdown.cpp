@@ -100,7 +100,7 @@ std::string markdown_report(const RunReport& result) {
   if (result.culprit) page.paragraph("", culprit_sentence(*result.culprit));
   if (!result.culprit) page.table(outputs_table(result.outputs, most_summary_rows));
   std::string next;
-  for (const Section& section : sections_with_a_command(result)) {
+  for (const Section& section : sections_of(result)) {
     if (section.is_command && section.label == "Next") {
       next += code_block("sh", printable(section.text) + '\n');
     } else if (section.is_command) {

@@ -82,7 +82,7 @@ std::string html_heading(const RunReport& result) {
 std::string first_screen(const RunReport& result) {
   constexpr std::array signs{"✓", "✗", "!"};
   const std::string_view verdict = name_of(result.verdict);
-  std::vector<Section> sections = sections_with_a_command(result);
+  std::vector<Section> sections = sections_of(result);
   add_facts("Warnings", warning_sentences(result, 3), sections);
   if (result.verdict == Verdict::incomplete)
     add_facts("Not judged", not_judged_sentences(result, 2), sections);

@@ -96,10 +96,11 @@ std::string sentence(const fact::Advice& x) {
       [](fact::ScaleLoss y) {
         return fmt::format(
             "Multiply the loss by {} before taking its gradients, and divide them by it "
-            "afterwards. A "
-            "loss-scale optimiser does that, but a direct call of tf.gradients or of a tape "
-            "bypasses it.",
-            y.scale);
+            "afterwards. {}",
+            y.scale,
+            y.framework == Framework::tensorflow ? "A loss-scale optimiser does that, but a direct "
+                                                   "call of tf.gradients or of a tape bypasses it."
+                                                 : "In PyTorch, torch.amp.GradScaler does that.");
       },
       [](const fact::IgnorePadding& y) {
         return fmt::format(

@@ -43,8 +43,10 @@ std::string sentence(const fact::Obstacle& x) {
       [](const fact::DeviceFailure& y) { return y.error; },
       [](fact::Impasse y) {
         return reports::words_for(
-            y, {"the machine ran out of memory", "opdiff can compute none of the recorded tensors",
-                "some of its ops cannot run, so no fix could be verified"});
+            y,
+            {"the machine ran out of memory", "opdiff can compute none of the recorded tensors",
+             "some of its ops cannot run, so no fix could be verified",
+             "an input has no elements, which leaves every output empty and nothing to compare"});
       }};
   return std::visit(wording, x);
 }

@@ -117,8 +117,11 @@ std::string outside_bound(const fact::OutsideBound& x) {
   if (!x.fits) return text;
   if (x.fits->is_accumulator)
     return text + ". It fits a 16-bit accumulator, which was not asked for";
-  return fmt::format("{}. It fits {} operands, which were not asked for", text,
-                     format_word(x.fits->format));
+  // The two have the same digits, and a recording does not tell its device.
+  const bool is_tf32 = x.fits->format == Format::tf32;
+  return fmt::format("{}. It fits {} operands, which were not asked for{}", text,
+                     format_word(x.fits->format),
+                     is_tf32 ? ". Only a GPU has TF32, but FP16 operands would fit too" : "");
 }
 
 std::string permutation(const fact::Permutation& x) {
@@ -231,8 +234,8 @@ struct WarningWording {
   std::string operator()(const fact::Evidence& x) const { return sentence(x); }
   std::string operator()(fact::UnaskedTf32 x) const {
     return fmt::format(
-        "TF32 seems to be in use, unasked: it is {} from the exact result, and {} from that of "
-        "TF32 operands",
+        "its operands seem to be cut to FP16's digits, unasked, as TF32 does on a GPU: it is {} "
+        "from the exact result, and {} from that of such operands",
         number(x.drift), number(x.drift_from_tf32));
   }
   std::string operator()(const fact::LoneError& x) const {

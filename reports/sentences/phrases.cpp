@@ -94,8 +94,12 @@ std::string headline(const RunReport& result) {
   const Culprit& culprit = *result.culprit;
   const std::string place =
       culprit.place == 0 ? "" : fmt::format(", op {} of {}", culprit.place, result.ops.size());
-  return fmt::format("{}: {}{}", tested, fault(culprit.cause, culprit.op, culprit.iterations),
-                     place);
+  const std::string span =
+      culprit.span.empty()
+          ? ""
+          : fmt::format(", in the span from {} to {}", culprit.span.front(), culprit.span.back());
+  return fmt::format("{}: {}{}{}", tested, fault(culprit.cause, culprit.op, culprit.iterations),
+                     place, span);
 }
 
 std::string op_phrase(const OpName& op, const Ints& iterations) {

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "reports/sentences/commands.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/next_step.h"
 #include "reports/sentences/tool_sections.h"
 
 namespace opdiff::reports {
@@ -112,19 +113,8 @@ std::vector<Section> sections_of(const RunReport& result) {
   if (result.fix) add_fix_sections(result, *result.fix, sections);
   if (result.cure) add_cure(*result.cure, of_several, sections);
   if (result.reproducer) add_reproducer_sections(*result.reproducer, sections);
-  return sections;
-}
-
-std::vector<Section> sections_with_a_command(const RunReport& result) {
-  std::vector<Section> sections = sections_of(result);
-  if (!result.culprit || result.arguments.empty() ||
-      std::ranges::any_of(sections, &Section::is_command))
-    return sections;
-  std::vector<std::string> words = result.arguments;
-  words.insert(std::ranges::find(words, "--"), "--break");
-  sections.push_back({"Next", "gdb -ex run --args opdiff " + shell_command(words), true});
-  sections.push_back(
-      {"", "That stops at the culprit, with its inputs and both results at hand.", false, true});
+  if (result.culprit && !result.reproducer && !(result.cure && result.cure->change))
+    add_next_step(result, sections);
   return sections;
 }
 

@@ -25,9 +25,6 @@ std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t m
 // What the fault reaches, and what to do about it.
 std::vector<Section> sections_of(const RunReport& result);
 
-// For a reader who does not have the command at hand: without a cure to try, the debugger is next.
-std::vector<Section> sections_with_a_command(const RunReport& result);
-
 // But for the culprit's, the most telling first.
 std::vector<const Finding*> other_findings(const RunReport& result);
 std::string finding_sentence(const RunReport& result, const Finding& finding);

@@ -140,6 +140,7 @@ class Reducer {
     if (options.accumulator) add("--accumulate", name_of(*options.accumulator));
     if (options.target) add("--target", name_of(*options.target));
     if (!options.gpu_model.empty()) add("--gpu-model", options.gpu_model);
+    if (options.seed) add("--seed", *options.seed);
     if (options.repeats) add("--repeat", *options.repeats);
     if (options.tolerance) add("--tolerance", *options.tolerance);
     return run_command(arguments);
@@ -159,6 +160,7 @@ class Reducer {
     for (const auto& [id, array] : reproducer.recorded) recording[there(id)] = array;
     Program program(model.graph, outputs, std::move(feeds));
     if (!program.open_inputs().empty()) return {};
+    program.seed_random_ops(prepared_.program.random_seed());
     Settings settings = run_->settings();
     settings.policy = {settings.policy.precision, settings.policy.accumulator, kept_in(written)};
     settings.seeks_cure = false;

@@ -46,6 +46,17 @@ fact::MissingOutput missing_output(const RunContext& context, ValueId id, const 
           output.foreign_type};
 }
 
+bool is_emptied_by_input(const RunContext& context, const FirstPass& first_pass) {
+  const Program& program = *context.program;
+  const auto is_empty = [&](ValueId id) {
+    const Tensor value = first_pass.reference.value(id, *context.reference.backend);
+    return !value.list() && element_count(value.shape()) == 0;
+  };
+  const auto is_fed_nothing = [](const auto& feed) { return feed.second.size() == 0; };
+  return std::ranges::any_of(program.feeds(), is_fed_nothing) &&
+         std::ranges::all_of(program.outputs(), is_empty);
+}
+
 std::optional<fact::Obstacle> find_obstacle(const RunContext& context,
                                             const FirstPass& first_pass) {
   const Program& program = *context.program;
@@ -62,6 +73,7 @@ std::optional<fact::Obstacle> find_obstacle(const RunContext& context,
     const Tensor value = first_pass.reference.value(id, *context.reference.backend);
     if (!value) return missing_output(context, id, value);
   }
+  if (is_emptied_by_input(context, first_pass)) return fact::Impasse::empty_input;
   const auto was_compared = [&](NodeId id) {
     return first_pass.fates[id] == Fate::ran &&
            std::ranges::any_of(context.node(id).outputs, [&](ValueId output) {

@@ -5,6 +5,7 @@
 
 #include "core/nearest.h"
 #include "core/text.h"
+#include "exec/shape_hints.h"
 
 namespace opdiff {
 namespace {
@@ -205,8 +206,8 @@ std::string describe_inputs(const Graph& graph) {
 
 void require_shape(const Value& value, const Shape& shape, std::string_view what) {
   if (value.shape && !fits(*value.shape, shape)) {
-    throw InputError("{} has shape {}, but the model expects {}", what, to_string(shape),
-                     to_string(*value.shape));
+    throw InputError("{} has shape {}, but the model expects {}{}", what, to_string(shape),
+                     to_string(*value.shape), shape_hint(value, shape));
   }
 }
 

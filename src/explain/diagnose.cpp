@@ -161,14 +161,14 @@ CulpritSite search(const RunContext& context, FirstPass& first_pass, const Origi
 void name_culprit(const RunContext& context, const FirstPass& first_pass, CulpritSite& site,
                   RunReport& result) {
   site.culprit.path = Lineage(context, first_pass).path_from(site, result.outputs);
-  site.culprit.place = place_of(*context.program, first_pass, site.node);
+  site.culprit.place =
+      place_of(*context.program, first_pass, site.named == no_node ? site.node : site.named);
   result.verdict = Verdict::diverged;
   result.culprit = site.culprit;
 }
 
-void report_culprit(const RunContext& context, const FirstPass& first_pass,
-                    const Recording* recording, const Settings& settings, CulpritSite& site,
-                    RunReport& result) {
+void report_culprit(const RunContext& context, FirstPass& first_pass, const Recording* recording,
+                    const Settings& settings, CulpritSite& site, RunReport& result) {
   context.monitor->attempt(Stage::culprit_tensors, [&] {
     if (recording != nullptr && !site.is_in_file)
       refine_recorded_culprit(context, first_pass, *recording, site, result);
@@ -176,7 +176,8 @@ void report_culprit(const RunContext& context, const FirstPass& first_pass,
     collect_culprit_tensors(context, recording, site);
   });
   name_culprit(context, first_pass, site, result);
-  if (result.loss_scale && !site.is_in_file) result.cure = cure_by_loss_scale(*result.loss_scale);
+  if (result.loss_scale && !site.is_in_file)
+    result.cure = cure_by_loss_scale(*result.loss_scale, context.graph().framework);
   context.monitor->attempt(Stage::cures, [&] {
     if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
     if (!result.cure && settings.seeks_cure)

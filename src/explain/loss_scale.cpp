@@ -146,13 +146,13 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
   return scale;
 }
 
-std::optional<Cure> cure_by_loss_scale(const LossScale& scale) {
+std::optional<Cure> cure_by_loss_scale(const LossScale& scale, Framework framework) {
   if (!scale.window || (scale.applied >= scale.window->min && scale.applied <= scale.window->max)) {
     return std::nullopt;
   }
   const double advised = scale.window->advised;
   Cure cure{fact::Step::lower_loss_scale, OptionChange{.loss_scale = advised}, scale.window->drift};
-  if (scale.applied < scale.window->min) cure.advice = fact::ScaleLoss{advised};
+  if (scale.applied < scale.window->min) cure.advice = fact::ScaleLoss{advised, framework};
   return cure;
 }
 

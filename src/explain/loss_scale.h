@@ -10,6 +10,6 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
                            const std::vector<OutputReport>& outputs);
 
 // None unless the run has failed for want of a scale in the window.
-std::optional<Cure> cure_by_loss_scale(const LossScale& scale);
+std::optional<Cure> cure_by_loss_scale(const LossScale& scale, Framework framework);
 
 }  // namespace opdiff

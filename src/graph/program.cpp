@@ -25,6 +25,7 @@ Program Program::span(const ValueIds& outputs, const Feeds& known) const {
   Program part(*graph_, outputs, std::move(feeds));
   part.seed_gradients(gradient_seeds_);
   part.loss_scale_ = loss_scale_;
+  part.random_seed_ = random_seed_;
   part.abandoned_ = abandoned_;
   return part;
 }

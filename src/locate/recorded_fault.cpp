@@ -104,9 +104,38 @@ bool reads_only_given(const RunContext& context, NodeId id) {
   return std::ranges::any_of(reads, is_fed) && std::ranges::all_of(reads, is_given);
 }
 
+bool computes(const RunContext& context, NodeId id) {
+  const Node& node = context.node(id);
+  const auto holds_floats = [&](ValueId value) { return context.graph().holds_floats(value); };
+  constexpr std::array idle{OpKind::cast, OpKind::cast_like, OpKind::shape, OpKind::size,
+                            OpKind::rank};
+  return !node.implied && node.role != Role::move && std::ranges::count(idle, node.kind) == 0 &&
+         std::ranges::any_of(node.inputs, holds_floats);
+}
+
+// A Squeeze at the end of a span only hands on what an op before it got wrong.
+void name_computing_op(const RunContext& context, const std::vector<NodeId>& span,
+                       std::vector<Event>& events, CulpritSite& site) {
+  const auto last =
+      std::find_if(span.rbegin(), span.rend(), [&](NodeId id) { return computes(context, id); });
+  // An overflow in a Cast is the Cast's own.
+  const bool is_own =
+      site.culprit.cause == Cause::overflow || site.culprit.cause == Cause::underflow;
+  if (last == span.rend() || *last == site.node ||
+      (is_own && context.node(site.node).kind == OpKind::cast))
+    return;
+  site.named = *last;
+  site.culprit.op = context.op_name(*last);
+  site.culprit.signature.reset();
+  for (Event& event : events) {
+    if (event.node == site.node && event.finding.cause == site.culprit.cause)
+      event.finding.op = site.culprit.op;
+  }
+}
+
 }  // namespace
 
-void refine_recorded_culprit(const RunContext& context, const FirstPass& first_pass,
+void refine_recorded_culprit(const RunContext& context, FirstPass& first_pass,
                              const Recording& recording, CulpritSite& site, RunReport& result) {
   Culprit& culprit = site.culprit;
   if (site.node == no_node) return blame_adopted_nan(context, site);
@@ -119,6 +148,7 @@ void refine_recorded_culprit(const RunContext& context, const FirstPass& first_p
     if (!context.node(id).implied) culprit.span.push_back(context.node(id).name);
   }
   if (culprit.span.size() < 2) culprit.span.clear();
+  name_computing_op(context, span, first_pass.events, site);
   const auto check = context.recording_check->checks.find(site.node);
   const auto is_first = [&](NodeId id) { return reads_only_given(context, id); };
   if (check != context.recording_check->checks.end() && check->second.unrelated &&

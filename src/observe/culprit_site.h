@@ -11,6 +11,7 @@ struct CulpritSite {
   Ints position;            // of the interpreter; empty for an input
   Tensors results;          // the very ones that were outside the bound
   bool is_in_file = false;  // a conversion has done it, so no flag can undo it
+  NodeId named = no_node;   // of a span that ends by moving values, the last op that computes
 };
 
 // Names the interpreter's next step, and leaves its cause to be found.

@@ -25,6 +25,7 @@ struct WidenBefore {
 
 struct ScaleLoss {
   double scale;
+  Framework framework;
 };
 
 struct IgnorePadding {

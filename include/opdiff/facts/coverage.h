@@ -52,7 +52,7 @@ struct DeviceFailure {
   std::string error;
 };
 
-enum class Impasse : uint8_t { out_of_memory, nothing_to_compare, fix_not_verifiable };
+enum class Impasse : uint8_t { out_of_memory, nothing_to_compare, fix_not_verifiable, empty_input };
 
 // Why a run is incomplete.
 using Obstacle =

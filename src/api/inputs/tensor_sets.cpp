@@ -204,6 +204,20 @@ class SetOpener {
     return set;
   }
 
+  // Whether each file is a sample of one tensor: their names say nothing, and that tensor is known.
+  bool are_samples(const fs::path& folder, const Entries& files) const {
+    if (request_.graph == nullptr || files.empty()) return false;
+    const Graph& graph = *request_.graph;
+    const auto is_nameless = [&](const fs::path& file) {
+      const NamedArray named = named_by_place(file, folder);
+      return lowercase(file.extension().string()) == ".npy" &&
+             !file.lexically_relative(folder).has_parent_path() && !find_named(graph, named) &&
+             sequence_of_item(graph, named.name) == no_value;
+    };
+    return std::ranges::all_of(files, is_nameless) &&
+           (!target_.empty() || (!request_.results && positional_inputs(graph).size() == 1));
+  }
+
   // A folder inside it is either a scope in the names, as in dense/MatMul.npy, or a sample.
   TensorSets open_folder(const fs::path& folder, int depth) const {
     Entries files;
@@ -214,8 +228,12 @@ class SetOpener {
              (request_.graph == nullptr ||
               find_named(*request_.graph, named_by_place(file, folder)));
     };
-    if (std::ranges::any_of(files, belongs)) return {one_set(folder, files)};
     TensorSets sets;
+    if (are_samples(folder, files)) {
+      for (const fs::path& file : files) sets.push_back(open(file, depth + 1).at(0));
+      return sets;
+    }
+    if (std::ranges::any_of(files, belongs)) return {one_set(folder, files)};
     for (const fs::path& path : depth < deepest_sets ? entries_in(folder) : Entries()) {
       std::error_code ignored;
       const bool is_set =

@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "api/destinations.h"
 #include "api/inputs/tensor_sets.h"
 #include "api/options/option_values.h"
 #include "core/error.h"
@@ -135,6 +136,9 @@ std::vector<std::string> choices_of(const std::string& flag) {
 }
 
 Model load_models(Request& request) {
+  // A slip in a report's name should not wait for a large model to load.
+  Destinations(request.run.destinations, {request.run.save_outputs, request.run.trace})
+      .spare(Paths{request.model, request.reference});
   Model model = Model::load(request.model, request.loading);
   if (!request.reference.empty())
     request.run.original = Model::load(

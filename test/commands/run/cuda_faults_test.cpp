@@ -54,7 +54,7 @@ TEST_CASE("TF32 used unasked is a wrong result, though the output is within the 
 
 TEST_CASE("TF32 that a long product's bound hides is still pointed out") {
   const Words flags{"--outputs", "product"};
-  const std::string warning = "product (MatMul): TF32 seems to be in use, unasked";
+  const std::string warning = "product (MatMul): its operands seem to be cut to FP16's digits";
   const StandIn sound;
   CHECK_FALSE(run_product({4, 4096}, {4096, 4}, flags).says(warning));
   const StandIn faulty("tf32");
