@@ -31,12 +31,17 @@ def call(arguments: Sequence[StrPath], given: str = "", folder: Path | None = No
         errors="replace",
         check=False,
     )
-    message = done.stderr.strip().removeprefix("error: ")
+    text = done.stderr
+    # The lines of --verbose come first, and only they are indented.
+    while text.startswith(" "):
+        line, _, text = text.partition("\n")
+        print(line, file=sys.stderr)
+    message = text.strip().removeprefix("error: ")
     if done.returncode == 2:
         raise InputError(message)
     if done.returncode not in (0, 1, 3) or not done.stdout:
         raise OpdiffError(message or f"the binary ended with status {done.returncode}")
-    return done.stdout, done.stderr
+    return done.stdout, text
 
 
 def write_subject(job: Job, folder: Path) -> list[StrPath]:
@@ -59,12 +64,7 @@ def judge(job: Job) -> Answer:
     with tempfile.TemporaryDirectory(prefix="opdiff-") as name:
         words = [job.command, *write_subject(job, Path(name)), *joined(job.flags), "--json=-"]
         words += ["--anonymize"] * job.anonymize + ["--verbose"] * job.verbose
-        json_text, text = call(words, folder=Path(name) if job.is_task else None)
-    # The stages' lines are indented, and a report's first is not.
-    while job.verbose and text.startswith(" "):
-        line, _, text = text.partition("\n")
-        print(line, file=sys.stderr)
-    return json_text, text
+        return call(words, folder=Path(name) if job.is_task else None)
 
 
 def load_reports(paths: Sequence[Path]) -> Answer:

@@ -31,7 +31,8 @@ def export_samples(samples: Sequence[Request], folder: Path) -> list[Case]:
                 f"sample {index} differs from the first in a shape, a type or an argument that is "
                 "no tensor, so it needs a graph of its own; check such samples with opdiff.sweep"
             )
-        if request.record is False:
+        # Tensors by position get their names only in an export.
+        if request.record is False and sample.inputs.keys() == cases[0].inputs.keys():
             cases.append(replace(cases[0], inputs=sample.inputs))
         else:
             (folder / str(index)).mkdir()

@@ -22,6 +22,8 @@ from opdiff.binary import binary_path
 
 MODEL = SAMPLE / "model.onnx"
 X = np.load(SAMPLE / "inputs.npz")["x"]
+# FP16 holds the square of one of them.
+SMALL, LARGE = np.full(2, 3, "f"), np.full(2, 300, "f")
 
 NEIGHBOURS = """
 import h5py, numpy, onnx, onnxruntime, torch, tensorflow as tf
@@ -51,6 +53,11 @@ assert before and set(before) <= set(pools())
 def saved(path, text):
     onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {text}'), path)
     return path
+
+
+@pytest.fixture
+def square(tmp_path):
+    return saved(tmp_path / "square.onnx", "g (float[2] x) => (float[2] y) { y = Mul(x, x) }")
 
 
 @pytest.fixture
@@ -114,12 +121,12 @@ def test_a_terminal_sees_progress_and_then_none(endless, monkeypatch):
     assert shown.endswith(" \r")
 
 
-def test_threads_get_their_own_answers():
-    def culprit(scale):
-        return opdiff.check(MODEL, X * np.float32(scale), precision="fp16").verdict
+def test_threads_get_their_own_answers(square):
+    def verdict(x):
+        return opdiff.check(square, x, precision="fp16").verdict
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(culprit, [1, 1e-3] * 8)) == ["diverged", "agree"] * 8
+        assert list(pool.map(verdict, [LARGE, SMALL] * 8)) == ["diverged", "agree"] * 8
 
 
 def test_an_input_is_not_copied(tmp_path):
@@ -165,15 +172,15 @@ def test_a_damaged_file_raises_and_the_interpreter_lives(tmp_path):
 
 
 @pytest.mark.parametrize("is_live", [False, True])
-def test_the_executable_gives_the_same_answer(monkeypatch, capsys, is_live):
-    model = onnx.load(MODEL) if is_live else MODEL
+def test_the_executable_gives_the_same_answer(monkeypatch, capsys, square, is_live):
+    model = onnx.load(square) if is_live else square
     reports = []
     for binary in ("", str(binary_path())):
         monkeypatch.setenv("OPDIFF_BINARY", binary)
-        reports.append(opdiff.check(model, [X / 1000, X], precision="fp16", verbose=True))
-        assert "replay 1" in capsys.readouterr().err
+        reports.append(opdiff.check(model, [SMALL, LARGE], precision="fp16", verbose=True))
+        assert "first pass" in capsys.readouterr().err
         assert reports[-1].text.startswith("DIVERGED")
-        assert "node_pow_2" in reports[-1].html
+        assert "overflow" in reports[-1].html
     assert reports[0].sample == reports[1].sample == 1
     assert reports[0].data["ops"] == reports[1].data["ops"]
     monkeypatch.setenv("OPDIFF_BINARY", "/bin/false")
@@ -188,9 +195,9 @@ def test_the_next_step_is_a_call_that_works():
     assert opdiff.check(MODEL, X, precision="fp16", **eval(f"dict({keywords})")).agrees
 
 
-def test_a_list_is_samples_unless_the_model_takes_it_as_one_argument():
-    for samples in ([X / 1000, X], [{"x": X / 1000}, {"x": X}], [(X / 1000,), (X,)]):
-        report = opdiff.check(MODEL, samples, precision="fp16")
+def test_a_list_is_samples_unless_the_model_takes_it_as_one_argument(square):
+    for samples in ([SMALL, LARGE], [{"x": SMALL}, {"x": LARGE}], [(SMALL,), (LARGE,)]):
+        report = opdiff.check(square, samples, precision="fp16")
         assert [each["verdict"] for each in report.data["samples"]] == ["agree", "diverged"]
     assert len(opdiff.check(MODEL, list(X)).data["samples"]) == 1
     with pytest.raises(opdiff.InputError, match="sample 1"):

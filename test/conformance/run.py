@@ -130,7 +130,8 @@ def outcome_of(opdiff, test):
         if done.returncode not in (0, 1, 3) or not done.stdout:
             return f"FAILS: exit {done.returncode}, {done.stderr.decode().strip()}"
         report = json.loads(done.stdout)
-        if done.returncode == 3:
+        # Empty outputs give no verdict, but they must have the right shapes.
+        if done.returncode == 3 and "leaves every output empty" not in report["obstacle"]:
             named = [f"{x['type']} ({', '.join(x['reasons'])})" for x in report["unsupported"]]
             return "unsupported: " + ("; ".join(named) or report["obstacle"])
         expected = dict(by_name(test.model.graph.output, test.data_sets[0][1]))

@@ -217,7 +217,18 @@ def test_a_core_file_names_the_op_even_if_a_worker_thread_crashed(tmp_path):
 
 def test_a_backtrace_from_inside_a_kernel_names_the_op(tmp_path):
     run = fp16_case(tmp_path, [node("product", "MatMul", "x", "x")], np.ones((64, 64)))
-    steps = ["-ex", "break cblas_sgemm", "-ex", "run", "-ex", "bt", "-ex", "opdiff op"]
+    steps = [
+        "-ex",
+        "start",
+        "-ex",
+        "break cblas_sgemm",
+        "-ex",
+        "continue",
+        "-ex",
+        "bt",
+        "-ex",
+        "opdiff op",
+    ]
     text = output_of([*GDB, *HELPERS, *steps, "--args", OPDIFF, "run", *run])
     assert re.search(r'run_op.* \(op=\w+ "product", type=\w+ "MatMul"', text)
     assert text.endswith("product (MatMul)\n")

@@ -74,5 +74,5 @@ def test_a_small_address_space_gives_the_answer_or_says_so(megabytes):
     )
     said = done.stdout + done.stderr
     assert (done.returncode == 1 and "node_pow_2" in said) or (
-        done.returncode == 3 and "memory" in said
+        done.returncode == 3 and ("memory" in said or "address space" in said)
     ), said

@@ -71,7 +71,9 @@ std::string try_case(const fs::path& folder, Words flags) {
   }
   const Outcome outcome = run_file(folder / "model.onnx", flags);
   if (outcome.exit == 2) return "refused";
-  if (outcome.exit == 3 && !outcome.report.is_null()) return "unsupported";
+  // Empty outputs give no verdict, but they must have the right shapes.
+  const bool is_empty = outcome.says("leaves every output empty");
+  if (outcome.exit == 3 && !outcome.report.is_null() && !is_empty) return "unsupported";
   for (int index = 0; index < model.graph().output_size(); ++index) {
     for (const NamedArray& part : read_value(model.graph().output(index), data("output", index))) {
       if (!matches(outcome.saved.at(part.name), part.array)) return "wrong";
@@ -83,7 +85,9 @@ std::string try_case(const fs::path& folder, Words flags) {
   if (std::ranges::any_of(outcome.findings(), is_wrong)) return "outside";
   // A low precision may well diverge, as long as each kernel is right.
   const bool narrowed = std::ranges::count(flags, "--precision") > 0;
-  return outcome.exit == 0 || narrowed || outcome.blame().starts_with("invalid") ? "pass" : "alarm";
+  return outcome.exit == 0 || is_empty || narrowed || outcome.blame().starts_with("invalid")
+             ? "pass"
+             : "alarm";
 }
 
 void check_all_cases(const Words& flags) {

@@ -32,7 +32,10 @@ TEST_CASE("a span's culprit is its last op that computes") {
   const Scratch scratch;
   const std::string wrong =
       scratch.write("wrong.npz", io::format_npz({{"y", floats({2}, {4, 9})}}));
-  const Outcome outcome = run(model, {{"x", floats({1, 2}, {1, 2})}}, {"--recorded", wrong});
+  const std::string inputs =
+      scratch.write("x.npz", io::format_npz({{"x", floats({1, 2}, {1, 2})}}));
+  const Outcome outcome = with_json(
+      {"run", scratch.write("model.onnx", model.bytes()), "--inputs", inputs, "--recorded", wrong});
   CHECK(outcome.blame() == "wrong-result in square");
   CHECK(outcome.findings() == Words{"harmful wrong-result in square"});
   expect(outcome, 1, "op 2 of 3, in the span from twice to y");
