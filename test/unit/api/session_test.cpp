@@ -8,6 +8,12 @@
 namespace opdiff::test {
 namespace {
 
+template <class T>
+const T& held(const std::optional<T>& maybe) {
+  if (!maybe) throw std::logic_error("the report lacks it");
+  return *maybe;
+}
+
 opdiff::Model loaded(const Model& graph) {
   return opdiff::Model::load(Scratch().write("model.onnx", graph.bytes()));
 }
@@ -27,7 +33,7 @@ RunOptions in_fp16(const std::vector<float>& x, Ints strides = {}) {
 }
 
 const fact::LostValues& lost_values(const RunReport& report) {
-  return std::get<fact::LostValues>(report.culprit.value().evidence);
+  return std::get<fact::LostValues>(held(report.culprit).evidence);
 }
 
 struct StageLog : Listener {
@@ -38,16 +44,16 @@ struct StageLog : Listener {
 TEST_CASE("a report gives facts, and outlives its session, its model and its inputs") {
   const RunReport report = Session().run(root_of_square(), in_fp16({3, 300, 400, 5}));
   CHECK(report.verdict == Verdict::diverged);
-  CHECK(report.culprit.value().op.name == "square");
-  CHECK(report.culprit.value().cause == Cause::overflow);
+  CHECK(held(report.culprit).op.name == "square");
+  CHECK(held(report.culprit).cause == Cause::overflow);
   const fact::LostValues& lost = lost_values(report);
   CHECK(lost.format == Format::fp16);
   CHECK(lost.role == fact::TensorRole::result);
   CHECK(lost.count == 2);
   CHECK(lost.largest == 400 * 400);
   CHECK(lost.largest_at == Ints{1, 0});
-  CHECK(report.cure.value().change.value().keep_fp32 == Words{"square", "y"});
-  CHECK(report.cure.value().command.empty());
+  CHECK(held(held(report.cure).change).keep_fp32 == Words{"square", "y"});
+  CHECK(held(report.cure).command.empty());
   CHECK(render(parse_report(render(report, ReportFormat::json))) == render(report));
 }
 
@@ -119,7 +125,7 @@ TEST_CASE("memory that runs out in the search leaves the divergence standing") {
   options.listener = &starving;
   const RunReport report = Session().run(root_of_square(), options);
   CHECK(report.verdict == Verdict::diverged);
-  CHECK(report.culprit.value().op.name == "square");
+  CHECK(held(report.culprit).op.name == "square");
   CHECK(report.ops.size() == 2);
   CHECK(std::ranges::any_of(report.notes, [](const fact::Note& note) {
     const auto* cut = std::get_if<fact::Interruption>(&note);
@@ -133,7 +139,7 @@ TEST_CASE("an empty input that leaves every output empty is no agreement") {
   const RunOptions empty{.inputs = {TensorsInMemory{"none", {{"x", {.shape = {0, 2}}}}}}};
   const RunReport report = Session().run(loaded(graph), empty);
   CHECK(report.verdict == Verdict::incomplete);
-  CHECK(std::get<fact::Impasse>(report.obstacle.value()) == fact::Impasse::empty_input);
+  CHECK(std::get<fact::Impasse>(held(report.obstacle)) == fact::Impasse::empty_input);
   // An empty cache, beside an input that is not empty, is ordinary.
   graph.input("more", {"2"}).op("z", "Exp", {"more"}).output("z");
   CHECK(Session().run(loaded(graph), empty).verdict == Verdict::agree);
