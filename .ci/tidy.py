@@ -36,7 +36,7 @@ def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         for source in sources_in(Path(entry["file"])):
-            if source.is_relative_to(build):
+            if source.is_relative_to(build) or "site-packages" in source.parts:
                 continue
             # The unit lies in the target's folder, whose .clang-tidy then applies.
             target = Path(words[words.index("-o") + 1].split(".dir/")[0])

@@ -18,8 +18,7 @@ namespace opdiff::host {
 
 // OpenBLAS asks this as it loads, through the linker's --wrap, and so starts no threads. They would
 // compete with ours, and its results vary with their number.
-int blas_threads() asm("__wrap_openblas_num_threads_env");
-int blas_threads() { return 1; }
+extern "C" int __wrap_openblas_num_threads_env() { return 1; }
 
 int reserve_blas_buffers(int threads) {
   constexpr int64_t buffer_bytes = int64_t{129} << 20;

@@ -20,7 +20,7 @@ std::vector<std::string> flags_for(const OptionChange& change) {
   if (change.loss_scale) add("--loss-scale", fmt::format("{}", *change.loss_scale));
   for (const std::string& pattern : change.keep_fp32) add("--keep-fp32", pattern);
   for (const auto& [output, input] : change.output_masks)
-    add("--output-mask", output + '=' + input);
+    add("--output-mask", fmt::format("{}={}", output, input));
   return flags;
 }
 
@@ -35,7 +35,7 @@ OptionChange change_in(const std::vector<std::string>& flags) {
     if (flag == "--keep-fp32") change.keep_fp32.push_back(value);
     const size_t cut = value.find('=');
     if (flag == "--output-mask")
-      change.output_masks.push_back({value.substr(0, cut), value.substr(cut + 1)});
+      change.output_masks.emplace_back(value.substr(0, cut), value.substr(cut + 1));
   }
   return change;
 }

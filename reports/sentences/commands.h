@@ -18,7 +18,7 @@ OptionChange change_in(const std::vector<std::string>& flags);
 std::string keywords_for(const OptionChange& change);
 
 // A literal that is safe to print.
-std::string python_string(const std::string& text);
+std::string python_string(const std::string& name);
 std::string with_backslashes(std::string_view text, std::string_view specials);
 
 }  // namespace opdiff::reports

@@ -25,7 +25,7 @@ NextTool next_tool(const RunReport& result) {
   if (result.conversion)
     return {"run", "--trace", "case.h5", "That packs both models and their inputs into one file."};
   const Format format = result.target.precision.value_or(Format::fp32);
-  if (!result.fix && is_of_precision(result.culprit->cause) &&
+  if (!result.fix && result.culprit && is_of_precision(result.culprit->cause) &&
       (format == Format::fp16 || format == Format::bf16)) {
     return {"fix", "-o", fixed_name(result.model),
             "That searches for the ops that must stay in FP32, and writes such a model."};

@@ -92,7 +92,8 @@ std::string why_reference_fails(const OpError& error, const PreparedSample& prep
                          ? reports::failed_op_phrase(at->failure) + ": " + at->failure.error
                          : error.what();
   const fact::GeneratedInputs& generated = prepared.generated.inputs;
-  return generated.inputs.empty() ? text : text + ". " + reports::generated_phrase(generated);
+  if (!generated.inputs.empty()) text += ". " + reports::generated_phrase(generated);
+  return text;
 }
 
 }  // namespace

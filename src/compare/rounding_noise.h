@@ -10,6 +10,6 @@ namespace opdiff {
 // Marks the results of a step of the reference that are zero but for rounding. Their relative
 // drift compares noise with noise. `latest` has the statistics of every computed value.
 void mark_rounding_noise(const RunContext& context, NodeId id, const OpResult& op_result,
-                         const std::vector<Comparison>& latest, std::vector<bool>& is_noise);
+                         const std::vector<Comparison>& latest, std::vector<bool>& noisy);
 
 }  // namespace opdiff

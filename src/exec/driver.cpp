@@ -36,14 +36,16 @@ std::optional<OpResult> evaluate_side(Side& side, const PairedHooks& hooks) {
   return std::nullopt;
 }
 
+bool has_failed(const Side& reference, const Side& target, Parting parting) {
+  return reference.ending || (target.ending && parting == Parting::ends_run);
+}
+
 }  // namespace
 
 void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
            const PairedHooks& hooks) {
-  const auto has_failed = [&] {
-    return reference.ending || (target.ending && parting == Parting::ends_run);
-  };
-  while (!has_failed() && !(is_over(reference) && is_over(target)) &&
+  const auto must_end = [&] { return has_failed(reference, target, parting); };
+  while (!must_end() && !(is_over(reference) && is_over(target)) &&
          !(hooks.until && hooks.until())) {
     const std::strong_ordering turn = whose_turn(reference, target);
     if (std::is_neq(turn) && parting == Parting::ends_run) return;
@@ -53,8 +55,8 @@ void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
     PairedStep step{behind.next()};
     monitor.run_op(program.graph().nodes[step.node], [&] {
       if (std::is_lteq(turn)) step.reference = evaluate_side(reference, hooks);
-      if (std::is_gteq(turn) && !has_failed()) step.target = evaluate_side(target, hooks);
-      if (has_failed()) return;
+      if (std::is_gteq(turn) && !must_end()) step.target = evaluate_side(target, hooks);
+      if (must_end()) return;
       if (hooks.visit) hooks.visit(step);
       if (step.reference) reference.interpreter->commit(*step.reference);
       if (step.target) target.interpreter->commit(*step.target);

@@ -207,7 +207,7 @@ std::string describe_inputs(const Graph& graph) {
 void require_shape(const Value& value, const Shape& shape, std::string_view what) {
   if (value.shape && !fits(*value.shape, shape)) {
     throw InputError("{} has shape {}, but the model expects {}{}", what, to_string(shape),
-                     to_string(*value.shape), shape_hint(value, shape));
+                     to_string(*value.shape), shape_hint(*value.shape, shape));
   }
 }
 
