@@ -47,15 +47,15 @@ class FeedBinder {
     if (!file.target.empty())
       return bind(find_value(*graph_, file.target, "--inputs"), file, pick_target(file));
     for (const NamedArray& tensor : file.tensors) {
-      const auto& [name, array, is_path] = tensor;
+      const std::string& name = tensor.name;
       if (name.empty()) continue;
       const std::optional<ValueId> id = find_named(*graph_, tensor);
       if (id && std::ranges::count(graph_->main.inputs, *id) > 0) {
-        bind(*id, file, array);
+        bind(*id, file, tensor.required());
       } else if (is_item(name)) {
-        add_item(name, file, array);
+        add_item(name, file, tensor.required());
       } else if (id && (file.is_capture || may_cut_at(*id))) {
-        bind(*id, file, array);
+        bind(*id, file, tensor.required());
         result_.notes.emplace_back(fact::GraphCut{{name, file.path}});
       } else {
         result_.unmatched.push_back({name, file.path});
@@ -79,17 +79,18 @@ class FeedBinder {
   }
 
   void bind_by_position(const TensorFile& file) {
-    for (const auto& [name, array, is_path] : file.tensors) {
-      if (!name.empty() || !file.target.empty()) continue;
+    for (const NamedArray& tensor : file.tensors) {
+      if (!tensor.name.empty() || !file.target.empty()) continue;
       const ValueIds inputs = positional_inputs(*graph_);
       const auto open =
           std::ranges::find_if(inputs, [&](ValueId id) { return !result_.feeds.contains(id); });
+      if (open == inputs.end() && !tensor.unusable.empty()) continue;
       if (open == inputs.end()) {
         throw InputError(
             "{} holds more unnamed tensors than the model has inputs left; it takes {}", file.path,
             describe_inputs(*graph_));
       }
-      bind(*open, file, array);
+      bind(*open, file, tensor.required());
     }
   }
 
@@ -173,11 +174,11 @@ ValueId sequence_of_item(const Graph& graph, const std::string& name) {
 }
 
 const Array& pick_target(const TensorFile& file) {
-  if (file.tensors.size() == 1) return file.tensors.front().array;
+  if (file.tensors.size() == 1) return file.tensors.front().required();
   const auto found = std::ranges::find_if(file.tensors, [&](const NamedArray& tensor) {
     return tensor.name == file.target || (tensor.is_path && '/' + tensor.name == file.target);
   });
-  if (found != file.tensors.end()) return found->array;
+  if (found != file.tensors.end()) return found->required();
   std::vector<std::string> names;
   for (const NamedArray& tensor : file.tensors) names.push_back(tensor.name);
   throw InputError("{} holds {} tensors, and none is called \"{}\". They are {}", file.path,

@@ -34,7 +34,7 @@ class RecordingBinder {
       return bind(find_value(*graph_, file.target, "--recorded"), file, pick_target(file));
     for (const NamedArray& tensor : file.tensors) {
       if (const std::optional<ValueId> id = find_named(*graph_, tensor)) {
-        bind(*id, file, tensor.array);
+        bind(*id, file, tensor.required());
       } else {
         unmatched_.push_back(tensor.name);
       }

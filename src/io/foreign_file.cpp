@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <charconv>
 #include <optional>
 
 #include "core/error.h"
@@ -9,6 +11,7 @@
 #include "io/tensors/npy.h"
 #include "io/tensors/npz.h"
 #include "io/tensors/safetensors.h"
+#include "io/unicode.h"
 
 namespace opdiff::io {
 namespace {
@@ -45,6 +48,13 @@ constexpr Foreign packed_file{"a compressed file or an archive", unpack_first, u
 constexpr Foreign picture_file{"a picture", give_after_flag,
                                "Prepare it as the model expects, and save that with numpy.save"};
 constexpr Foreign tensors_file{"a file of tensors, which holds no graph", give_after_flag, ""};
+constexpr Foreign table_file{
+    "CSV, or another table of numbers as text, which gives no shape or type", give_after_flag,
+    "Load it with numpy.loadtxt, give it the input's shape, and save it with numpy.save"};
+constexpr Foreign onnx_text_file{
+    "an ONNX model in a text form",
+    "Load it with onnx.load, and save it with onnx.save under a name that ends in .onnx",
+    give_inputs};
 
 struct Signature {
   size_t offset;
@@ -90,6 +100,27 @@ bool is_npz(std::string_view text) {
   return text.size() < 30 + length || text.substr(30, length).ends_with(".npy");
 }
 
+// ONNX's own syntax, protobuf's text and JSON all begin with this field, after their brackets.
+bool is_onnx_text(std::string_view text) {
+  const std::vector<std::string_view> words = words_of(text, " \t\r\n<{\":");
+  return !words.empty() && is_among("ir_version irVersion", words[0]);
+}
+
+// The first line may be a heading, and a column may hold labels.
+bool is_table(std::string_view text) {
+  const auto is_binary = [](unsigned char x) { return x < ' ' && std::isspace(x) == 0; };
+  const std::vector<std::string_view> lines = words_of(text, "\r\n");
+  if (lines.empty() || std::ranges::any_of(text, is_binary) ||
+      text.find_first_of("[{<") != std::string_view::npos)
+    return false;
+  const std::vector<std::string_view> cells = words_of(lines[lines.size() > 1 ? 1 : 0], ",; \t\"");
+  const auto is_number = [](std::string_view cell) {
+    double value = 0;
+    return std::from_chars(cell.begin(), cell.end(), value).ptr == cell.end();
+  };
+  return !cells.empty() && 2 * std::ranges::count_if(cells, is_number) >= std::ssize(cells);
+}
+
 std::optional<Foreign> recognise(const Bytes& bytes) {
   const std::string_view text = bytes.text();
   if (is_npy(bytes) || (is_zip(bytes) && is_npz(text)) || is_safetensors(bytes))
@@ -99,6 +130,10 @@ std::optional<Foreign> recognise(const Bytes& bytes) {
     if (text.size() >= offset && text.substr(offset).starts_with(signature)) return file;
   }
   if (text.size() > 2 && text[0] == '\x80' && text[1] >= 2 && text[1] <= 5) return pickle_file;
+  constexpr size_t telling_bytes = size_t{1} << 16;
+  const Bytes start = without_byte_order_mark({bytes.data, std::min(bytes.size, telling_bytes)});
+  if (is_onnx_text(start.text())) return onnx_text_file;
+  if (is_table(start.text())) return table_file;
   return std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "tensor/array.h"
 
 namespace opdiff {
@@ -11,7 +12,19 @@ struct NamedArray {
   std::string name;  // empty if the file gives none
   Array array;
   bool is_path = false;  // in HDF5 or in a folder, where "/x" and "x" are one place
+  // Why it is no tensor, as a file name beside the tensors is not. Its array is then empty.
+  std::string unusable;
+
+  // For a caller that needs this very entry. Throws InputError.
+  const Array& required() const {
+    if (!unusable.empty()) throw InputError("{}", unusable);
+    return array;
+  }
 };
+
+inline NamedArray unusable_entry(std::string name, std::string reason) {
+  return {std::move(name), make_array<float>({0}, {}), false, std::move(reason)};
+}
 
 using NamedArrays = std::vector<NamedArray>;
 

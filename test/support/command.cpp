@@ -109,8 +109,8 @@ Outcome run_file(const std::string& model, const Words& flags) {
   Outcome outcome = call(arguments);
   if (fs::exists(json)) outcome.report = Json::parse(read_file(json));
   if (!fs::exists(saved)) return outcome;
-  for (const auto& [name, array, is_path] : io::parse_npz(io::map_file(saved), saved, INT64_MAX)) {
-    outcome.saved[name] = array;
+  for (const NamedArray& tensor : io::parse_npz(io::map_file(saved), saved, INT64_MAX)) {
+    outcome.saved[tensor.name] = tensor.array;
   }
   return outcome;
 }

@@ -5,18 +5,12 @@
 #include <charconv>
 
 #include "core/error.h"
+#include "import/onnx/external_data.h"
 #include "import/onnx/types.h"
 #include "import/onnx/wire.h"
 
 namespace opdiff::onnx {
 namespace {
-
-namespace fs = std::filesystem;
-
-bool is_within(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
 
 uint64_t parse_count(const EntryProto& entry) {
   const std::string_view text = entry.value();
@@ -106,29 +100,13 @@ io::Bytes TensorReader::external_bytes(const TensorProto& tensor, std::optional<
     if (entry.key() == "offset") extent.offset = parse_count(entry);
     if (entry.key() == "length") expected = parse_count(entry);
   }
-  const io::Bytes file = external_file(location);
+  const io::Bytes file = open_external_data(*files_, model_, location);
   extent.size = expected.value_or(file.size - std::min<size_t>(extent.offset, file.size));
   if (extent.offset > file.size || extent.size > file.size - extent.offset) {
     throw InputError("it takes {} bytes from {} on, but {} is cut short at {}", extent.size,
                      extent.offset, location, file.size);
   }
   return {file.from(extent.offset), extent.size};
-}
-
-io::Bytes TensorReader::external_file(const std::string& location) {
-  const fs::path path = model_.parent_path() / location;
-  if (files_->are_carried() || files_->opened().contains(path)) return files_->open(path);
-  std::error_code ignored;
-  const auto resolved = [&](const fs::path& x) {
-    return fs::weakly_canonical(fs::absolute(x), ignored);
-  };
-  // In a Hugging Face cache the model and its data are both links, into one folder of blobs.
-  if (!is_within(resolved(path), resolved(fs::absolute(model_).parent_path())) &&
-      !is_within(resolved(path), resolved(model_).parent_path())) {
-    throw InputError("its data, {}, lies outside the model's folder", location);
-  }
-  if (fs::is_other(path, ignored)) throw InputError("its data, {}, is no ordinary file", location);
-  return files_->open(path);
 }
 
 bool is_tensor(const io::Bytes& bytes) { return bytes.text().find_first_of("\x08\x0a\x10") == 0; }

@@ -28,7 +28,6 @@ class TensorReader {
 
  private:
   io::Bytes external_bytes(const TensorProto& tensor, std::optional<size_t> expected);
-  io::Bytes external_file(const std::string& location);
 
   io::ModelFiles* files_;
   std::filesystem::path model_;

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-// In DType's order. NumPy has no bfloat16.
+// In DType's order. NumPy itself has no bfloat16.
 constexpr std::array<std::string_view, 13> type_codes{"b1", "i1", "u1", "i2", "u2", "i4", "u4",
                                                       "i8", "u8", "f2", "",   "f4", "f8"};
 
@@ -29,18 +29,27 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 
 std::string_view type_text(std::string_view header) {
   const std::string_view text = value_of(header, "descr");
-  if (text[0] == '[') throw InputError("it holds records, not plain numbers");
+  if (text[0] == '[') throw NoNumbers("it holds records, not plain numbers");
   return text.substr(1, text.find(text[0], 1) - 1);
 }
 
 DType parse_type(std::string_view text) {
   const std::string_view code = text.substr(std::min(text.find_first_not_of("<>|="), text.size()));
   if (code.starts_with('O')) {
-    throw InputError("it holds pickled Python objects; save plain arrays with numpy.savez");
+    throw NoNumbers("it holds pickled Python objects; save plain arrays with numpy.savez");
   }
+  // NumPy saves the types of ml_dtypes as bare bytes, and only one of them has two.
+  if (code == "V2") return DType::bf16;
+  if (code == "V1" || code == "f1") {
+    throw NoNumbers(
+        "it holds one of ml_dtypes' small types, and NumPy has not saved which. Save it with "
+        ".astype(numpy.float32)");
+  }
+  if (code.starts_with('U') || code.starts_with('S'))
+    throw NoNumbers("it holds text, of type \"{}\"", text);
   const auto* found = std::ranges::find(type_codes, code);
   if (code.empty() || found == type_codes.end()) {
-    throw InputError("its element type \"{}\" is not a boolean, an integer or a float", text);
+    throw NoNumbers("its element type \"{}\" is not a boolean, an integer or a float", text);
   }
   return static_cast<DType>(found - type_codes.begin());
 }
@@ -111,6 +120,8 @@ NpyHeader parse_header(std::string_view text, size_t size) {
 NpyHeader header_of(std::string_view text, size_t size, const std::string& label) {
   try {
     return parse_header(text, size);
+  } catch (const NoNumbers& error) {
+    throw NoNumbers("cannot read {}: {}", label, error.what());
   } catch (const Error& error) {
     throw InputError("cannot read {}: {}", label, error.what());
   }

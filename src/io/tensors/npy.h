@@ -5,10 +5,17 @@
 
 #include <string>
 
+#include "core/error.h"
 #include "io/mapped_file.h"
 #include "tensor/array.h"
 
 namespace opdiff::io {
+
+// An array holds something else than a tensor, such as text or None.
+class NoNumbers : public InputError {
+ public:
+  using InputError::InputError;
+};
 
 bool is_npy(const Bytes& bytes);
 

@@ -76,7 +76,11 @@ NamedArrays parse_npz(const Bytes& bytes, const std::string& label, int64_t most
   for (const zip_stat_t& entry : entries_of(archive.get(), label, most_bytes)) {
     const std::string name(entry.name, std::strlen(entry.name) - 4);
     const std::string entry_label = fmt::format("\"{}\" in {}", name, label);
-    arrays.push_back({name, parse_npy(unpack(archive.get(), entry, entry_label), entry_label)});
+    try {
+      arrays.push_back({name, parse_npy(unpack(archive.get(), entry, entry_label), entry_label)});
+    } catch (const NoNumbers& error) {
+      arrays.push_back(unusable_entry(name, error.what()));
+    }
   }
   return arrays;
 }
@@ -91,10 +95,10 @@ std::string format_npz(const NamedArrays& arrays) {
   };
   check(archive != nullptr);
   std::deque<std::string> contents;
-  for (const auto& [name, array, is_path] : arrays) {
-    const std::string& content = contents.emplace_back(format_npy(array));
+  for (const NamedArray& tensor : arrays) {
+    const std::string& content = contents.emplace_back(format_npy(tensor.array));
     zip_source_t* source = zip_source_buffer(archive.get(), content.data(), content.size(), 0);
-    const zip_int64_t index = zip_file_add(archive.get(), (name + ".npy").c_str(), source,
+    const zip_int64_t index = zip_file_add(archive.get(), (tensor.name + ".npy").c_str(), source,
                                            ZIP_FL_ENC_GUESS | ZIP_FL_OVERWRITE);
     check(index >= 0 && zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0);
   }

@@ -11,7 +11,7 @@ namespace opdiff::io {
 
 bool is_safetensors(const Bytes& bytes);
 
-// The arrays point into `bytes`.
+// The arrays point into `bytes`, but for FP8 and FP4, which become FP32.
 NamedArrays parse_safetensors(const Bytes& bytes, const std::string& label);
 
 }  // namespace opdiff::io

@@ -100,6 +100,7 @@ std::optional<fact::TensorChange> compare_pair(ThreadPool& threads, const KnownT
 KnownTensors known_from(ThreadPool& threads, const NamedArrays& arrays) {
   KnownTensors tensors;
   for (const NamedArray& tensor : arrays) {
+    if (!tensor.unusable.empty()) continue;
     tensors.push_back({tensor.name.empty() ? fmt::format("arr_{}", tensors.size()) : tensor.name,
                        tensor.is_path, "", to_string(tensor.array.shape),
                        summarise(threads, as_doubles(tensor.array)), digest_of(tensor.array),

@@ -53,6 +53,34 @@ TEST_CASE("a Hugging Face cache's links are followed") {
   CHECK(run_file(scratch.path("snapshot/m.onnx")).exit == 0);
 }
 
+TEST_CASE("a link to a model finds the data beside what it leads to, also in a capture") {
+  const Scratch scratch;
+  fs::create_directories(scratch.path("snapshot"));
+  fs::create_symlink(scratch.write("blobs/1", with_external_data("w.bin")),
+                     scratch.path("snapshot/m.onnx"));
+  fs::create_symlink(scratch.write("blobs/2", one_and_two()), scratch.path("snapshot/w.bin"));
+  fs::create_symlink("snapshot/m.onnx", scratch.path("link.onnx"));
+  const std::string trace = scratch.path("trace.h5");
+  CHECK(run_file(scratch.path("link.onnx"), {"--trace", trace}).values("y") ==
+        std::vector<double>{-1, -2});
+  fs::remove_all(scratch.path("blobs"));
+  CHECK(run_file(trace).values("y") == std::vector<double>{-1, -2});
+}
+
+TEST_CASE("DVC's links are followed into its cache, and no further") {
+  const Scratch scratch;
+  fs::create_directories(scratch.path("project"));
+  const std::string model = scratch.path("project/m.onnx");
+  const std::string data = scratch.path("project/w.bin");
+  fs::create_symlink(
+      scratch.write("cache/md5/1f/" + std::string(30, 'a'), with_external_data("w.bin")), model);
+  fs::create_symlink(scratch.write("cache/md5/c4/" + std::string(30, 'b'), one_and_two()), data);
+  CHECK(run_file(model).values("y") == std::vector<double>{-1, -2});
+  fs::remove(data);
+  fs::create_symlink(scratch.write("cache/md5/c4/notes", one_and_two()), data);
+  expect(run_file(model), 2, "lies outside the model's folder");
+}
+
 TEST_CASE("nodes may be unsorted and nameless") {
   Model model = Model().input("x", {}).op("y", "Neg", {"t"}).op("t", "Abs", {"x"}).output("y");
   model.last_node().clear_name();
