@@ -105,7 +105,10 @@ OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumer
     const Tensor& x = inputs[index];
     op_result.inputs.push_back(x ? convert.operand(index, moved_to(backend, x), op_result) : x);
   }
-  backend.set_arithmetic(numerics.arithmetic);
+  Arithmetic arithmetic = numerics.arithmetic;
+  arithmetic.overflows = numerics.overflows;
+  arithmetic.underflows = numerics.underflows;
+  backend.set_arithmetic(arithmetic);
   Tensors results = node.lowering(Operands(op_result.inputs)).tensors;
   op_result.outputs.resize(node.outputs.size());
   for (size_t index = 0; index < node.outputs.size(); ++index) {

@@ -99,6 +99,9 @@ struct Node {
   std::string type;  // as the file names it
   OpKind kind = OpKind::other;
   Source source;
+  // The exporter's name for the one call in PyTorch that it is part of, such as "linear_5".
+  std::string call;
+  bool in_place = false;  // its line of source updates a tensor by such an op, as `y += x` does
   ValueIds inputs;
   ValueIds outputs;
 
@@ -115,6 +118,7 @@ struct Node {
   bool truncates = false;     // takes its first input to a whole number, toward one side
   bool rounds = false;        // takes it to the nearest one
   bool quantises = false;
+  Format stash = Format::fp32;  // what the file asks its inner steps to be computed in
 
   // A node that reads a dead value, or has one among its guards, does not run and gives dead
   // values.

@@ -81,6 +81,7 @@ enum class OpKind : uint8_t {
   softmax,
   log_softmax,
   softmax_cross_entropy,
+  likelihood_loss,
 
   // Along axes.
   reduce_sum,

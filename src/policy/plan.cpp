@@ -60,6 +60,7 @@ OpNumerics numerics_of(const Node& node, Format declared, std::optional<Format> 
   // TF32 exists only inside a tensor core.
   if (low == Format::tf32) numerics.storage = Format::fp32;
   if (low == Format::tf32 && !multiplies(node.role)) numerics.label = Format::fp32;
+  numerics.arithmetic.stashes = low.value_or(Format::fp16) < Format::tf32;
   if (multiplies(node.role)) numerics.arithmetic.operands = *numerics.label;
   if ((multiplies(node.role) || node.role == Role::sum) && numerics.label == Format::fp16) {
     numerics.arithmetic.accumulator = accumulator;
@@ -136,6 +137,7 @@ Format narrowest_format(const Program& program, const Plan& plan) {
     // An If or a Loop rounds nothing itself.
     const Node& node = program.graph().nodes[id];
     if (node.control != Control::none || !node.unsupported.empty()) continue;
+    if (plan[id].arithmetic.stashes) narrowest = std::min(narrowest, node.stash);
     narrowest = std::min(narrowest, plan[id].label.value_or(narrowest));
   }
   return narrowest;

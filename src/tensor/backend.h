@@ -50,6 +50,11 @@ struct RangeLoss {
 struct Arithmetic {
   Format operands = Format::fp64;  // of products; values are rounded to it before matmul sees them
   Format accumulator = Format::fp32;
+  // Whether it obeys an attribute that narrows its inner steps, as ONNX's stash_type does, and
+  // whether those steps then have the ends of their format's range.
+  bool stashes = false;
+  bool overflows = true;
+  bool underflows = true;
 };
 
 // The primitives that every op is lowered onto. Callers go through backend/primitives.h, which

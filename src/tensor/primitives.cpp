@@ -100,7 +100,8 @@ Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return x;
   const Tensor out(x.backend(), dtype, x.shape());
   if (out.size() > 0) x.backend().cast(x.view(), out.view());
-  return out.known_to_fit(x.format());
+  // An integer made from inf, or one that wrapped, is no value of the float's format.
+  return is_float(dtype) ? out.known_to_fit(x.format()) : out;
 }
 
 Tensor aligned(const Tensor& x) { return x.is_aligned() ? x : clone(x).known_to_fit(x.format()); }
@@ -122,6 +123,12 @@ Rounded round_to(Rounding rounding, const Tensor& x) {
   const RangeLoss loss = x.backend().round(rounding, x.view(), out.view());
   const bool fits = rounding.overflows && rounding.underflows;
   return {fits ? out.known_to_fit(rounding.format) : out, loss};
+}
+
+Tensor stashed(const Tensor& x, Format format) {
+  const Arithmetic& how = x.backend().arithmetic();
+  if (!how.stashes || format >= Format::fp32) return x;
+  return round_to({format, how.overflows, how.underflows}, x).tensor;
 }
 
 Tensor clone(const Tensor& x) {

@@ -31,6 +31,8 @@ struct Rounded {
 };
 // `x` is f32 or f64, and stays so.
 Rounded round_to(Rounding rounding, const Tensor& x);
+// A step inside an op that the file asks to have in this format. See Arithmetic::stashes.
+Tensor stashed(const Tensor& x, Format format);
 
 // A dense, aligned copy that the caller may write to.
 Tensor clone(const Tensor& x);

@@ -77,6 +77,15 @@ def multi_head(*more, **attributes):
     return case("MultiHeadAttention", *operands, *more, num_heads=2, **attributes)
 
 
+def sharing(count, past, lengths, *more, **attributes):
+    """A layer with no keys and values of its own."""
+    operands = floats(2, count, 64), floats(2, 0, 32), floats(2, 0, 32)
+    cache = floats(2, 2, past, 16), floats(2, 2, past, 16)
+    sizes = ints(lengths) - 1, ints(max(lengths))
+    attributes |= {"num_heads": 4, "kv_num_heads": 2, "outputs": "y keys values"}
+    return case("GroupQueryAttention", *operands, *cache, *sizes, *more, **attributes)
+
+
 def low_bits(bits, *more):
     """The depth of 40 does not fill its three blocks."""
     operands = floats(2, 3, 40), codes(5, 3, 2 * bits), floats(5, 3)
@@ -163,6 +172,16 @@ CASES = [
     multi_head(None, LEFT_PADDED, None, *PAST, unidirectional=1, outputs="y keys values"),
     multi_head(None, ints([[0, 1, 1], [1, 1, 1]]), unidirectional=1),
     case("MultiHeadAttention", floats(2, 3, 16), *PAST, floats(48), num_heads=2),
+    *(
+        case(
+            "MultiHeadAttention",
+            floats(2, count, 16),
+            *floats(2, 2, 5, 16),
+            num_heads=2,
+            unidirectional=1,
+        )
+        for count in (1, 3)
+    ),
     case("Attention", ROWS, floats(8, 24), floats(24), ints([3, 1]), num_heads=2),
     case(
         "Attention",
@@ -185,12 +204,20 @@ CASES = [
     grouped(1, 6, [7, 7], *angles(8), np.array([[2], [9]]), floats(2, 1, 1, 7), do_rotary=1),
     grouped(5, 0, [5, 5], smooth_softmax=1),
     grouped(5, 0, [5, 5], None, None, None, None, floats(4)),
+    grouped(5, 0, [5, 5], local_window_size=0),
+    grouped(1, 6, [7, 7], local_window_size=0),
+    grouped(3, 0, [3, 3], *angles(8), np.array([[4, 0, 9], [1, 1, 1]]), do_rotary=1),
+    sharing(1, 6, [6, 4]),
+    sharing(1, 6, [6, 6], *angles(8), do_rotary=1, local_window_size=3),
+    sharing(5, 5, [5, 5], *angles(8), do_rotary=1),
+    sharing(1, 9, [6, 6]),
     low_bits(4),
     low_bits(4, codes(5, 2), None, floats(5)),
     low_bits(4, floats(5, 3)),
     low_bits(8, codes(5, 3)),
     low_bits(2, codes(5, 1)),
     case("GatherBlockQuantized", codes(6, 16), ints([[5, 0, 2]]), floats(6, 2), block_size=16),
+    case("GatherBlockQuantized", codes(6, 16), ints([6, -6, -7, -1]), floats(6, 2), block_size=16),
     case(
         "GatherBlockQuantized",
         codes(6, 32),
@@ -216,6 +243,16 @@ def test_an_op_gives_what_the_runtime_gives(model, feeds, tmp_path):
     np.savez(tmp_path / "recording.npz", **expected)
     judged = opdiff(tmp_path, model, feeds, "--recorded", "recording.npz")
     assert (judged["verdict"], judged["not_judged"]) == ("agree", [])
+
+
+def test_a_query_that_sees_no_key_gives_nan_as_in_the_runtime(tmp_path):
+    bias = floats(1, 2, 3, 3)
+    bias[0, 1, 2] = -np.inf
+    model, feeds = multi_head(None, None, bias).values
+    expected = record(model, feeds)["y"]
+    opdiff(tmp_path, model, feeds, "--save-outputs", "outputs.npz")
+    assert np.isnan(expected).any()
+    np.testing.assert_allclose(np.load(tmp_path / "outputs.npz")["y"], expected, atol=1e-5)
 
 
 def quantised_layers(code, scale, depth=12, width=256):

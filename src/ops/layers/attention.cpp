@@ -25,10 +25,11 @@ Tensor times_shared(const Tensor& x, const Tensor& shared) {
   return reshape(product, {product.size(0), x.size(1), x.size(2), shared.size(3)});
 }
 
-Tensor guarded_softmax(const Tensor& scores, const Tensor& sinks) {
+Tensor weights_of(const Tensor& scores, const Scoring& scoring) {
+  const Tensor& sinks = scoring.sinks;
   Tensor top = reduce_axis(Reduce::maximum, scores, -1);
   if (sinks) top = maximum(top, sinks);
-  const Tensor is_blind = is_infinite(top, true, false);
+  const Tensor is_blind = is_infinite(top, scoring.guards, false);
   top = select(is_blind, scalar_like(top, 0), top);
   const Tensor terms = exp(scores - top);
   Tensor total = reduce_axis(Reduce::sum, terms, -1);
@@ -75,7 +76,8 @@ Attended attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
   if (scoring.allowed)
     result.biased = select(broadcast_to(scoring.allowed, shape), result.biased,
                            scalar_like(queries, -HUGE_VAL));
-  result.weights = guarded_softmax(result.biased, scoring.sinks);
+  result.weights =
+      stashed(weights_of(stashed(result.biased, scoring.stash), scoring), scoring.stash);
   result.values = times_shared(result.weights, values);
   return result;
 }

@@ -18,8 +18,10 @@ struct Scoring {
   double scale = 0;  // 0: one over the root of the width
   double softcap = 0;
   Tensor bias;
-  Tensor allowed;  // booleans
-  Tensor sinks;    // a further score in each softmax, which has no value
+  Tensor allowed;               // booleans
+  Tensor sinks;                 // a further score in each softmax, which has no value
+  Format stash = Format::fp32;  // of the softmax's operand and result
+  bool guards = true;           // a query that may see no key gives zeros, and not NaN
 
   void add(const Tensor& more);
   void allow_only(const Tensor& these);
@@ -34,7 +36,6 @@ struct Attended {
   Tensor weights;
 };
 
-// A query that may see no key gives zeros.
 Attended attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
                 const Scoring& scoring);
 

@@ -7,12 +7,24 @@
 #include "ops/math/reduction.h"
 
 namespace opdiff::ops {
+namespace {
 
-Standardised standardise(const Tensor& x, IntSpan axes, double epsilon) {
-  const Tensor centre = mean(x, axes);
-  const Tensor deviation = x - centre;
-  const Tensor variance = mean(deviation * deviation, axes);
-  return {deviation / sqrt(variance + epsilon), centre, variance};
+Tensor mean_square(const Tensor& x, IntSpan axes, Format stash) {
+  return stashed(mean(stashed(x * x, stash), axes), stash);
+}
+
+Tensor root_of(const Tensor& square, double epsilon, Format stash) {
+  return stashed(sqrt(stashed(square + epsilon, stash)), stash);
+}
+
+}  // namespace
+
+Standardised standardise(const Tensor& x, IntSpan axes, double epsilon, Format stash) {
+  const Tensor values = stashed(x, stash);
+  const Tensor centre = stashed(mean(values, axes), stash);
+  const Tensor deviation = stashed(values - centre, stash);
+  const Tensor variance = mean_square(deviation, axes, stash);
+  return {stashed(deviation / root_of(variance, epsilon, stash), stash), centre, variance};
 }
 
 Tensor affine(const Tensor& x, const Tensor& scale, const Tensor& bias) {
@@ -39,7 +51,7 @@ Tensor folded_norm(const Tensor& x, const Tensor& mean, const Tensor& factor, co
 }
 
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias,
-                  double epsilon) {
+                  double epsilon, Format stash) {
   if (groups < 1 || x.size(1) % groups != 0) {
     throw OpError("{} channels do not divide into {} groups", x.size(1), groups);
   }
@@ -49,12 +61,16 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Te
   const auto spread = [&](const Tensor& values) {
     return reshape(values, {groups, values.size() == groups ? 1 : members, 1});
   };
-  const Tensor standard = standardise(grouped, Ints{2, 3}, epsilon).values;
+  const Tensor standard = standardise(grouped, Ints{2, 3}, epsilon, stash).values;
   return reshape(affine(standard, spread(scale), spread(bias)), x.shape());
 }
 
-Tensor rms_norm(const Tensor& x, IntSpan axes, double epsilon) {
-  return x / sqrt(mean(x * x, axes) + epsilon);
+Tensor root_mean_square(const Tensor& x, IntSpan axes, double epsilon, Format stash) {
+  return root_of(mean_square(stashed(x, stash), axes, stash), epsilon, stash);
+}
+
+Tensor rms_norm(const Tensor& x, IntSpan axes, double epsilon, Format stash) {
+  return stashed(stashed(x, stash) / root_mean_square(x, axes, epsilon, stash), stash);
 }
 
 Tensor lp_normalize(const Tensor& x, int64_t axis, int64_t p) {

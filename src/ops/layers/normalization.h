@@ -11,8 +11,10 @@ struct Standardised {
   Tensor mean;
   Tensor variance;
 };
-// (x - mean) / sqrt(variance + epsilon), with the variance taken in a second pass.
-Standardised standardise(const Tensor& x, IntSpan axes, double epsilon);
+// (x - mean) / sqrt(variance + epsilon), with the variance taken in a second pass. Here and
+// below, `stash` is the format of those steps.
+Standardised standardise(const Tensor& x, IntSpan axes, double epsilon,
+                         Format stash = Format::fp32);
 
 Tensor affine(const Tensor& x, const Tensor& scale, const Tensor& bias);
 
@@ -31,9 +33,10 @@ Tensor folded_norm(const Tensor& x, const Tensor& mean, const Tensor& factor, co
 
 // The scale and the bias have a value for each channel, or for each group.
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias,
-                  double epsilon);
+                  double epsilon, Format stash = Format::fp32);
 
-Tensor rms_norm(const Tensor& x, IntSpan axes, double epsilon);
+Tensor root_mean_square(const Tensor& x, IntSpan axes, double epsilon, Format stash = Format::fp32);
+Tensor rms_norm(const Tensor& x, IntSpan axes, double epsilon, Format stash = Format::fp32);
 
 // Divides by the 1-norm or the 2-norm. A line of zeros stays so.
 Tensor lp_normalize(const Tensor& x, int64_t axis, int64_t p);

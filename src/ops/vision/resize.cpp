@@ -17,10 +17,14 @@ T source_position(T at, T from, T to, T scale, const Resampling& how) {
     case Alignment::tf_crop_and_resize: {
       const auto start = static_cast<T>(how.start);
       const auto end = static_cast<T>(how.end);
-      return (to > 1 ? start + at / (to - 1) * (end - start) : (start + end) * half) * (from - 1);
+      return to > 1 ? start * (from - 1) + at * (end - start) * (from - 1) / (to - 1)
+                    : (start + end) * half * (from - 1);
     }
     case Alignment::half_pixel: return centred;
-    case Alignment::half_pixel_symmetric: return centred + from / 2 * (1 - to / (scale * from));
+    case Alignment::half_pixel_symmetric: {
+      const T offset = from / 2 * (1 - to / (scale * from));
+      return static_cast<T>(offset + (at + 0.5) / scale - 0.5);
+    }
     case Alignment::pytorch_half_pixel: return to > 1 ? centred : 0;
     case Alignment::tf_half_pixel_for_nn: return (at + half) / scale;
     case Alignment::align_corners: return to > 1 ? at * (from - 1) / (to - 1) : 0;
@@ -28,10 +32,10 @@ T source_position(T at, T from, T to, T scale, const Resampling& how) {
   }
 }
 
-double nearest_index(double position, Nearest nearest) {
-  switch (nearest) {
-    case Nearest::round_prefer_floor: return std::ceil(position - 0.5);
-    case Nearest::round_prefer_ceil: return std::floor(position + 0.5);
+double nearest_index(double position, const Resampling& how) {
+  switch (how.nearest) {
+    case Nearest::round_prefer_floor: return std::ceil(position - 0.5 - how.tie_width);
+    case Nearest::round_prefer_ceil: return std::floor(position + 0.5 + how.tie_width);
     case Nearest::floor: return std::floor(position);
     default: return std::ceil(position);
   }
@@ -60,14 +64,24 @@ Tensor read_between(const Tensor& x, int64_t axis, const std::vector<double>& po
     return take(x, axis, std::move(indices));
   };
   if (how.interpolation == Interpolation::nearest) {
-    return samples([&](double position) { return nearest_index(position, how.nearest); });
+    return samples([&](double position) { return nearest_index(position, how); });
   }
 
-  const auto reach =
-      convert<int>(std::ceil((how.interpolation == Interpolation::linear ? 1 : 2) * stretch));
-  // Runtimes take a weight from a coordinate, and so round it as coarsely as that.
+  const bool is_cubic = how.interpolation == Interpolation::cubic;
+  const auto reach = convert<int>(std::ceil((is_cubic ? 2 : 1) * stretch));
+  // The size of the terms that a coordinate is the sum of.
+  const bool is_shifted = how.alignment == Alignment::half_pixel_symmetric ||
+                          how.alignment == Alignment::tf_crop_and_resize;
+  const auto terms_of = [&](double position) {
+    return std::abs(position) + 1 + (is_shifted ? from : 0);
+  };
+  // Runtimes take a weight from a coordinate, and so round it as coarsely as that. A cubic one is
+  // half as steep again, and is what remains of terms that add up to 48 times its coefficient.
   const Tensor offsets(x.backend(), generate_array(x.dtype(), line, [&](int64_t at) {
-                         return 2 * std::ceil(std::abs(positions[at]) + 1);
+                         const double coordinate = 2 * std::ceil(terms_of(positions[at]));
+                         return is_cubic ? 1.5 * coordinate +
+                                               std::ceil(48 * std::abs(how.cubic_coefficient))
+                                         : coordinate;
                        }));
   Tensor total;
   Tensor total_weight;
@@ -83,6 +97,22 @@ Tensor read_between(const Tensor& x, int64_t axis, const std::vector<double>& po
     const Tensor term = samples(index_of) * weights;
     total = total ? total + term : term;
     total_weight = total_weight ? total_weight + weights : weights;
+  }
+  // Where a position lies within rounding of a whole number, a runtime may give a speck of weight
+  // to the entry just out of reach. This adds nothing to the value, and that speck to its bound.
+  for (const int tap : {-reach, reach + 1}) {
+    const auto index_of = [&](double position) { return std::floor(position) + tap; };
+    const auto is_near = [&](double position) {
+      return std::abs(index_of(position) - position) - reach < 0x1p-21 * terms_of(position);
+    };
+    if (std::ranges::none_of(positions, is_near)) continue;
+    const Tensor near(x.backend(), generate_array(DType::boolean, line, [&](int64_t at) {
+                        return is_near(positions[at]);
+                      }));
+    const Tensor nothing = scalar_like(x, 0);
+    const Tensor entries = samples(index_of);
+    total = total + select(minimum(near, abs(entries) < HUGE_VAL), entries, nothing) *
+                        ((nothing + offsets) - offsets);
   }
   return how.exclude_outside || stretch > 1 ? total / total_weight : total;
 }
@@ -116,7 +146,8 @@ Tensor resize_axis(const Tensor& x, int64_t axis, int64_t size, double scale,
                                how.antialias && size > 0 ? std::max(1 / scale, 1.0) : 1, how);
   if (how.alignment != Alignment::tf_crop_and_resize) return result;
   const auto is_inside = [&](int64_t at) {
-    return positions[at] >= 0 && positions[at] <= static_cast<double>(x.size(axis) - 1);
+    const auto position = source_position<float>(at, x.size(axis), size, 1, how);
+    return position >= 0 && position <= static_cast<float>(x.size(axis) - 1);
   };
   return select({x.backend(), generate_array(DType::boolean, line, is_inside)}, result,
                 scalar_like(x, how.outside));

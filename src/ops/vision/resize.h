@@ -30,6 +30,8 @@ struct Resampling {
   double start = 0;
   double end = 1;
   double outside = 0;
+  // For the nearest: how far from halfway between two entries a position still counts as a tie.
+  double tie_width = 0;
 };
 
 // The scale is `size` over the old size, unless the size was rounded from it.

@@ -126,5 +126,34 @@ TEST_CASE("the report does not depend on the number of threads") {
         run(model, inputs, fp16({"--threads", "5"})).report.at("ops"));
 }
 
+TEST_CASE("a norm's inner steps have its stash_type on the target, and not on the reference") {
+  const auto norm = [](const std::string& type, int stash, const Words& flags = {}) {
+    Model model;
+    model.input("x", {"2"}).constant("gain", filled({2}, 1));
+    model.op("y", type, {"x", "gain"}, {{"stash_type", stash}}).output("y");
+    return run(model, {{"x", floats({2}, {-300, 300})}}, flags, 23);
+  };
+  for (const std::string type : {"LayerNormalization", "RMSNormalization"}) {
+    CAPTURE(type);
+    CHECK(norm(type, f32).blame() == "agree");
+    // 300 squared is past FP16's range, and a finite value over an infinite one is zero.
+    const Outcome narrow = norm(type, f16);
+    CHECK(narrow.blame() == "overflow in y");
+    CHECK(narrow.target_max("y") == 0);
+    CHECK(narrow.values("y")[1] == doctest::Approx(1));
+    CHECK(norm(type, f16, {"--keep-fp32", "y"}).blame() == "agree");
+  }
+}
+
+TEST_CASE("an integer that was cast from FP16 need not fit FP16") {
+  Model model;
+  model.input("x", {"1"}, f16).op("whole", "Cast", {"x"}, {{"to", i32}});
+  model.op("y", "Cast", {"whole"}, {{"to", f16}}).output("y");
+  // The largest int32 is past FP16's range.
+  const Outcome outcome = run(model, {{"x", floats({1}, {HUGE_VAL})}});
+  CHECK(outcome.target_max("whole") == INT32_MAX);
+  CHECK(outcome.op("y")["outputs"][0]["target"]["inf"] == 1);
+}
+
 }  // namespace
 }  // namespace opdiff::test

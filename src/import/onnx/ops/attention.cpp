@@ -33,15 +33,14 @@ void apply_mask(const Tensor& mask, int64_t keys, Scoring& scoring) {
 }
 
 Lowering bind_attention(Binding& node) {
-  const Scoring plain{node.real("scale", 0), node.real("softcap", 0)};
+  Scoring plain{node.real("scale", 0), node.real("softcap", 0)};
+  if (node.has("softmax_precision")) plain.stash = format_of(node.stash("softmax_precision"));
   const int64_t heads = node.integer("q_num_heads", 0);
   const int64_t shared = node.integer("kv_num_heads", 0);
   Reach reach{node.integer("left_window_size", -1), node.integer("right_window_size", -1)};
   if (node.flag("is_causal")) reach.after = 0;
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) throw UnsupportedError("qk_matmul_output_mode={}", stage);
-  // Inside an op, that is always FP32 or better.
-  node.ignore("softmax_precision");
   node.yields(node.input_type(2), 2);
   return [=](const Operands& in) {
     const Tensor queries = in_heads(in[0], heads);

@@ -40,6 +40,13 @@ bool Binding::wants_output(size_t index) const {
   return index < output_count() && !proto_->output(static_cast<int>(index)).empty();
 }
 
+DType Binding::stash(std::string_view name) {
+  const DType type = dtype_from_code(integer(name, code_of(DType::f32)));
+  if (!is_float(type)) throw InputError("its {} must be a float type, not {}", name, name_of(type));
+  node_->stash = format_of(type);
+  return type;
+}
+
 bool Binding::has(std::string_view name) const {
   return std::ranges::count(proto_->attribute(), name, &AttributeProto::name) > 0;
 }

@@ -33,6 +33,8 @@ class Binding : public Binder {
 
   void gives_exact_from(size_t output) { node_->first_exact_output = output; }
   void quantises() { node_->quantises = true; }
+  // Reads the attribute that names the type of the op's inner steps.
+  DType stash(std::string_view name = "stash_type");
   // The text must be a literal.
   void has_no_bound(std::string_view reason) { node_->unbounded = reason; }
 

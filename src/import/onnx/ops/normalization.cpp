@@ -1,6 +1,5 @@
 #include "ops/layers/normalization.h"
 #include "import/onnx/ops/op_table.h"
-#include "import/onnx/types.h"
 #include "ops/math/arithmetic.h"
 
 namespace opdiff::onnx {
@@ -9,9 +8,6 @@ namespace {
 using namespace ops;
 
 double epsilon_of(Binding& node) { return node.real("epsilon", 1e-5F); }
-
-// The type of the statistics. Inside an op they are always FP32 or better.
-DType stash_type(Binding& node) { return dtype_from_code(node.integer("stash_type", 1)); }
 
 Ints axes_from(int64_t axis, const Tensor& x) {
   return iota(resolve_axis(axis, x.rank()), x.rank());
@@ -42,20 +38,21 @@ Lowering bind_batch_norm(Binding& node) {
 }
 
 Lowering bind_layer_norm(Binding& node) {
-  node.yields(stash_type(node), 1);
-  node.yields(stash_type(node), 2);
-  return [axis = node.integer("axis", -1), epsilon = epsilon_of(node)](const Operands& in) {
-    const Standardised x = standardise(in[0], axes_from(axis, in[0]), epsilon);
+  const DType stash = node.stash();
+  node.yields(stash, 1);
+  node.yields(stash, 2);
+  return [stash, axis = node.integer("axis", -1), epsilon = epsilon_of(node)](const Operands& in) {
+    const Standardised x = standardise(in[0], axes_from(axis, in[0]), epsilon, format_of(stash));
     return Tensors{affine(x.values, in[1], in.optional(2)), x.mean,
                    reciprocal(sqrt(x.variance + epsilon))};
   };
 }
 
 Lowering bind_rms_norm(Binding& node) {
-  stash_type(node);
   node.yields(node.input_type(1));
-  return [axis = node.integer("axis", -1), epsilon = epsilon_of(node)](const Operands& in) {
-    return rms_norm(in[0], axes_from(axis, in[0]), epsilon) * in[1];
+  return [stash = format_of(node.stash()), axis = node.integer("axis", -1),
+          epsilon = epsilon_of(node)](const Operands& in) {
+    return rms_norm(in[0], axes_from(axis, in[0]), epsilon, stash) * in[1];
   };
 }
 
@@ -66,9 +63,9 @@ Lowering bind_instance_norm(Binding& node) {
 }
 
 Lowering bind_group_norm(Binding& node) {
-  stash_type(node);
-  return [groups = node.integer("num_groups"), epsilon = epsilon_of(node)](const Operands& in) {
-    return group_norm(in[0], groups, in[1], in[2], epsilon);
+  return [stash = format_of(node.stash()), groups = node.integer("num_groups"),
+          epsilon = epsilon_of(node)](const Operands& in) {
+    return group_norm(in[0], groups, in[1], in[2], epsilon, stash);
   };
 }
 

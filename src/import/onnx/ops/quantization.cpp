@@ -153,16 +153,20 @@ Lowering bind_gather_quantized(Binding& node) {
     const int64_t rank = in[0].rank();
     if (rank != 2 || resolve_axis(axis, rank) != 0 || resolve_axis(along, rank) != 1)
       throw UnsupportedError("a table that is not a matrix in blocks along its rows");
-    const auto rows = [&](const Tensor& table) {
-      return table ? take(table, 0, in.integers(1)) : table;
-    };
+    // An index that is out of range gives zeros.
+    const auto count = static_cast<double>(in[0].size(0));
+    const Tensor indices = reshape(in[1], {in[1].size(), 1});
+    const Tensor inside = minimum(indices > -count - 1, indices < count);
+    const Ints picks = select(inside, indices, indices * 0).download().values<int64_t>();
+    const auto rows = [&](const Tensor& table) { return table ? take(table, 0, picks) : table; };
     const Tensor scales = rows(in[2]);
     const Tensor levels = packed ? unpack_bytes(rows(in[0]), bits, scales.dtype()) : rows(in[0]);
     const Tensor zeros =
         packed ? zero_points(rows(in.optional(3)), scales, bits) : rows(in.optional(3));
     const Tensor values =
         dequantize(levels, per_block(scales, levels, 1, block), per_block(zeros, levels, 1, block));
-    return reshape(values, join(in[1].shape(), Ints{values.size(1)}));
+    return reshape(select(inside, values, scalar_like(values, 0)),
+                   join(in[1].shape(), Ints{values.size(1)}));
   };
 }
 

@@ -10,6 +10,9 @@ namespace {
 
 using namespace ops;
 
+// ONNX Runtime's, which lets a tie survive the rounding of its coordinate (onnxruntime#28291).
+constexpr double tie_width = 1e-6;
+
 enum class Aspect : uint8_t { stretch, not_larger, not_smaller };
 
 struct Resize {
@@ -17,8 +20,10 @@ struct Resize {
   Ints axes;
   Aspect aspect = Aspect::stretch;
   std::vector<double> region;  // the starts, then the ends
+  bool shrinks_by_ceiling = false;
 
-  Resampling of_axis(size_t at, size_t axis_count) const {
+  Resampling of_axis(size_t at, size_t axis_count, double scale) const {
+    if (shrinks_by_ceiling && scale < 1) return {how.interpolation, how.alignment, Nearest::ceil};
     if (how.alignment != Alignment::tf_crop_and_resize) return how;
     if (region.size() != 2 * axis_count)
       throw OpError("its region has {} values for {} axes", region.size(), axis_count);
@@ -55,7 +60,7 @@ Tensor resize_by(const Tensor& x, const std::vector<double>& scales, const Resiz
     // Runtimes take this product in FP32, where 10 x 0.7 is 7.
     const float size = static_cast<float>(x.size(axes[at])) * static_cast<float>(scales[at]);
     result = resize_axis(result, axes[at], convert<int64_t>(size), scales[at],
-                         spec.of_axis(at, axes.size()));
+                         spec.of_axis(at, axes.size(), scales[at]));
   }
   return result;
 }
@@ -72,14 +77,16 @@ Tensor resize_to(const Tensor& x, const Ints& sizes, const Resize& spec) {
   Tensor result = interpolable(x, spec);
   for (size_t at = 0; at < axes.size(); ++at) {
     const auto size = convert<int64_t>(std::round(scales[at] * old_size(at)));
-    result = resize_axis(result, axes[at], size, scales[at], spec.of_axis(at, axes.size()));
+    result =
+        resize_axis(result, axes[at], size, scales[at], spec.of_axis(at, axes.size(), scales[at]));
   }
   return result;
 }
 
 // Also Resize in opset 10.
 Lowering bind_upsample(Binding& node) {
-  const Resize spec{{interpolation_of(node)}};
+  // Opset 10 leaves the rounding unsaid; its own test of shrinking rounds up.
+  const Resize spec{.how = {interpolation_of(node)}, .shrinks_by_ceiling = true};
   node.keeps_exact({1});
   return [spec, scales = node.reals("scales")](const Operands& in) {
     return resize_by(in[0], scales.empty() ? in[1].download().values<double>() : scales, spec);
@@ -104,7 +111,7 @@ Lowering bind_resize(Binding& node) {
                                              {"floor", Nearest::floor},
                                              {"ceil", Nearest::ceil}}),
        node.real("cubic_coeff_a", -0.75F), node.flag("exclude_outside"), node.flag("antialias"), 0,
-       1, node.real("extrapolation_value", 0)},
+       1, node.real("extrapolation_value", 0), tie_width},
       node.integers("axes"),
       node.choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::stretch},
                                                        {"not_larger", Aspect::not_larger},

@@ -65,7 +65,7 @@ struct Masking {
 
   Tensor apply(const Heads& x, int64_t past, const Tensor& mask, const Tensor& bias) const {
     const int64_t keys = x.keys.size(2);
-    Scoring scoring{.scale = scale, .bias = bias};
+    Scoring scoring{.scale = scale, .bias = bias, .guards = false};
     if (mask) {
       if (mask.rank() > 3 || mask.size(0) != x.keys.size(0))
         throw UnsupportedError("a mask of {}", to_string(mask.shape()));
@@ -74,9 +74,14 @@ struct Masking {
                               : reshape_inferring(mask > 0, {mask.size(0), 1, -1, mask.size(-1)});
       scoring.add(select(seen, scalar_like(x.keys, 0), scalar_like(x.keys, filter)));
     }
-    if (causal)
-      scoring.allow_only(keys_in_reach(index_tensor(x.keys.backend(), {}, {past}),
-                                       x.queries.size(2), keys, {.after = 0}));
+    if (causal) {
+      Backend& backend = x.keys.backend();
+      const int64_t count = x.queries.size(2);
+      // The last query sees every key, also where there are more keys than queries.
+      const Tensor is_last = coordinates(backend, {count, 1}, 0) > static_cast<double>(count - 2);
+      scoring.allow_only(maximum(
+          is_last, keys_in_reach(index_tensor(backend, {}, {past}), count, keys, {.after = 0})));
+    }
     return merge_heads(attend(x.queries, x.keys, x.values, scoring).values);
   }
 
@@ -144,6 +149,7 @@ struct GroupQuery {
   int64_t shared;
   Scoring scoring;
   Reach reach;
+  bool sees_nothing;
   bool rotates;
   bool interleaved;
   bool smooth;
@@ -151,7 +157,18 @@ struct GroupQuery {
   double key_epsilon;
 };
 
-Heads grouped_heads(const GroupQuery& spec, const Operands& in, const Tensor& starts) {
+// A layer that shares another's cache has no keys and values of its own.
+bool shares_cache(const Operands& in) { return in.has(1) && in[1].size(1) == 0; }
+
+// Of a first prompt's position_ids, only the first counts.
+Tensor positions_of(const Operands& in, const Tensor& starts, bool is_prompt) {
+  const int64_t count = in[0].size(1);
+  if (!in.has(9)) return counting_from(starts, count);
+  if (!is_prompt) return in[9];
+  return counting_from(narrow(reshape(in[9], {in[9].size()}), 0, 0, 1), count);
+}
+
+Heads grouped_heads(const GroupQuery& spec, const Operands& in, const Tensor& positions) {
   Tensors parts;
   if (in.has(1))
     parts = {split_heads(in[0], spec.heads), split_heads(in[1], spec.shared),
@@ -161,11 +178,10 @@ Heads grouped_heads(const GroupQuery& spec, const Operands& in, const Tensor& st
                   Ints{spec.heads, spec.shared, spec.shared});
   for (const size_t at : {0, 1}) {
     Tensor& x = parts[at];
+    if (x.size(2) == 0) continue;
     if (in.has(14 + at))
       x = rms_norm(x, Ints{3}, at == 0 ? spec.query_epsilon : spec.key_epsilon) * in[14 + at];
-    if (spec.rotates)
-      x = rotated_at(x, in.has(9) ? in[9] : counting_from(starts, x.size(2)), in[7], in[8],
-                     spec.interleaved);
+    if (spec.rotates) x = rotated_at(x, positions, in[7], in[8], spec.interleaved);
   }
   return {parts[0], parts[1], parts[2]};
 }
@@ -179,7 +195,7 @@ Tensor updated_cache(const Tensor& past, const Tensor& x, const Tensor& starts, 
     cache = pad(kept, Ints(4, 0), Ints{0, 0, std::max<int64_t>(total - past.size(2), 0), 0},
                 PadMode::constant, nothing);
   }
-  return write_at(cache, x, starts, 2, false);
+  return x.size(2) == 0 ? cache : write_at(cache, x, starts, 2, false);
 }
 
 Tensors attend_in_groups(const GroupQuery& spec, const Operands& in) {
@@ -188,12 +204,13 @@ Tensors attend_in_groups(const GroupQuery& spec, const Operands& in) {
   const Tensor lengths = reshape(in[5], {in[5].size()}) + 1;
   // A first prompt has no past, and is padded on the right.
   const Tensor starts = count == total ? lengths * 0 : lengths + static_cast<double>(-count);
-  const Heads x = grouped_heads(spec, in, starts);
-  const Tensor keys = updated_cache(in.optional(3), x.keys, starts, total);
-  const Tensor values = updated_cache(in.optional(4), x.values, starts, total);
+  const Heads x = grouped_heads(spec, in, positions_of(in, starts, count == total));
+  const Tensor& known = shares_cache(in) ? lengths : starts;
+  const Tensor keys = updated_cache(in.optional(3), x.keys, known, total);
+  const Tensor values = updated_cache(in.optional(4), x.values, known, total);
   Scoring scoring = spec.scoring;
   if (in.has(10)) scoring.add(narrow(in[10], -1, 0, total));
-  scoring.allow_only(keys_within(lengths, total));
+  scoring.allow_only(keys_within(spec.sees_nothing ? lengths * 0 : lengths, total));
   scoring.allow_only(keys_in_reach(starts, count, total, spec.reach));
   if (spec.smooth) scoring.sinks = scalar_like(keys, 0);
   if (in.has(11)) scoring.sinks = reshape(in[11], {spec.heads, 1, 1});
@@ -216,6 +233,7 @@ Lowering bind_group_query(Binding& node) {
                         node.integer("kv_num_heads"),
                         {node.real("scale", 0), node.real("softcap", 0)},
                         {window > 0 ? window - 1 : -1, node.flag("causal", true) ? 0 : -1},
+                        window == 0,
                         node.flag("do_rotary"),
                         node.flag("rotary_interleaved"),
                         node.integer("smooth_softmax", -1) == 1,

@@ -38,20 +38,17 @@ Lowering bind_quick_gelu(Binding& node) {
   };
 }
 
-Tensor inverse_rms(const Tensor& x, IntSpan axes, double epsilon) {
-  return reciprocal(sqrt(mean(x * x, axes) + epsilon));
-}
-
 Lowering bind_simplified_norm(Binding& node) {
   node.yields(node.input_type(1));
-  node.yields(dtype_from_code(node.integer("stash_type", 1)), 1);
+  const DType stash = node.stash();
+  node.yields(stash, 1);
   node.gives_exact_from(1);
-  return
-      [axis = node.integer("axis", -1), epsilon = node.real("epsilon", 1e-5F)](const Operands& in) {
-        const Tensor factor =
-            inverse_rms(in[0], iota(resolve_axis(axis, in[0].rank()), in[0].rank()), epsilon);
-        return Tensors{in[0] * factor * in[1], factor};
-      };
+  return [stash, axis = node.integer("axis", -1),
+          epsilon = node.real("epsilon", 1e-5F)](const Operands& in) {
+    const Ints axes = iota(resolve_axis(axis, in[0].rank()), in[0].rank());
+    const Tensor factor = reciprocal(root_mean_square(in[0], axes, epsilon, format_of(stash)));
+    return Tensors{in[0] * factor * in[1], factor};
+  };
 }
 
 OpRow skip_norm(std::string_view type, bool centres) {
@@ -62,7 +59,7 @@ OpRow skip_norm(std::string_view type, bool centres) {
       const Tensor total = affine(in[0] + in[1], {}, in.optional(centres ? 4 : 3));
       const Tensor average = mean(total, Ints{-1});
       const Tensor x = centres ? total - average : total;
-      const Tensor factor = inverse_rms(x, Ints{-1}, epsilon);
+      const Tensor factor = reciprocal(root_mean_square(x, Ints{-1}, epsilon));
       return Tensors{affine(x * factor, in[2], centres ? in.optional(3) : Tensor()),
                      centres ? average : broadcast_to(scalar_like(x, 0), average.shape()), factor,
                      total};
