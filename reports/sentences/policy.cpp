@@ -53,8 +53,11 @@ std::string sentence(const fact::PrecisionReason& x) {
         return fmt::format("autocast {} {}", y.is_lowered ? "lowers" : "keeps FP32 for", y.type);
       },
       [](const fact::FollowsInput& y) {
-        return fmt::format("it takes the type of \"{}\", its {} input", y.input,
-                           y.is_first ? "first" : "widest");
+        return fmt::format("it takes the type of \"{}\"{}", y.input,
+                           y.is_widest ? ", its widest input" : "");
+      },
+      [](const fact::InsideKernel& y) {
+        return fmt::format("it lies inside the one kernel of {}, which computes in FP32", y.call);
       },
       [](const fact::AmpListing& y) {
         if (y.list == fact::AmpList::none) return y.type + " is on no list";

@@ -2,38 +2,21 @@
 
 #include <algorithm>
 
+#include "policy/autocast_rules.h"
 #include "policy/precision_choice.h"
 
 namespace opdiff {
 namespace {
 
-// A number in the program, or a tensor of no axes, widens nothing that it meets.
+// A number in the program widens nothing that it meets.
 enum class Width : uint8_t { number, low, wide };
-
-enum class Autocast : uint8_t { low, fp32, widest, first_input };
-
-Autocast autocast_of(const Node& node) {
-  using enum OpKind;
-  if (multiplies(node.role) || node.kind == prelu) return Autocast::low;
-  if (node.is_one_of({acos,           asin,       cosh,           cumulative_product,
-                      cumulative_sum, exp,        expm1,          group_norm,
-                      layer_norm,     log,        log1p,          log_of_sum,
-                      log_softmax,    power,      reciprocal,     reduce_product,
-                      reduce_sum,     resize,     resize_nearest, rms_norm,
-                      rsqrt,          sinh,       softmax,        softmax_cross_entropy,
-                      softplus,       square,     sum_of_squares, tan,
-                      unit_norm,      vector_norm}))
-    return Autocast::fp32;
-  const bool mixes_types =
-      node.is_one_of({add_bias, batch_norm, batch_norm_gradient, bias_gradient, instance_norm});
-  return mixes_types ? Autocast::first_input : Autocast::widest;
-}
 
 class Caster {
  public:
   Caster(const Program& program, const std::vector<bool>& kept)
       : graph_(&program.graph()),
         kept_(&kept),
+        rules_(autocast_rules(program)),
         widths_(graph_->values.size(), Width::wide),
         choices_(graph_->nodes.size()) {
     for (size_t id = 0; id < widths_.size(); ++id) {
@@ -77,52 +60,69 @@ class Caster {
 
   void choose(NodeId id) {
     const Node& node = graph_->nodes[id];
-    const Autocast rule = autocast_of(node);
+    const AutocastRule& rule = rules_[id];
     PrecisionChoice& choice = choices_[id] = {};
-    Width width = widest_input(node, rule, choice);
-    if (rule == Autocast::low || rule == Autocast::fp32) {
-      width = rule == Autocast::low ? Width::low : Width::wide;
+    Width width = width_of_inputs(node, rule.type, choice);
+    if (rule.type == Autocast::low || rule.type == Autocast::fp32) {
+      width = rule.type == Autocast::low ? Width::low : Width::wide;
       choice.wide_inputs = 0;
-      choice.reason = fact::AutocastListing{node.type, width == Width::low};
+      choice.reason = fact::AutocastListing{rule.call, width == Width::low};
     }
     if (declared_format(*graph_, node) != Format::fp32) {
       choice = {false, fact::PolicyRule::not_fp32};
       return;
     }
-    if (node.is_one_of({OpKind::cast, OpKind::cast_like}) && width == Width::low) {
+    if (rule.type == Autocast::adapts) {
+      if (width != Width::low) width = Width::number;
+    } else if (node.kind == OpKind::cast && rule.call == node.type && width == Width::low) {
       choice.reason = fact::PolicyRule::casts_to_fp32;
       width = Width::wide;
     }
     if ((*kept_)[id]) width = Width::wide;
-    choice.low = width == Width::low;
+    choice.low = width == Width::low && !rule.is_inner;
+    if (width == Width::low && rule.is_inner) choice.reason = fact::InsideKernel{rule.call};
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       if (node.outputs[index] == no_value) continue;
       widths_[node.outputs[index]] = index < node.first_exact_output ? width : Width::wide;
     }
   }
 
-  Width widest_input(const Node& node, Autocast rule, PrecisionChoice& choice) const {
-    std::optional<Width> widest;
+  bool has_no_axes(ValueId id) const {
+    const std::optional<Dimensions>& shape = graph_->values[id].shape;
+    return widths_[id] == Width::number || (shape && shape->empty());
+  }
+
+  bool is_inner(ValueId id) const {
+    const NodeId producer = graph_->values[id].producer;
+    return producer != no_node && rules_[producer].is_inner;
+  }
+
+  // A tensor with axes decides before one with none.
+  Width width_of_inputs(const Node& node, Autocast rule, PrecisionChoice& choice) const {
+    const bool by_one = rule == Autocast::first_input || rule == Autocast::second_input;
+    const size_t leader = rule == Autocast::second_input ? 1 : 0;
+    std::optional<std::pair<bool, Width>> widest;
     choice.reason = fact::PolicyRule::makes_floats;
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId input = node.inputs[index];
-      if (!graph_->holds_floats(input) || node.is_exact(index)) continue;
-      const bool is_parameter = rule == Autocast::first_input && index > 0;
-      if ((is_parameter || widths_[input] == Width::number) && index < 32) {
+      const bool follows = by_one && index != leader;
+      if (!graph_->holds_floats(input) || (node.is_exact(index) && (!by_one || follows))) continue;
+      if ((follows || has_no_axes(input) || is_inner(input)) && index < 32)
         choice.wide_inputs |= 1U << index;
-      }
-      if (is_parameter || (widest && widths_[input] <= *widest)) continue;
-      widest = widths_[input];
-      choice.reason = fact::FollowsInput{graph_->values[input].name, rule == Autocast::first_input};
+      const std::pair claim(!has_no_axes(input), widths_[input]);
+      if (follows || (widest && claim <= *widest)) continue;
+      widest = claim;
+      choice.reason = fact::FollowsInput{graph_->values[input].name, !by_one};
     }
+    if (!widest) return Width::wide;
     // A number that is spread over a shape is a tensor like any other.
     const bool spreads = node.is_one_of({OpKind::fill, OpKind::broadcast});
-    if (spreads && widest == Width::number) return Width::wide;
-    return widest.value_or(Width::wide);
+    return spreads && widest->second == Width::number ? Width::wide : widest->second;
   }
 
   const Graph* graph_;
   const std::vector<bool>* kept_;
+  std::vector<AutocastRule> rules_;
   std::vector<Width> widths_;
   std::vector<PrecisionChoice> choices_;
 };

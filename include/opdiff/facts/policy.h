@@ -31,7 +31,12 @@ struct AutocastListing {
 
 struct FollowsInput {
   std::string input;
-  bool is_first;  // or else the widest
+  bool is_widest;  // or else the op follows this one, whatever the others are
+};
+
+// The op is a step of one call in PyTorch, whose kernel keeps FP32 between its steps.
+struct InsideKernel {
+  std::string call;
 };
 
 enum class AmpList : uint8_t { allow, infer, deny, clear, none };
@@ -55,6 +60,7 @@ struct AmpListing {
   OpName denied_by;
 };
 
-using PrecisionReason = std::variant<PolicyRule, AutocastListing, FollowsInput, AmpListing>;
+using PrecisionReason =
+    std::variant<PolicyRule, AutocastListing, FollowsInput, InsideKernel, AmpListing>;
 
 }  // namespace opdiff::fact

@@ -109,7 +109,10 @@ void refuse_old_meanings(const Node& node, int64_t opset) {
 class GraphReader {
  public:
   explicit GraphReader(Reading& reading)
-      : opset_(reading.opset), tensors_(&reading.tensors), homes_(&reading.homes) {}
+      : opset_(reading.opset),
+        tensors_(&reading.tensors),
+        homes_(&reading.homes),
+        runtime_nodes_(&reading.runtime_nodes) {}
 
   Graph read(const GraphProto& proto) && {
     graph_.random_key = 0;
@@ -198,7 +201,9 @@ class GraphReader {
     Node node{.name = name_of(proto),
               .type = proto.op_type(),
               .kind = kind_of(proto.op_type()),
-              .source = source_of(proto)};
+              .source = source_of(proto),
+              .call = call_of(proto),
+              .in_place = is_in_place(proto)};
     const size_t depth = scopes_.size();
     std::vector<Element> types;
     try {
@@ -235,6 +240,7 @@ class GraphReader {
       // Converters leave stale declarations behind, so the op has the last word.
       if (node.unsupported.empty()) set_element(output, types[index]);
     }
+    if (proto.domain() == runtime_domain) runtime_nodes_->insert(id);
     graph_.nodes.push_back(std::move(node));
     region.nodes.push_back(id);
   }
@@ -349,6 +355,7 @@ class GraphReader {
   int64_t opset_;
   TensorReader* tensors_;
   std::vector<const GraphProto*>* homes_;
+  std::set<NodeId>* runtime_nodes_;
   Graph graph_;
   std::vector<Scope> scopes_;
 };

@@ -2,6 +2,8 @@
 
 #include <onnx.pb.h>
 
+#include <set>
+
 #include "graph/graph.h"
 #include "import/onnx/tensors.h"
 
@@ -19,6 +21,7 @@ struct Reading {
   TensorReader tensors;
   Graph graph;
   std::vector<const GraphProto*> homes;  // for each value, the graph that defines it
+  std::set<NodeId> runtime_nodes;        // those of ONNX Runtime's own domain
 };
 
 }  // namespace opdiff::onnx

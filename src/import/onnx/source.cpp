@@ -3,6 +3,7 @@
 #include <onnx.pb.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <ranges>
@@ -12,6 +13,8 @@ namespace opdiff::onnx {
 namespace {
 
 constexpr size_t npos = std::string_view::npos;
+constexpr std::string_view scopes_key = "pkg.torch.onnx.name_scopes";
+constexpr std::string_view trace_key = "pkg.torch.onnx.stack_trace";
 
 std::vector<std::string_view> pieces(std::string_view text, char separator) {
   std::vector<std::string_view> result;
@@ -67,14 +70,41 @@ std::vector<Source> frames_of(std::string_view trace) {
   return frames;
 }
 
+std::string_view metadata_of(const NodeProto& node, std::string_view key) {
+  const auto found = std::ranges::find(node.metadata_props(), key, &EntryProto::key);
+  return found == node.metadata_props().end() ? std::string_view() : found->value();
+}
+
 }  // namespace
+
+std::string call_of(const NodeProto& node) {
+  const std::vector<std::string_view> parts = pieces(metadata_of(node, scopes_key), '\'');
+  if (parts.size() < 3) return {};
+  // The exporter takes most losses apart before it names their pieces.
+  if (metadata_of(node, "pkg.torch.onnx.class_hierarchy").find("torch.nn.modules.loss.") != npos)
+    return "loss";
+  return std::string(parts[parts.size() - 2]);
+}
+
+bool is_in_place(const NodeProto& node) {
+  constexpr std::array<std::array<std::string_view, 3>, 4> spellings{{{"Add", "+=", ".add_("},
+                                                                      {"Sub", "-=", ".sub_("},
+                                                                      {"Mul", "*=", ".mul_("},
+                                                                      {"Div", "/=", ".div_("}}};
+  const std::string_view trace = metadata_of(node, trace_key);
+  const std::string_view innermost = trace.substr(std::min(trace.rfind("File \""), trace.size()));
+  return std::ranges::any_of(spellings, [&](const auto& spelling) {
+    return node.op_type() == spelling[0] &&
+           (innermost.find(spelling[1]) != npos || innermost.find(spelling[2]) != npos);
+  });
+}
 
 Source source_of(const NodeProto& node) {
   std::string_view trace = node.doc_string();
   std::string module = module_from_name(node.name());
   for (const EntryProto& entry : node.metadata_props()) {
-    if (entry.key() == "pkg.torch.onnx.stack_trace") trace = entry.value();
-    if (entry.key() == "pkg.torch.onnx.name_scopes") module = module_from_scopes(entry.value());
+    if (entry.key() == trace_key) trace = entry.value();
+    if (entry.key() == scopes_key) module = module_from_scopes(entry.value());
   }
   // The line that calls a Linear says more than the line inside it.
   const std::vector<Source> frames = frames_of(trace);
