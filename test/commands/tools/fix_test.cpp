@@ -111,6 +111,13 @@ TEST_CASE("an op that ONNX does not allow in the type stays in FP32") {
   CHECK(kept_by(Patient(model, {floats({1}, {1})}, 22).fix({"--precision", "bf16"})).empty());
 }
 
+TEST_CASE("an op that is kept in FP32 loses a narrow stash_type") {
+  Model model;
+  model.input("x", {"2"}).constant("gain", filled({2}, 1));
+  model.op("y", "RMSNormalization", {"x", "gain"}, {{"stash_type", 10}}).output("y");
+  CHECK(kept_by(Patient(model, {floats({2}, {300, 400})}, 23).fix()) == Words{"y"});
+}
+
 TEST_CASE("where no cast cures it, fix writes nothing and harms no file") {
   const Patient patient(Model().input("x", {"n"}).op("y", "Sqrt", {"x"}).output("y"),
                         {floats({1}, {-1})});

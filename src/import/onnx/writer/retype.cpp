@@ -171,6 +171,8 @@ class Retyper {
         node.set_input(index, read_as(input, retyping_->wanted(*graph_, id, index)));
     }
     if (op.control == Control::none) placer_.carry(node);
+    if (retyping_->types.contains(id) && retyping_->types.at(id) == DType::f32)
+      widen_stash(op, node);
     for (int index = 0; op.control != Control::none && index < node.attribute_size(); ++index) {
       if (!source.attribute(index).has_g()) continue;
       rewrite(source.attribute(index).g(), *node.mutable_attribute(index)->mutable_g());
@@ -187,6 +189,13 @@ class Retyper {
     *scopes_.back().out->add_node() = std::move(node);
     for (const ValueId output : restored)
       add_cast(output, graph_->values[output].dtype, graph_->values[output].name);
+  }
+
+  // Not if the statistics are outputs, which have that type.
+  static void widen_stash(const Node& op, NodeProto& node) {
+    if (op.stash >= Format::fp32 || op.first_exact_output < op.outputs.size()) return;
+    const char* name = op.attributes.contains("stash_type") ? "stash_type" : "softmax_precision";
+    attribute_of(node, name, integer_attribute).set_i(code_of(DType::f32));
   }
 
   // For the ops that do not take it from an input.

@@ -5,68 +5,57 @@
 #include "core/text.h"
 #include "import/onnx/ops/op_table.h"
 #include "import/onnx/writer/excerpt.h"
+#include "import/onnx/writer/narrow_types.h"
 #include "import/onnx/writer/retype.h"
 
 namespace opdiff::onnx {
 namespace {
 
-constexpr int64_t no_opset = INT64_MAX;
+// Runtimes want these in the op's own type, though their schemas allow another.
+bool wants_one_type(const Graph& graph, const Node& node) {
+  if (node.type == "MatMulNBits") return true;
+  if (node.kind != OpKind::power || node.inputs.size() < 2 || node.inputs[1] == no_value)
+    return false;
+  const std::optional<Array>& exponent = graph.values[node.inputs[1]].constant;
+  return exponent && exponent->size() == 1 &&
+         convert_array(*exponent, DType::bf16).at<double>(0) == exponent->at<double>(0);
+}
 
-// The first opset in which an op takes a type, from ONNX's operator schemas.
-struct Since {
-  int64_t opset;
-  std::string_view types;
-};
+// The first float output that cannot be narrow, or the number of outputs.
+size_t first_fixed_output(const Graph& graph, const Node& node, Signature signature) {
+  size_t index = 0;
+  while (index < node.outputs.size() &&
+         !(graph.holds_floats(node.outputs[index]) && signature.output(index) == Typing::fixed))
+    ++index;
+  return index;
+}
 
-constexpr std::array fp16_since{Since{14, "CumSum"}, Since{20, "IsInf"}, Since{28, "Celu"},
-                                Since{no_opset, "NonMaxSuppression"}};
-
-// Any other op takes it from opset 13.
-constexpr std::array bf16_since{
-    Since{14, "BatchNormalization CumSum Trilu"},
-    Since{15, "Pow"},
-    Since{16, "GreaterOrEqual LeakyRelu LessOrEqual PRelu Where"},
-    Since{20, "ConstantOfShape IsInf"},
-    Since{
-        22,
-        "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Dropout Elu GRU "
-        "GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LSTM "
-        "LpNormalization LpPool MaxPool Mish RNN Round Selu Sin Sinh Softplus Softsign Tan "
-        "ThresholdedRelu DeformConv Det EyeLike GlobalLpPool GridSample MaxUnpool "
-        "NegativeLogLikelihoodLoss RoiAlign RandomNormal RandomNormalLike"},
-    Since{24, "TopK"},
-    Since{28, "Celu Compress Einsum ReverseSequence Unique"},
-    Since{no_opset, "NonMaxSuppression OneHot Resize Scatter Shrink Upsample"}};
-
-int64_t first_opset(std::string_view op, DType type) {
-  if (size_of(type) > 2) return 0;
-  const bool is_half = type == DType::f16;
-  for (const Since& row : is_half ? std::span<const Since>(fp16_since) : bf16_since) {
-    if (is_among(row.types, op)) return row.opset;
+// A Retyping can only keep the types of the last outputs.
+bool has_fixed_outputs_last(const Graph& graph, const Node& node, Signature signature) {
+  for (size_t index = first_fixed_output(graph, node, signature); index < node.outputs.size();
+       ++index) {
+    if (graph.holds_floats(node.outputs[index]) && signature.output(index) != Typing::fixed)
+      return false;
   }
-  return is_half ? 0 : 13;
+  return true;
 }
 
 // The executor holds some inputs exact, and narrows some results, where ONNX's types differ.
-void follow_type_constraints(Graph& graph, int64_t opset) {
-  for (Node& node : graph.nodes) {
-    if (node.type == "CastLike" || node.type == "MatMulNBits" || node.type == "RandomNormalLike")
-      node.exact_inputs.clear();
-    if (node.type == "LayerNormalization") node.first_exact_output = 1;
-    if (node.type != "Pow" || node.inputs.size() < 2 || node.inputs[1] == no_value) continue;
-    // Before opset 12 the exponent has the base's type, and many runtimes still want that.
-    const std::optional<Array>& exponent = graph.values[node.inputs[1]].constant;
-    const bool is_round =
-        exponent && exponent->size() == 1 &&
-        convert_array(*exponent, DType::bf16).at<double>(0) == exponent->at<double>(0);
-    if (opset < 12 || is_round) node.exact_inputs.clear();
+void follow_signature(const Graph& graph, Node& node, Signature signature) {
+  std::vector<size_t> exact;
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    const Typing typing = signature.input(index);
+    if (typing == Typing::fixed ||
+        (typing == Typing::own && node.is_exact(index) && !wants_one_type(graph, node)))
+      exact.push_back(index);
   }
+  node.exact_inputs = std::move(exact);
+  node.first_exact_output = first_fixed_output(graph, node, signature);
 }
 
 class OnnxWriter : public ModelWriter {
  public:
   OnnxWriter(io::ModelFiles& files, const std::string& path) : reading_(files, path) {
-    follow_type_constraints(reading_.graph, reading_.opset);
     // Inner nodes have the lower ids.
     for (NodeId id = static_cast<NodeId>(reading_.graph.nodes.size()); id-- > 0;) {
       const Node& node = reading_.graph.nodes[id];
@@ -90,22 +79,47 @@ class OnnxWriter : public ModelWriter {
     if (node.quantises || op == "DequantizeLinear" || op == "GatherBlockQuantized" ||
         touches([](const Value& x) { return x.encoding.has_value(); }))
       return "quantisation keeps its types";
-    if (type == DType::bf16 && find_op({}, op) == nullptr)
-      return "ONNX Runtime's own ops may lack BF16";
     if (op == "BitCast") return "its bits would change";
     if (op == "Range") return "its bounds would lose digits";
-    if (reading_.opset >= first_opset(op, type)) return {};
-    return fmt::format("{} takes no {} in opset {}", op, uppercase(name_of(format_of(type))),
-                       reading_.opset);
+    return size_of(type) > 2 ? "" : objection_of_runtimes(id, type);
   }
 
   void write(const Retyping& retyping, const Destination& destination) override {
+    for (const auto& [id, type] : retyping.types) {
+      // An op that is widened has its FP16 signature, with FP32 in the places of FP16.
+      const Signature signature = narrow_types(id).in(size_of(type) > 2 ? DType::f16 : type);
+      if (signature.exists()) follow_signature(reading_.graph, reading_.graph.nodes[id], signature);
+    }
     write_retyped(reading_, retyping, destination);
   }
 
   WrittenExcerpt write(const Excerpt& excerpt) override { return write_excerpt(reading_, excerpt); }
 
  private:
+  NarrowTypes narrow_types(NodeId id) const {
+    const std::string_view domain = reading_.runtime_nodes.contains(id) ? runtime_domain : "";
+    return narrow_types_of(domain, reading_.graph.nodes[id].type, reading_.opset);
+  }
+
+  std::string objection_of_runtimes(NodeId id, DType type) const {
+    const Node& node = reading_.graph.nodes[id];
+    const NarrowTypes types = narrow_types(id);
+    const std::string name = uppercase(name_of(format_of(type)));
+    for (const NarrowTypes& needed : {types, narrow_types_of({}, "Cast", reading_.opset)}) {
+      if (needed.in(type).exists()) continue;
+      return fmt::format("{} takes no {} in opset {}, in ONNX or in ONNX Runtime", needed.op, name,
+                         reading_.opset);
+    }
+    for (const auto& [attribute, value] : node.attributes) {
+      const std::string setting = fmt::format("{}={}", attribute, value);
+      if (is_among(types.refused_settings, setting))
+        return fmt::format("ONNX Runtime has no {} {} with {}", name, node.type, setting);
+    }
+    return has_fixed_outputs_last(reading_.graph, node, types.in(type))
+               ? ""
+               : "some of its outputs keep their type";
+  }
+
   Reading reading_;
   std::set<NodeId> hidden_;
 };
