@@ -192,6 +192,7 @@ struct FixReport {
   std::vector<KeptOp> kept;
   fact::KeepLists lists;
   std::vector<fact::BetterCure> better;
+  bool was_needed = true;  // false if the policy's own conversion agreed on every sample
 };
 
 // What `opdiff reduce` wrote.

@@ -249,7 +249,8 @@ void add_fix(const FixReport& fix, Json& json) {
                  {"exhaustive", fix.exhaustive},
                  {"kept", each(fix.kept, with_reason)},
                  {"lists", each(tool_lists(fix.lists), list)},
-                 {"better", sentences(fix.better)}};
+                 {"better", sentences(fix.better)},
+                 {"needed", fix.was_needed}};
 }
 
 void add_reproducer(const ReproducerReport& reproducer, Json& json) {

@@ -219,7 +219,8 @@ FixReport read_fix(const Field& x) {
           }),
           x["lists"].each(
               [](const Field& y) { return fact::ToolList{y["tool"].text(), y["text"].text()}; }),
-          x["better"].each(read_fact<fact::BetterCure>)};
+          x["better"].each(read_fact<fact::BetterCure>),
+          x["needed"].flag(true)};
 }
 
 ReproducerReport read_reproducer(const Field& x, const Field& command) {

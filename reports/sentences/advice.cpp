@@ -71,6 +71,18 @@ std::string harmful_rounding(const fact::HarmfulRounding& x) {
   return fmt::format("{}; {}", std::visit(sign, *x.sign), harm);
 }
 
+std::string precaution(const fact::Precaution& x) {
+  using enum fact::Precaution::Kind;
+  switch (x.kind) {
+    case makes_whole_number: return fmt::format("it leads to an index or a count, in {}", x.op);
+    case running_sum: return "the usual kernels add term by term in 16 bits, where a count stalls";
+    case narrow_variance:
+      return "its input passes 256, and a usual kernel holds its variance in FP16";
+    case large_in_other_layer: break;
+  }
+  return fmt::format("its values are too large in another layer, at {}", x.op);
+}
+
 std::string rewrite_phrase(const fact::Rewrite& x) {
   if (x.kind == fact::Rewrite::Kind::larger_epsilon)
     return "Use an epsilon of 1e-4 or more, since FP16 is coarse or 0 at " + number(x.epsilon);
@@ -115,6 +127,7 @@ std::string sentence(const fact::KeepReason& x) {
   const reports::OneOf wording{
       [](fact::KeptOnRequest) -> std::string { return "--keep-fp32 matches it"; },
       [](const fact::LargeValue& y) { return large_value(y); },
+      [](const fact::Precaution& y) { return precaution(y); },
       [](const fact::HarmfulRounding& y) { return harmful_rounding(y); }};
   return std::visit(wording, x);
 }

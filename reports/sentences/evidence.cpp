@@ -197,6 +197,12 @@ struct EvidenceWording {
   std::string operator()(const fact::Permutation& x) const { return permutation(x); }
   std::string operator()(const fact::NanValues& x) const { return nan_values(x); }
   std::string operator()(const fact::ConversionFault& x) const { return conversion_fault(x); }
+  std::string operator()(fact::NarrowSteps x) const {
+    return fmt::format(
+        "its stash_type or softmax_precision makes its inner steps FP16, and they {}",
+        name_of(x.cause));
+  }
+
   std::string operator()(fact::SquaresOverflow) const {
     return "the squares of its inputs overflow FP32 inside the op";
   }

@@ -20,20 +20,35 @@ std::string refusal(const RunReport& result) {
 // Never "100%" for less than all.
 std::string percentage(double share) { return number(std::floor(1000 * share + 1e-9) / 10) + '%'; }
 
+bool is_hardly_converted(const FixReport& fix) {
+  return fix.low_ops == 0 || (fix.low_share < 0.1 && fix.low_ops < fix.float_ops);
+}
+
 }  // namespace
 
 bool is_fixed(const RunReport& result) { return result.fix && !result.fix->files.empty(); }
 
 std::string verdict_word(const RunReport& result) {
-  return is_fixed(result) ? "FIXED" : uppercase(name_of(result.verdict));
+  if (!result.fix || !is_fixed(result)) return uppercase(name_of(result.verdict));
+  return result.fix->was_needed && !is_hardly_converted(*result.fix) ? "FIXED" : "WRITTEN";
 }
 
 std::string fix_headline(const RunReport& result) {
   const FixReport fix = result.fix.value_or(FixReport());
-  return fmt::format("{} {}: {} kept in FP32, and the drift goes from {} to {}",
-                     name_of(result.target.kind), name_of(fix.format),
-                     counted(std::ssize(fix.kept), "op"), number(fix.drift_before),
-                     number(fix.drift_after));
+  const std::string target = fmt::format("{} {}", name_of(result.target.kind), name_of(fix.format));
+  const std::string kept = counted(std::ssize(fix.kept), "op");
+  if (is_hardly_converted(fix)) {
+    return fmt::format("{}: {} was converted; {} of the arithmetic is in {}", target,
+                       fix.low_ops == 0 ? "nothing" : "almost nothing", percentage(fix.low_share),
+                       uppercase(name_of(fix.format)));
+  }
+  if (!fix.was_needed) {
+    return fmt::format("{}: nothing needed fixing; {}the drift is {}", target,
+                       fix.kept.empty() ? "" : kept + " kept in FP32 to be safe, and ",
+                       number(fix.drift_after));
+  }
+  return fmt::format("{}: {} kept in FP32, and the drift goes from {} to {}", target, kept,
+                     number(fix.drift_before), number(fix.drift_after));
 }
 
 std::vector<Page::Row> kept_table(const RunReport& result) {
@@ -60,9 +75,15 @@ void add_fix_sections(const RunReport& result, const FixReport& fix,
   if (fix.format == Format::fp16) {
     sections.push_back(
         {"Headroom",
-         fmt::format("{0}×: no harm comes if values over {1} overflow, so they may be "
-                     "{0} times as large on other inputs. --headroom sets it.",
-                     number(fix.headroom), number(traits(fix.format).largest / fix.headroom))});
+         fmt::format("{0}×: no overflow does harm while each value is at most {0} times as large "
+                     "as here, and each square {1} times. --headroom sets it.",
+                     number(fix.headroom), number(fix.headroom * fix.headroom))});
+  }
+  if (result.samples.size() == 1) {
+    sections.push_back(
+        {"One sample",
+         "It cannot show how large values get on other inputs: in a language model, one token can "
+         "raise them 70-fold. Give --inputs a folder of varied samples."});
   }
   for (const fact::BetterCure& cure : fix.better)
     sections.push_back({&cure == fix.better.data() ? "Better" : "", sentence(cure)});

@@ -8,7 +8,7 @@ namespace opdiff::reports {
 
 bool is_fixed(const RunReport& result);
 
-// "FIXED", or the verdict.
+// "FIXED"; "WRITTEN" if nothing needed fixing or hardly anything was converted; or the verdict.
 std::string verdict_word(const RunReport& result);
 
 // For a result that is fixed.

@@ -32,6 +32,10 @@ class CauseFinder {
     if (!evidence.overflow && squares_overflow()) {
       evidence.overflow = fact::SquaresOverflow();
     }
+    if (context_->node(id).stash == Format::fp16) {
+      evidence.overflow = evidence.overflow.value_or(fact::NarrowSteps{Cause::overflow});
+      evidence.underflow = evidence.underflow.value_or(fact::NarrowSteps{Cause::underflow});
+    }
     const auto conclude = [&](Cause cause, const fact::Evidence& found) {
       site_->culprit.cause = cause;
       site_->culprit.evidence = found;

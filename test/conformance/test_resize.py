@@ -1,4 +1,4 @@
-"""Resize at many sizes: ONNX Runtime's own results must lie inside the bounds, and wrong ones not."""
+"""Resize at many sizes: ONNX Runtime's results lie inside the bounds, and wrong ones outside."""
 
 import itertools
 

@@ -54,7 +54,19 @@ struct HarmfulRounding {
   std::optional<std::variant<OwnError, Evidence>> sign;
 };
 
-using KeepReason = std::variant<Text, KeptOnRequest, LargeValue, HarmfulRounding>;
+// The op stays in FP32 though no sample shows it to do harm.
+struct Precaution {
+  enum class Kind : uint8_t {
+    makes_whole_number,
+    running_sum,
+    narrow_variance,
+    large_in_other_layer
+  };
+  Kind kind;
+  std::string op;  // the one that makes the whole number, or the one in the other layer
+};
+
+using KeepReason = std::variant<Text, KeptOnRequest, LargeValue, HarmfulRounding, Precaution>;
 
 struct Rewrite {
   enum class Kind : uint8_t {

@@ -31,6 +31,11 @@ struct LostValues {
 // Its result is finite, but the squares of its inputs pass FP32's range inside it.
 struct SquaresOverflow {};
 
+// An attribute such as stash_type makes the op's inner steps FP16, and they leave its range.
+struct NarrowSteps {
+  Cause cause;
+};
+
 // An op, perhaps the culprit itself, makes the culprit's error much larger.
 struct Amplification {
   OpName op;
@@ -166,9 +171,9 @@ struct Unexplained {
 };
 
 using Evidence =
-    std::variant<Text, LostValues, SquaresOverflow, RoundingError, OpFailure, PathSplit,
-                 DriftedShape, WrongShape, OutsideBound, Permutation, NanValues, ConversionFault,
-                 BeyondEmulation, EmulationOverflows, Unexplained>;
+    std::variant<Text, LostValues, SquaresOverflow, NarrowSteps, RoundingError, OpFailure,
+                 PathSplit, DriftedShape, WrongShape, OutsideBound, Permutation, NanValues,
+                 ConversionFault, BeyondEmulation, EmulationOverflows, Unexplained>;
 
 // A list has no shape.
 struct OpShapes {

@@ -2,10 +2,10 @@
 
 #include <numeric>
 
-#include "explain/keep_patterns.h"
 #include "tools/fix/better_cures.h"
 #include "tools/fix/hazards.h"
 #include "tools/fix/keep_list.h"
+#include "tools/fix/precautions.h"
 
 namespace opdiff {
 namespace {
@@ -27,11 +27,7 @@ std::vector<Units> kin_of(const Graph& graph, const Units& units) {
   std::vector<Units> groups;
   for (const NodeSet& unit : units) {
     std::set<std::string> key;
-    for (const NodeId id : unit) {
-      const Node& node = graph.nodes[id];
-      key.insert(fmt::format("{} {} {} {}", node.type, any_number(node.name),
-                             any_number(node.source.module), node.source.line));
-    }
+    for (const NodeId id : unit) key.insert(job_of(graph.nodes[id]));
     const size_t place = places.emplace(key, groups.size()).first->second;
     if (place == groups.size()) groups.emplace_back();
     groups[place].push_back(unit);
@@ -45,6 +41,7 @@ class FixPlanner {
       : trials_(&trials),
         graph_(&trials.graph()),
         format_(policy.precision.value_or(Format::fp16)),
+        headroom_(headroom),
         plan_(trials.plan()) {
     const std::vector<bool> asked = matched_by(*graph_, policy.keep_fp32, "--keep-fp32");
     for (const NodeId id : trials.program().nodes()) {
@@ -59,10 +56,11 @@ class FixPlanner {
     }
     for (const auto& [id, objection] : refused_)
       plan_[id] = {declared_format(*graph_, graph_->nodes[id]), std::nullopt};
+    take(precautions_for(trials, format_));
     hazards_ = find_hazards(trials, low_, format_, headroom);
     for (const auto& [id, reason] : hazards_.reasons) {
       kept_.insert(id);
-      plan_[id].headroom = headroom;
+      plan_[id].headroom = hazards_.headrooms.at(id);
     }
   }
 
@@ -74,11 +72,13 @@ class FixPlanner {
     limit_ = std::min(std::max(aimed_share, now_.share),
                       std::max(1.5 * now_.share, now_.share + negligible_share));
     release(hazards_.clusters, most_range_trials);
+    if (headroom_ > 1) protect_other_layers();
   }
 
   FixPlan result(const Policy& policy, const ModelWriter& writer) {
     FixPlan fix_plan{{.format = format_, .drift_before = trials_->before().drift}};
     FixReport& fix = fix_plan.fix;
+    fix.was_needed = trials_->before().share > 1;
     const Plan plan = with_fp32(plan_, kept_);
     double all_work = 0;
     NodeSet chosen;
@@ -94,7 +94,7 @@ class FixPlanner {
         fix.low_share += work_[id];
       } else if (refused_.contains(id)) {
         fix.kept.push_back({op, fact::Text{refused_.at(id)}});
-      } else if (kept_.contains(id) || asked_.contains(id)) {
+      } else if (kept_.contains(id) || asked_.contains(id) || precautions_.contains(id)) {
         fix.kept.push_back({op, reason_for(id)});
         chosen.insert(id);
       }
@@ -113,7 +113,27 @@ class FixPlanner {
     return trials_->run(with_fp32(plan_, kept), most_share);
   }
 
+  // No trial gives these back.
+  void take(const Precautions& precautions) {
+    NodeSet nodes;
+    for (const auto& [id, precaution] : precautions) {
+      if (kept_.contains(id) || low_.erase(id) == 0) continue;
+      nodes.insert(id);
+      precautions_.emplace(id, precaution);
+    }
+    plan_ = with_fp32(std::move(plan_), nodes);
+  }
+
+  void protect_other_layers() {
+    NodeSet large;
+    for (const auto& [id, reason] : hazards_.reasons) {
+      if (kept_.contains(id) && reason.role != fact::TensorRole::constant) large.insert(id);
+    }
+    take(in_other_layers(*graph_, large, low_));
+  }
+
   fact::KeepReason reason_for(NodeId id) const {
+    if (precautions_.contains(id)) return precautions_.at(id);
     if (!kept_.contains(id)) return fact::KeptOnRequest();
     if (hazards_.reasons.contains(id) && !rounding_.contains(id)) return hazards_.reasons.at(id);
     fact::HarmfulRounding rounding{format_};
@@ -217,11 +237,13 @@ class FixPlanner {
   Trials* trials_;
   const Graph* graph_;
   Format format_;
+  double headroom_;
   Plan plan_;
   NodeSet floating_;
   NodeSet asked_;
   NodeSet low_;  // those that may be either
   std::map<NodeId, std::string> refused_;
+  Precautions precautions_;
   Hazards hazards_;
   NodeSet kept_;
   NodeSet rounding_;

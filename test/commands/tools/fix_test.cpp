@@ -70,6 +70,69 @@ TEST_CASE("fix leaves headroom, and uses every sample") {
   expect(near.fix({"--headroom", "0.5"}), 2, "a number of 1 or more");
 }
 
+TEST_CASE(
+    "a fixed model bears inputs that are larger by its headroom, also where it squares them") {
+  // 100 squared is under a quarter of 65504, and 399 squared is past it.
+  const Patient patient(squaring(), {floats({1}, {100})});
+  REQUIRE(patient.fix().exit == 0);
+  const std::string larger =
+      patient.scratch.write("larger.npz", io::format_npz({{"x", floats({1}, {399})}}));
+  CHECK(run_file(patient.fixed, {"--inputs", larger}).target_max("y") == -399);
+}
+
+TEST_CASE("what is too large in one layer stays in FP32 in every layer") {
+  Model model;
+  model.input("x", {"1"}).constant("gain", scalar(100));
+  std::string last = "x";
+  for (const std::string layer : {"/layers.0/", "/layers.1/"}) {
+    model.op(layer + "Pow", "Mul", {last, last}).op(layer + "Sqrt", "Sqrt", {layer + "Pow"});
+    model.op(last = layer + "Scale", "Mul", {layer + "Sqrt", "gain"});
+  }
+  // Only the second layer's square is large on this sample.
+  const Patient patient(model.op("y", "Tanh", {"x"}).output("y").output(last), {floats({1}, {3})});
+  const Outcome outcome = patient.fix({"--headroom", "2"});
+  CHECK(kept_by(outcome) ==
+        Words{"/layers.0/Pow", "/layers.0/Sqrt", "/layers.1/Pow", "/layers.1/Sqrt"});
+  expect(outcome, 0, "too large in another layer, at /layers.1/Pow");
+  CHECK(kept_by(patient.fix({"--headroom", "1"})) == Words{"/layers.1/Pow", "/layers.1/Sqrt"});
+}
+
+TEST_CASE("the arithmetic behind an index stays in FP32, back to the nearest product") {
+  Model model;
+  model.input("x", {"1", "1"}).constant("table", filled({8}, 1)).constant("two", scalar(2));
+  model.op("product", "MatMul", {"x", "x"}).op("half", "Div", {"product", "two"});
+  model.op("floor", "Floor", {"half"}).op("index", "Cast", {"floor"}, {{"to", i64}});
+  model.op("y", "Gather", {"table", "index"}).output("y");
+  const Outcome outcome = Patient(model, {floats({1, 1}, {3})}).fix();
+  CHECK(kept_by(outcome) == Words{"half", "floor", "index"});
+  expect(outcome, 0, "it leads to an index or a count");
+}
+
+TEST_CASE("ops whose usual FP16 kernels fail stay in FP32") {
+  Model model;
+  model.input("x", {"1", "1", "2"})
+      .constant("one", filled({1}, 1))
+      .constant("axis", integers({}, {2}));
+  model.op("norm", "InstanceNormalization", {"x", "one", "one"});
+  model.op("count", "CumSum", {"norm", "axis"}).output("count");
+  CHECK(kept_by(Patient(model, {floats({1, 1, 2}, {-3, 3})}).fix()) == Words{"count"});
+  CHECK(kept_by(Patient(model, {floats({1, 1, 2}, {-300, 300})}).fix()) == Words{"norm", "count"});
+}
+
+TEST_CASE("fix says when nothing needed fixing, or nothing was converted, and writes the model") {
+  const Patient sound(squaring(), {floats({1}, {2}), floats({1}, {3})});
+  const Outcome idle = sound.fix();
+  expect(idle, 0, "WRITTEN emulated fp16: nothing needed fixing");
+  CHECK(idle.report["fix"]["needed"] == false);
+  CHECK(!idle.says("One sample"));
+  const Patient large(squaring(), {floats({1}, {1e6})});
+  expect(large.fix(), 0, "WRITTEN emulated fp16: nothing was converted");
+  CHECK((fs::exists(sound.fixed) && fs::exists(large.fixed)));
+  const Outcome cured = Patient(squaring(), {floats({1}, {300})}).fix();
+  expect(cured, 0, "FIXED");
+  expect(cured, 0, "One sample It cannot show");
+}
+
 TEST_CASE("fix cures every cause, and leaves a harmless overflow") {
   Model model;
   model.input("x", {"n"}).constant("big", scalar(1000)).constant("tiny", scalar(1e-9));
