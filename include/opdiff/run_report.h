@@ -93,12 +93,19 @@ struct Cure {
   std::vector<std::string> command;  // the arguments that repeat this run with that change
 };
 
+// One of the tensors that a Concat or a stack has put into an output.
+struct OutputPart {
+  std::string tensor;
+  int64_t size;
+};
+
 struct OutputReport {
   TensorReport tensor;
   double tolerance;
   bool stand_in = false;                    // the last tensor before ops that could not run
   std::vector<fact::Exemption> exemptions;  // what its drift leaves out
   bool is_gradient = false;
+  std::optional<OutputPart> part;  // whose drift it has
 
   // NaN in a stand-in may yet be dropped by an op that could not run.
   bool is_invalid() const { return !stand_in && tensor.reference && tensor.reference->nan > 0; }

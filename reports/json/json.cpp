@@ -177,6 +177,7 @@ Json encode(const OutputReport& output) {
   json["tolerance"] = real(output.tolerance);
   if (output.is_gradient) json["gradient"] = true;
   if (output.tensor.is_hole) json["recorded"] = false;
+  if (output.part) json["part"] = {{"tensor", output.part->tensor}, {"size", output.part->size}};
   json["stand_in"] = output.stand_in;
   json["exemption"] = text_or_null(exemptions_phrase(output.exemptions));
   return json;

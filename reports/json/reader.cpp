@@ -151,6 +151,7 @@ OutputReport read_output(const Field& x) {
                       x["stand_in"].flag(false),
                       {},
                       x["gradient"].flag(false)};
+  if (x["part"]) output.part = {x["part"]["tensor"].text(), x["part"]["size"].whole()};
   if (x["exemption"]) output.exemptions = {read_fact<fact::Exemption>(x["exemption"])};
   return output;
 }

@@ -57,6 +57,13 @@ std::string sentence(const fact::Exemption& x) {
         return fmt::format("{} where {} is zero", counted(y.count, "element"), y.mask);
       },
       [](fact::MaskConstants y) { return "a mask's constant in " + counted(y.count, "element"); },
+      [](fact::NoisyParts y) {
+        return counted(y.count, "element") +
+               " in a part that is zero but for rounding, and need only be finite";
+      },
+      [](fact::CloseProbabilities y) {
+        return "probabilities that are right to " + number(y.within);
+      },
       [](fact::Leniency y) {
         return reports::words_for(
             y,

@@ -13,9 +13,12 @@ namespace {
 std::string format_word(Format format) { return uppercase(name_of(format)); }
 
 std::string lost_values(const fact::LostValues& x) {
-  const std::string fate = fmt::format(
-      "{} in {}", words_for(x.fate, {"infinite", "0", "subnormal and coarse", "inf or NaN"}),
-      format_word(x.format));
+  const std::string fate =
+      x.fate == fact::LostValues::Fate::clamped
+          ? "clamped to the range of FP16"
+          : fmt::format("{} in {}",
+                        words_for(x.fate, {"infinite", "0", "subnormal and coarse", "inf or NaN"}),
+                        format_word(x.format));
   const bool is_result = x.role == fact::TensorRole::result;
   const std::string owner = fmt::format(
       "{} \"{}\"", x.role == fact::TensorRole::constant ? "constant" : "input", x.tensor);

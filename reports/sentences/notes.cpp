@@ -17,6 +17,16 @@ std::string generated_input_phrase(const fact::GeneratedInput& x) {
   return fmt::format("{} {}, {}", x.name, to_string(x.shape), values);
 }
 
+std::string limits_phrase(const std::vector<double>& limits) {
+  std::vector<std::string> phrases;
+  for (const double limit : limits) {
+    phrases.push_back(
+        fmt::format("±{}, as {} does", limit,
+                    limit > 1e4 ? "onnxruntime.transformers" : "onnxconverter-common"));
+  }
+  return fmt::format("{}", fmt::join(phrases, ", or to "));
+}
+
 struct NoteWording {
   std::string operator()(const fact::Text& x) const { return x.text; }
   std::string operator()(fact::NewerOpset x) const {
@@ -90,10 +100,18 @@ struct NoteWording {
   }
   std::string operator()(const fact::Clamps& x) const {
     return fmt::format(
-        "The graph itself clamps values of up to {} to FP16's range, in {}. The reference does so "
-        "too, so the drift leaves out what that costs against a model with no clamps; --reference "
-        "ORIGINAL counts it.",
+        "The graph itself clamps values of up to {} to FP16's range, in {}. The reference leaves "
+        "those clamps out, so the drift counts what they cost.",
         number(x.largest), listed(x.ops, 3));
+  }
+  std::string operator()(const fact::ClampingCures& x) const {
+    return fmt::format(
+        "Clamping the constants cures this: the run agrees, with a drift of {}, when they are cut "
+        "to {}.{}",
+        number(x.drift), limits_phrase(x.curing),
+        x.failing.empty()
+            ? ""
+            : fmt::format(" It diverges when they are cut to {}.", limits_phrase(x.failing)));
   }
   std::string operator()(fact::QuantiserFlips x) const {
     return fmt::format(
@@ -101,6 +119,13 @@ struct NoteWording {
         "agree. "
         "That is no fault, and is left out; with it the drift is {}.",
         counted(x.count, "value"), number(x.drift));
+  }
+  std::string operator()(fact::SpreadRounding x) const {
+    return fmt::format(
+        "A gradient drifts by {}, past the usual {}, through rounding that no one op dominates. "
+        "Ordinary mixed-precision training does that, so it counts only past {}. --tolerance sets "
+        "a firm limit.",
+        number(x.drift), number(x.usual_tolerance), number(x.limit));
   }
   std::string operator()(fact::CulpritReadsInputs) const {
     return "The culprit reads the model's inputs. A recording that was made with other inputs, or "

@@ -40,7 +40,8 @@ std::string failure_of(const OutputReport& output) {
   if (target.zero == target.size() && reference.zero < target.zero) return share(target.zero, "0");
   if (output.is_invalid()) return share(reference.nan, "NaN on the reference too");
   if (std::isinf(tensor.drift)) return tensor.name + ", whose shape or infinities differ";
-  return fmt::format("{}, which is finite and wrong: drift {}, tolerance {}", tensor.name,
+  const std::string subject = output.part ? "whose part " + output.part->tensor : "which";
+  return fmt::format("{}, {} is finite and wrong: drift {}, tolerance {}", tensor.name, subject,
                      number(tensor.drift), number(output.tolerance));
 }
 

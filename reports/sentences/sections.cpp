@@ -90,6 +90,7 @@ std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t m
   std::vector<Page::Row> rows{{"output", "shape", "drift"}};
   for (const OutputReport& output : std::span(outputs).first(std::min(outputs.size(), most))) {
     std::vector<std::string> remarks;
+    if (output.part) remarks.push_back("in its part " + output.part->tensor);
     if (output.stand_in) remarks.emplace_back("as far as the run got");
     if (output.tensor.is_hole) remarks.emplace_back("computed from the last recorded tensors");
     if (!output.exemptions.empty())

@@ -1,31 +1,28 @@
 #include "compare/clamps.h"
 
+#include "exec/range_guard.h"
+
 namespace opdiff {
 
-void note_clamps(const RunContext& context, const FirstPass& first_pass, RunReport& result) {
+std::optional<fact::Clamps> find_clamps(const RunContext& context, const FirstPass& first_pass) {
+  if (!context.reference.lifts_guards) return std::nullopt;
   const double largest = traits(Format::fp16).largest;
-  const auto values = [&](ValueId id) {
-    return id == no_value ? Statistics() : first_pass.tensors[id].reference.value_or(Statistics());
-  };
-  const auto clamped = [&](double before, double after) {
-    // Clamping a mask's constant loses nothing.
-    return before > 1.01 * largest && before < 1e9 && after <= largest && after > 0.98 * largest;
-  };
-  std::vector<std::string> ops;
-  double worst = 0;
+  fact::Clamps clamps{0};
   for (const NodeId id : context.program->nodes()) {
     const Node& node = context.node(id);
-    if (node.role != Role::general || node.control != Control::none || node.inputs.size() < 2)
+    if (!limited_operand(context.graph(), node) || node.outputs[0] == no_value) continue;
+    const TensorReport& tensor = first_pass.tensors[node.outputs[0]];
+    if (!tensor.reference || !tensor.target) continue;
+    const auto is_cut = [&](double lifted, double kept) {
+      return lifted > 1.01 * kept && lifted < least_mask && kept >= least_guard && kept <= largest;
+    };
+    if (!is_cut(tensor.reference->max, tensor.target->max) &&
+        !is_cut(-tensor.reference->min, -tensor.target->min))
       continue;
-    const Statistics in = values(node.inputs[0]);
-    const Statistics out = values(node.outputs[0]);
-    if (in.size() != out.size() || (!clamped(in.max, out.max) && !clamped(-in.min, -out.min)))
-      continue;
-    ops.push_back(node.name);
-    worst = std::max(worst, in.magnitude());
+    clamps.ops.push_back(node.name);
+    clamps.largest = std::max(clamps.largest, tensor.reference->magnitude());
   }
-  if (ops.empty()) return;
-  result.notes.emplace_back(fact::Clamps{worst, std::move(ops)});
+  return clamps.ops.empty() ? std::nullopt : std::optional(std::move(clamps));
 }
 
 }  // namespace opdiff

@@ -4,8 +4,7 @@
 
 namespace opdiff {
 
-// Some models guard against overflow by clamping to FP16's range, as T5 does when it is exported
-// in half precision. Both sides obey the graph, so they agree, and the loss would go unmentioned.
-void note_clamps(const RunContext& context, const FirstPass& first_pass, RunReport& result);
+// The clamps to FP16's range that the reference has lifted, where that changed a value.
+std::optional<fact::Clamps> find_clamps(const RunContext& context, const FirstPass& first_pass);
 
 }  // namespace opdiff

@@ -42,7 +42,8 @@ class FirstPassRunner {
  public:
   explicit FirstPassRunner(const RunContext& context)
       : context_(&context),
-        first_pass_{Interpreter(*context.program), Interpreter(*context.program)},
+        first_pass_{Interpreter(*context.program), Interpreter(*context.program),
+                    PartMap(*context.program)},
         latest_(context.graph().values.size()),
         paired_(latest_.size()),
         spoilt_(latest_.size()) {
@@ -161,6 +162,7 @@ class FirstPassRunner {
     if (on_reference && node.control == Control::none) {
       mark_rounding_noise(*context_, id, *on_reference, latest_, first_pass_.is_noise);
     }
+    if (on_reference) first_pass_.parts.follow(id, *on_reference, *context_->reference.backend);
     if (on_target) find_events(id, on_reference, *on_target, symptoms);
   }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compare/parts/part_map.h"
 #include "kernel_check/kernel_watch.h"
 #include "observe/culprit_site.h"
 
@@ -24,6 +25,7 @@ enum class Fate : uint8_t { not_reached, skipped, ran };
 struct FirstPass {
   Interpreter reference;
   Interpreter target;
+  PartMap parts;  // of the outputs
   int64_t target_steps = 0;
   int64_t longest_loop = 0;                // on the reference
   std::optional<fact::OpFailure> failure;  // why the target stopped at its last step, if it did

@@ -9,6 +9,10 @@ namespace opdiff {
 // A sequence is judged as its items, end to end.
 Tensor end_to_end(const Tensor& x, Backend& backend);
 
+// One tensor, by the rules for an output. The candidate may be absent.
+OutputReport judge_output(const RunContext& context, const FirstPass& first_pass, ValueId id,
+                          Tensor reference, Tensor candidate);
+
 // The outputs of a run, against those of the reference. A candidate that did not finish
 // has an infinite drift. Outputs that the reference could not compute are left out, and the last
 // tensors before the ops that could not run stand in for them.

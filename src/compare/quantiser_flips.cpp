@@ -15,8 +15,12 @@ bool are_neighbours(double a, double b, Encoding encoding) {
   return std::isfinite(a - b) && std::abs(a - b) == std::ldexp(1, exponent - type.fraction_bits);
 }
 
-bool inputs_agree(const RunContext& context, const OpResult& on_reference,
-                  const OpResult& on_target) {
+bool inputs_agree(const RunContext& context, const FirstPass& first_pass, ValueId data,
+                  const OpResult& on_reference, const OpResult& on_target) {
+  if (first_pass.parts.labels_of(data) &&
+      !judge_output(context, first_pass, data, on_reference.inputs[0], on_target.inputs[0])
+           .is_sound())
+    return false;
   return std::ranges::equal(
       on_reference.inputs, on_target.inputs, [&](const Tensor& a, const Tensor& b) {
         return !a || compare(*context.threads, on_host(a), on_host(b)).drift <= context.tolerance;
@@ -53,7 +57,7 @@ void follow_steps(const RunContext& context, const FirstPass& first_pass, RunRep
     if (!node.quantises || !step.reference || !step.target || step.reference->skipped ||
         step.target->skipped)
       return;
-    if (inputs_agree(context, *step.reference, *step.target))
+    if (inputs_agree(context, first_pass, node.inputs[0], *step.reference, *step.target))
       flips += follow_flips(node, context.graph(), *step.reference, *step.target);
   };
   Side exact{&reference, context.reference};

@@ -8,8 +8,6 @@ namespace opdiff {
 namespace {
 
 constexpr double share_of_terms = 1e-10;
-// Measuring the terms costs a pass, and FP64's noise only reaches this size from terms of 1e13.
-constexpr double worth_a_look = 1e-3;
 
 // The largest term of a sum. For a product, the op on absolute values gives the terms' sum.
 double size_of_terms(const RunContext& context, const Node& node, const OpResult& op_result) {
@@ -54,7 +52,7 @@ void mark_rounding_noise(const RunContext& context, NodeId id, const OpResult& o
     if (!context.graph().holds_floats(output)) continue;
     const Statistics& result = latest[output].reference;
     noisy[output] = false;
-    if (result.finite < result.size() || result.magnitude() > worth_a_look) continue;
+    if (result.finite < result.size() || result.magnitude() > largest_noise) continue;
     noisy[output] = inherits(context, node, op_result, noisy) ||
                     ((node.role == Role::sum || node.role == Role::product) &&
                      result.magnitude() < share_of_terms * size_of_terms(context, node, op_result));

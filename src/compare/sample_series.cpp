@@ -22,6 +22,14 @@ void merge_tensor(TensorReport& total, const TensorReport& part) {
   total.is_hole &= part.is_hole;
 }
 
+// What is said of the drift comes from the sample that has it.
+void merge_output(OutputReport& total, const OutputReport& part) {
+  TensorReport tensor = total.tensor;
+  merge_tensor(tensor, part.tensor);
+  if (part.tensor.drift > total.tensor.drift) total = part;
+  total.tensor = std::move(tensor);
+}
+
 void merge_op(OpReport& total, const OpReport& part) {
   total.bound_ratio = std::max(total.bound_ratio, part.bound_ratio);
   if (!total.variation) total.variation = part.variation;
@@ -50,8 +58,7 @@ bool SampleSeries::add(const std::string& name, RunReport result) {
   for (const OutputReport& output : result.outputs) {
     const auto known = std::ranges::find_if(
         outputs_, [&](const OutputReport& x) { return x.tensor.name == output.tensor.name; });
-    known == outputs_.end() ? outputs_.push_back(output)
-                            : merge_tensor(known->tensor, output.tensor);
+    known == outputs_.end() ? outputs_.push_back(output) : merge_output(*known, output);
   }
   samples_.insert(samples_.end(), result.samples.begin(), result.samples.end());
   if (result.samples.empty()) {

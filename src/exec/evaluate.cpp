@@ -6,6 +6,7 @@
 #include "core/heap_limit.h"
 #include "core/text.h"
 #include "exec/op_frame.h"
+#include "exec/range_guard.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -25,6 +26,12 @@ Tensor settled_on_whole_numbers(const Tensor& x) {
 Tensor overflowed_past(double limit, const Tensor& x) {
   const Tensor past = binary(Binary::less, scalar_like(x, limit), unary(Unary::abs, x));
   return select(past, binary(Binary::multiply, x, scalar_like(x, HUGE_VAL)), x);
+}
+
+Tensor finite_values_cut_to(double limit, const Tensor& x) {
+  const Tensor raised = binary(Binary::maximum, x, scalar_like(x, -limit));
+  return select(binary(Binary::less, unary(Unary::abs, x), scalar_like(x, HUGE_VAL)),
+                binary(Binary::minimum, raised, scalar_like(x, limit)), x);
 }
 
 class Converter {
@@ -74,6 +81,13 @@ class Converter {
  private:
   bool is_quantised(ValueId id) const { return graph_->values[id].encoding.has_value(); }
 
+  // A move rounds its result and not its operand, and a fill has its value in an attribute.
+  bool comes_from_file(const Clipping& place) const {
+    if (place.is_input) return graph_->values[node_->inputs[place.index]].constant.has_value();
+    return node_->kind == OpKind::fill ||
+           (node_->role == Role::move && graph_->values[node_->inputs[0]].constant);
+  }
+
   Format format_for(ValueId id) const {
     return numerics_->storage.value_or(format_of(graph_->values[id].dtype));
   }
@@ -81,6 +95,8 @@ class Converter {
   Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
     // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
     place.before = x.dtype() == DType::f64 ? x : cast(x, real_);
+    if (numerics_->largest_constant && place.format == Format::fp16 && comes_from_file(place))
+      place.before = finite_values_cut_to(*numerics_->largest_constant, place.before);
     const Rounded rounded =
         round_to({place.format, numerics_->overflows, numerics_->underflows}, place.before);
     place.loss = rounded.loss;
@@ -110,6 +126,9 @@ OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumer
   arithmetic.underflows = numerics.underflows;
   backend.set_arithmetic(arithmetic);
   Tensors results = node.lowering(Operands(op_result.inputs)).tensors;
+  const std::optional<size_t> limited =
+      numerics.lifts_guards ? limited_operand(graph, node) : std::nullopt;
+  if (limited) results[0] = with_guard_lifted(op_result.inputs[*limited], results[0]);
   op_result.outputs.resize(node.outputs.size());
   for (size_t index = 0; index < node.outputs.size(); ++index) {
     if (node.outputs[index] == no_value) continue;

@@ -17,7 +17,12 @@ struct ExecutionMode {
   // Its tensors stand for the results of their ops. What it lacks is computed in FP64.
   const Recording* recording = nullptr;
 
-  OpNumerics numerics(NodeId id) const { return plan != nullptr ? (*plan)[id] : OpNumerics(); }
+  // Only for the reference, which has no plan.
+  bool lifts_guards = false;
+
+  OpNumerics numerics(NodeId id) const {
+    return plan != nullptr ? (*plan)[id] : OpNumerics{.lifts_guards = lifts_guards};
+  }
 };
 
 // A loop has run `ExecutionMode::most_iterations` times, and would go on.

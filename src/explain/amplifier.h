@@ -6,6 +6,9 @@
 
 namespace opdiff {
 
+// An ordinary layer may magnify an error this much.
+constexpr double mild_factor = 32;
+
 struct Amplifier {
   NodeId node;
   bool subtracts;

@@ -11,7 +11,6 @@ namespace {
 
 // The squares of values from here on come close to the end of FP32's range.
 constexpr double unsquarable = 1e18;
-constexpr double mild_factor = 32;
 
 class CauseFinder {
  public:
@@ -118,6 +117,7 @@ class CauseFinder {
     OpNumerics numerics = context_->target.numerics(site_->node);
     numerics.overflows = overflows;
     numerics.underflows = underflows;
+    numerics.lifts_guards = context_->reference.lifts_guards && !overflows;
     // TF32 has FP16's digits and a far wider range.
     if (numerics.arithmetic.operands == Format::fp16) numerics.arithmetic.operands = Format::tf32;
     Backend& backend = *context_->reference.backend;

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "compare/clamps.h"
 #include "compare/judge.h"
 #include "explain/keep_patterns.h"
 #include "observe/tolerance.h"
@@ -39,6 +40,15 @@ class Chooser {
     const Nodes path = between(site.node, site.amplifier == no_node ? site.node : site.amplifier);
     const Nodes near = with_producers(path);
     return {path, near, with_producers(with_producers(near))};
+  }
+
+  Nodes around_rounding(const CulpritSite& site) const {
+    const Nodes path = between(site.node, site.amplifier == no_node ? site.node : site.amplifier);
+    Nodes near = with_producers(path);
+    for (const NodeId id : context_->program->nodes()) {
+      if (reads_from(id, path, [](ValueId) { return true; })) near.insert(id);
+    }
+    return near;
   }
 
  private:
@@ -139,6 +149,11 @@ std::vector<OptionChange> trials_for(const RunContext& context, const FirstPass&
 
 }  // namespace
 
+std::set<NodeId> ops_around_rounding(const RunContext& context, const FirstPass& first_pass,
+                                     const CulpritSite& site) {
+  return Chooser(context, first_pass, Format::fp16).around_rounding(site);
+}
+
 Cure find_cure(const RunContext& context, const FirstPass& first_pass, const CulpritSite& site,
                const Policy& policy, std::optional<double> tolerance) {
   if (site.is_in_file) return {fact::Step::convert_again};
@@ -152,6 +167,8 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
     cure.advice = fact::Step::widen_much;
     if (site.culprit.amplifier) cure.advice = fact::WidenBefore{*site.culprit.amplifier};
   }
+  const bool is_clamped = site.culprit.cause == Cause::overflow && find_clamps(context, first_pass);
+  if (is_clamped) cure.advice = fact::Step::remove_clamps;
   // A recording cannot be run again.
   if (context.recording_check != nullptr) return cure;
   for (const OptionChange& trial : trials_for(context, first_pass, site, policy, format)) {
@@ -172,6 +189,7 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
         judge_outputs(changed, first_pass, first_pass.reference, interpreter);
     const double drift = timer.note_drift(worst_drift(outputs));
     if (std::ranges::all_of(outputs, &OutputReport::is_sound)) {
+      if (is_clamped) cure.advice = fact::UsualCure{site.culprit.cause, format};
       cure.change = trial;
       cure.drift = drift;
       break;

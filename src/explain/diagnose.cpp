@@ -10,9 +10,11 @@
 #include "compare/lineage.h"
 #include "compare/near_ties.h"
 #include "compare/quantiser_flips.h"
+#include "explain/clamped_constants.h"
 #include "explain/cure.h"
 #include "explain/loss_scale.h"
 #include "explain/padding.h"
+#include "explain/spread_rounding.h"
 #include "kernel_check/recording_check.h"
 #include "locate/conversion_fault.h"
 #include "locate/likeliest.h"
@@ -158,6 +160,21 @@ CulpritSite search(const RunContext& context, FirstPass& first_pass, const Origi
   return likeliest_culprit(context, first_pass, bracket.first, bracket.second);
 }
 
+// Drops the culprit if it stands only for ordinary rounding, which no other loss scale would cure.
+void weigh_gradients(const RunContext& context, FirstPass& first_pass,
+                     std::optional<CulpritSite>& site, RunReport& result) {
+  bool is_ordinary = !site;
+  context.monitor->attempt(Stage::explaining, [&] {
+    if (site) is_ordinary = is_spread_rounding(context, first_pass, *site, result.outputs);
+  });
+  result.loss_scale = study_loss_scale(context, first_pass, result.outputs, is_ordinary);
+  if (!site || !is_ordinary || cure_by_loss_scale(*result.loss_scale, context.graph().framework))
+    return;
+  site.reset();
+  for (Event& event : first_pass.events) event.finding.effect = Effect::harmless;
+  allow_spread_rounding(result);
+}
+
 void name_culprit(const RunContext& context, const FirstPass& first_pass, CulpritSite& site,
                   RunReport& result) {
   site.culprit.path = Lineage(context, first_pass).path_from(site, result.outputs);
@@ -182,6 +199,11 @@ void report_culprit(const RunContext& context, FirstPass& first_pass, const Reco
     if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
     if (!result.cure && settings.seeks_cure)
       result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
+  });
+  context.monitor->attempt(Stage::cures, [&] {
+    if (!settings.seeks_cure || !settings.policy.precision) return;
+    if (const auto cure = try_clamped_constants(context, first_pass))
+      result.notes.emplace_back(*cure);
   });
   if (first_pass.failure && !std::holds_alternative<fact::OpFailure>(site.culprit.evidence))
     result.notes.emplace_back(fact::LaterFailure{*first_pass.failure});
@@ -222,11 +244,14 @@ std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter
 
 RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
                       const Settings& settings) {
+  const Format narrowest = narrowest_format(program, plan);
+  // An original is the user's word on what the model means.
+  const bool lifts_guards = narrowest == Format::fp16 && settings.original == nullptr;
   return {&program,
-          {backends.reference, nullptr, settings.most_iterations},
+          {backends.reference, nullptr, settings.most_iterations, nullptr, lifts_guards},
           {backends.target, &plan, settings.most_iterations},
           backends.threads,
-          settings.tolerance.value_or(default_tolerance(narrowest_format(program, plan))),
+          settings.tolerance.value_or(default_tolerance(narrowest)),
           settings.monitor,
           backends.bounds,
           settings.repeats,
@@ -274,17 +299,15 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   report_coverage(context, first_pass, result);
   if (!is_judged || (!follower && !forgive_quantiser_flips(context, first_pass, result)))
     return cut_short(context, first_pass, std::move(result));
-  if (program.has_gradients())
-    result.loss_scale = study_loss_scale(context, first_pass, result.outputs);
   result.verdict = result.obstacle ? Verdict::incomplete : Verdict::agree;
   std::optional<CulpritSite> site;
   if (first_pass.wrong_result || first_pass.failure ||
-      !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
+      !std::ranges::all_of(result.outputs, &OutputReport::is_sound))
     site = search(context, first_pass, settings.original, own, result);
-    report_culprit(context, first_pass, recording, settings, *site, result);
-  }
+  if (program.has_gradients()) weigh_gradients(context, first_pass, site, result);
+  if (site) report_culprit(context, first_pass, recording, settings, *site, result);
   result.findings = merge_events(first_pass.events);
-  if (narrowest == Format::fp16 && !follower) note_clamps(context, first_pass, result);
+  if (const auto clamps = find_clamps(context, first_pass)) result.notes.emplace_back(*clamps);
   for (fact::Interruption& interruption : context.monitor->take_interruptions())
     result.notes.emplace_back(std::move(interruption));
   return {std::move(result), outputs_of(context, first_pass.reference), site};

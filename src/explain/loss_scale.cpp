@@ -6,6 +6,7 @@
 #include <set>
 
 #include "compare/judge.h"
+#include "explain/spread_rounding.h"
 
 namespace opdiff {
 namespace {
@@ -33,6 +34,7 @@ class ScaleTrials {
     bool agrees = false;
     bool overflows = true;
     double drift = infinite_drift;
+    bool may_be_spread = false;
   };
 
   const Outcome& at(int exponent) {
@@ -49,7 +51,12 @@ class ScaleTrials {
     const auto outputs = judge_outputs(context_, *first_pass_, reference, target);
     const double drift = timer.note_drift(worst_drift(outputs));
     return entry->second = {std::ranges::all_of(outputs, &OutputReport::is_sound),
-                            std::isinf(drift), drift};
+                            std::isinf(drift), drift, may_be_spread_rounding(context_, outputs)};
+  }
+
+  bool is_ordinary_at(int exponent) {
+    program_.scale_loss(std::ldexp(1, exponent));
+    return outputs_of_ordinary_run(context_).has_value();
   }
 
   // The last exponent from `good` toward `bad` that passes, given that `good` does.
@@ -83,17 +90,27 @@ class ScaleTrials {
 };
 
 // Too large a scale shows as inf or NaN, and the best of the others is the largest.
-std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPass& first_pass) {
+std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPass& first_pass,
+                                       bool is_ordinary) {
   using Outcome = ScaleTrials::Outcome;
   ScaleTrials trials(context, first_pass);
   if (trials.at(least_exponent).overflows) return std::nullopt;
   const int top = trials.last_passing(least_exponent, greatest_exponent,
                                       [](const Outcome& outcome) { return !outcome.overflows; });
-  if (!trials.at(top).agrees) return std::nullopt;
-  const int bottom = trials.last_passing(top, least_exponent,
-                                         [](const Outcome& outcome) { return outcome.agrees; });
+  // Where rounding alone passes the tolerance, a scale is good if it adds little to that.
+  const double floor = trials.at(top).drift;
+  const auto is_good = [&](const Outcome& outcome) {
+    return outcome.agrees ||
+           (!trials.at(top).agrees && outcome.may_be_spread && outcome.drift <= 1.25 * floor);
+  };
+  if (!is_good(trials.at(top))) return std::nullopt;
+  const int bottom = trials.last_passing(top, least_exponent, is_good);
   const int middle = bottom + (top - bottom + 1) / 2;
-  const int advised = trials.at(middle).agrees ? middle : top;
+  const int advised = is_good(trials.at(middle)) ? middle : top;
+  const double applied = std::log2(context.program->loss_scale());
+  const bool is_inside = applied >= bottom && applied <= top;
+  if (!trials.at(advised).agrees && !(is_inside ? is_ordinary : trials.is_ordinary_at(advised)))
+    return std::nullopt;
   return ScaleWindow{std::ldexp(1, bottom), std::ldexp(1, top), std::ldexp(1, advised),
                      trials.at(advised).drift};
 }
@@ -129,7 +146,7 @@ double own_factor(const RunContext& context) {
 }  // namespace
 
 LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pass,
-                           const std::vector<OutputReport>& outputs) {
+                           const std::vector<OutputReport>& outputs, bool is_ordinary) {
   LossScale scale{context.program->loss_scale(), own_factor(context)};
   for (const OutputReport& output : outputs) {
     const TensorReport& tensor = output.tensor;
@@ -142,7 +159,7 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
   if (first_pass.failure || first_pass.wrong_result || context.recording_check != nullptr)
     return scale;
   scale.searched = context.monitor->attempt(
-      Stage::loss_scales, [&] { scale.window = find_window(context, first_pass); });
+      Stage::loss_scales, [&] { scale.window = find_window(context, first_pass, is_ordinary); });
   return scale;
 }
 

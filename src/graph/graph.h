@@ -87,6 +87,12 @@ struct Ranking {
   size_t output;
 };
 
+// The elements over which a softmax sums to one.
+struct Rows {
+  int64_t axis = -1;
+  bool takes_later_axes = false;
+};
+
 // How a loop joins what its iterations give.
 struct Stacking {
   int64_t axis = 0;
@@ -130,6 +136,7 @@ struct Node {
   size_t first_scratch_output = SIZE_MAX;  // from here on, runtimes need not agree
   std::string_view unbounded;              // why a runtime's result has no bound here
   std::optional<Ranking> ranking;
+  Rows rows;
   std::optional<int64_t> lookup_axis;  // the axis of the first input that the second indexes
 
   OpName op_name() const { return {name, type, source}; }

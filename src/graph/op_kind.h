@@ -109,6 +109,8 @@ enum class OpKind : uint8_t {
   // Types and shapes.
   cast,
   cast_like,
+  quantise,
+  dequantise,
   shape,
   size,
   rank,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/judge.h"
 #include "kernel_check/error_pattern.h"
 #include "kernel_check/recording_check.h"
 #include "tensor/statistics.h"
@@ -32,12 +33,15 @@ std::optional<SpanResults> run_span_twice(const RunContext& context, ValueId out
 }
 
 // Where the bound is too wide to tell, the emulation shows what rounding alone would do.
-void hold_to_emulation(const RunContext& context, ValueId output, Culprit& culprit) {
+void hold_to_emulation(const RunContext& context, const FirstPass& first_pass, ValueId output,
+                       Culprit& culprit) {
   const std::optional<SpanResults> results = run_span_twice(context, output);
   if (!results) return;
   const Array got = convert_array(context.recording_check->usable.at(output), DType::f64);
   const auto drift_of = [&](const Array& x) {
-    return compare(*context.threads, results->exact, x, Masks::exempt).drift;
+    Backend& backend = *context.reference.backend;
+    return judge_output(context, first_pass, output, {backend, results->exact}, {backend, x})
+        .tensor.drift;
   };
   const double emulated_drift = drift_of(results->emulated);
   const double recorded_drift = drift_of(got);
@@ -63,7 +67,7 @@ void hold_to_emulation(const RunContext& context, ValueId output, Culprit& culpr
   if (permutation) culprit.evidence = *permutation;
 }
 
-void explain_unjudged(const RunContext& context, CulpritSite& site) {
+void explain_unjudged(const RunContext& context, const FirstPass& first_pass, CulpritSite& site) {
   const RecordingCheck& recording_check = *context.recording_check;
   Culprit& culprit = site.culprit;
   const auto check = recording_check.checks.find(site.node);
@@ -77,7 +81,7 @@ void explain_unjudged(const RunContext& context, CulpritSite& site) {
     for (const ValueId output : context.node(site.node).outputs) {
       if (!recording_check.usable.contains(output) || !context.graph().holds_floats(output))
         continue;
-      hold_to_emulation(context, output, culprit);
+      hold_to_emulation(context, first_pass, output, culprit);
       break;
     }
   }
@@ -142,7 +146,7 @@ void refine_recorded_culprit(const RunContext& context, FirstPass& first_pass,
   if (culprit.cause == Cause::invalid) return;
   if (is_of_precision(culprit.cause) && context.recording_check->not_judged[site.node] &&
       !first_pass.failure)
-    explain_unjudged(context, site);
+    explain_unjudged(context, first_pass, site);
   const std::vector<NodeId> span = span_of(*context.program, recording, site.node);
   for (const NodeId id : span) {
     if (!context.node(id).implied) culprit.span.push_back(context.node(id).name);

@@ -1,4 +1,5 @@
 #include "observe/range_evidence.h"
+#include "exec/range_guard.h"
 
 #include <algorithm>
 #include <cmath>
@@ -97,6 +98,26 @@ const Clipping* telling_clipping(const OpResult& op_result, Cause cause, Underfl
   return cause == Cause::underflow ? worst : nullptr;
 }
 
+std::optional<fact::LostValues> cut_by_guard(const RunContext& context, NodeId id,
+                                             const OpResult& op_result) {
+  const std::optional<size_t> limited = limited_operand(context.graph(), context.node(id));
+  if (!context.reference.lifts_guards || !limited || !op_result.outputs[0]) return std::nullopt;
+  Backend& backend = *context.reference.backend;
+  const Tensor result = widened(backend, op_result.outputs[0]);
+  const Array lifted =
+      with_guard_lifted(widened(backend, op_result.inputs[*limited]), result).download();
+  const Array kept = result.download();
+  if (lifted.data == kept.data) return std::nullopt;
+  Extreme lost;
+  const int64_t size = kept.size();
+  for (int64_t at = 0; at < size; ++at) {
+    if (std::abs(lifted.at<double>(at)) > std::abs(kept.at<double>(at)))
+      lost.add(lifted.at<double>(at), at);
+  }
+  if (lost.count == 0) return std::nullopt;
+  return lost_results(kept.shape, lost, LossFate::clamped, Format::fp16);
+}
+
 RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const OpResult& op_result,
                                    Underflows underflows) {
   RangeEvidence evidence;
@@ -104,6 +125,7 @@ RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const O
     evidence.overflow = lost_values(context, id, *clipping, LossFate::infinite,
                                     [](double size) { return std::isinf(size); });
   }
+  if (!evidence.overflow) evidence.overflow = cut_by_guard(context, id, op_result);
   if (const Clipping* clipping = telling_clipping(op_result, Cause::underflow, underflows))
     evidence.underflow = underflowed_values(context, id, *clipping);
   return evidence;

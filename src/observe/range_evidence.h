@@ -19,7 +19,11 @@ enum class Underflows : uint8_t { total, any };
 // The input or result that best shows an overflow or an underflow; null if none does.
 const Clipping* telling_clipping(const OpResult& op_result, Cause cause, Underflows underflows);
 
-// What rounding the op's inputs and results lost.
+// The finite values that a clamp to FP16's range has cut, and the reference would not.
+std::optional<fact::LostValues> cut_by_guard(const RunContext& context, NodeId id,
+                                             const OpResult& op_result);
+
+// What rounding the op's inputs and results lost, or such a clamp.
 RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const OpResult& op_result,
                                    Underflows underflows);
 

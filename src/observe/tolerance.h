@@ -13,4 +13,7 @@ constexpr double default_tolerance(Format narrowest) {
 // A ReLU or a max-pool that flips moves a gradient by about 2%.
 constexpr double default_gradient_allowance = 5;
 
+// Ordinary mixed-precision training moves some gradients by a quarter, with no one op at fault.
+constexpr double most_spread_rounding = 0.5;
+
 }  // namespace opdiff

@@ -19,6 +19,9 @@ struct OpNumerics {
   bool underflows = true;
   // Values that are not constant overflow this many times sooner, as they might on other inputs.
   double headroom = 1;
+  bool lifts_guards = false;  // a clamp to FP16's range lets finite values pass
+  // Finite constants are cut to this size before they are rounded, as converters do.
+  std::optional<double> largest_constant;
 };
 
 // One entry for each node of the graph.

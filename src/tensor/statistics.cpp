@@ -11,10 +11,6 @@ namespace {
 constexpr int64_t block_size = 4096;
 constexpr int64_t task_size = 16 * block_size;
 
-// -1e9 may have had a score added to it, and -6e4 is just inside FP16's range.
-constexpr double reference_mask = -0.999e9;
-constexpr double target_mask = -6e4;
-
 // Sums are long doubles, so that the square of any double fits.
 struct Tally {
   int64_t finite = 0;
@@ -109,7 +105,7 @@ PairTally careful_tally(const R* reference, const T* target, int64_t size, Masks
     tally.target.add(t);
     if constexpr (std::is_integral_v<R> && std::is_integral_v<T>) {
       tally.differing += int64_t{reference[i]} != int64_t{target[i]} ? 1 : 0;
-    } else if (masks == Masks::exempt && r <= reference_mask && t <= target_mask) {
+    } else if (masks == Masks::exempt && holds_mask(r, t)) {
       ++tally.masked;
     } else if (std::isfinite(r) && std::isfinite(t)) {
       const long double wide = r;

@@ -13,6 +13,14 @@ struct Comparison {
   int64_t masked = 0;  // elements left out of the drift
 };
 
+// -1e9 may have had a score added to it, and -6e4 is just inside FP16's range.
+constexpr double reference_mask = -0.999e9;
+constexpr double target_mask = -6e4;
+
+constexpr bool holds_mask(double reference, double target) {
+  return reference <= reference_mask && target <= target_mask;
+}
+
 // Whether elements that hold a mask's constant on both sides count.
 enum class Masks : uint8_t { count, exempt };
 

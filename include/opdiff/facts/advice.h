@@ -17,7 +17,13 @@ struct UsualCure {
   Format format;
 };
 
-enum class Step : uint8_t { convert_again, change_runtime, widen_much, lower_loss_scale };
+enum class Step : uint8_t {
+  convert_again,
+  change_runtime,
+  widen_much,
+  remove_clamps,
+  lower_loss_scale
+};
 
 struct WidenBefore {
   OpName op;

@@ -67,9 +67,19 @@ struct MaskConstants {
   int64_t count;
 };
 
+// Parts that are zero but for rounding.
+struct NoisyParts {
+  int64_t count;  // of their elements
+};
+
+struct CloseProbabilities {
+  double within;
+};
+
 enum class Leniency : uint8_t { rounding_noise, near_ties, quantiser_flips };
 
 // What an output's drift does not count.
-using Exemption = std::variant<Text, Padding, MaskConstants, Leniency>;
+using Exemption =
+    std::variant<Text, Padding, MaskConstants, NoisyParts, CloseProbabilities, Leniency>;
 
 }  // namespace opdiff::fact

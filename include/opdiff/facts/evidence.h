@@ -17,7 +17,7 @@ enum class TensorRole : uint8_t { result, input, constant };
 
 // A format's range has cut into one of the op's tensors.
 struct LostValues {
-  enum class Fate : uint8_t { infinite, zero, subnormal, overflowed_inside };
+  enum class Fate : uint8_t { infinite, zero, subnormal, overflowed_inside, clamped };
   Fate fate;
   Format format;
   TensorRole role;

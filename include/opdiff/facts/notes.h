@@ -106,14 +106,29 @@ struct LaterFailure {
   OpFailure failure;
 };
 
+// The graph clamps values to FP16's range, and the reference does not.
 struct Clamps {
   double largest;
   std::vector<std::string> ops;
 };
 
+// The run agrees if constants are cut to one of these sizes, as converters cut them.
+struct ClampingCures {
+  std::vector<double> curing;
+  std::vector<double> failing;
+  double drift = 0;  // the worst of those that cure
+};
+
 struct QuantiserFlips {
   int64_t count;
   double drift;  // if they counted
+};
+
+// Gradients are over their usual tolerance, by rounding that no one op dominates.
+struct SpreadRounding {
+  double drift;
+  double usual_tolerance;
+  double limit;
 };
 
 // A recording of other inputs would look the same.
@@ -141,7 +156,7 @@ using Note =
     std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
                  IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
                  AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
-                 SecondFault, LaterFailure, Clamps, QuantiserFlips, CulpritReadsInputs,
-                 Interruption, NothingWritten, UnequalSamples, FileOrder>;
+                 SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
+                 CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder>;
 
 }  // namespace opdiff::fact

@@ -129,7 +129,7 @@ class FixPlanner {
     for (const auto& [id, reason] : hazards_.reasons) {
       if (kept_.contains(id) && reason.role != fact::TensorRole::constant) large.insert(id);
     }
-    take(in_other_layers(*graph_, large, low_));
+    take(in_other_layers(*trials_, format_, large, low_));
   }
 
   fact::KeepReason reason_for(NodeId id) const {

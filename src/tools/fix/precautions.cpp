@@ -11,6 +11,8 @@ using Kind = fact::Precaution::Kind;
 
 // The square of a deviation past this is past FP16's range.
 constexpr double largest_deviation = 256;
+// How much larger a layer's values may be on another input, where a layer like it has large ones.
+constexpr double largest_surge = 256;
 
 bool works_by_element(const Node& node) {
   using enum OpKind;
@@ -87,14 +89,23 @@ Precautions precautions_for(const Trials& trials, Format format) {
   return found;
 }
 
-Precautions in_other_layers(const Graph& graph, const NodeSet& large, const NodeSet& candidates) {
+Precautions in_other_layers(const Trials& trials, Format format, const NodeSet& large,
+                            const NodeSet& candidates) {
+  const Graph& graph = trials.graph();
+  const auto is_in_reach = [&](ValueId id) {
+    return graph.holds_floats(id) && trials.magnitude(id) * largest_surge > traits(format).largest;
+  };
   std::map<std::string, NodeId> jobs;
   for (const NodeId id : large) {
     if (is_in_a_layer(graph.nodes[id])) jobs.emplace(job_of(graph.nodes[id]), id);
   }
   Precautions found;
   for (const NodeId id : candidates) {
-    const auto same = jobs.find(job_of(graph.nodes[id]));
+    const Node& node = graph.nodes[id];
+    if (std::ranges::none_of(node.inputs, is_in_reach) &&
+        std::ranges::none_of(node.outputs, is_in_reach))
+      continue;
+    const auto same = jobs.find(job_of(node));
     if (same != jobs.end())
       found[id] = {Kind::large_in_other_layer, graph.nodes[same->second].name};
   }

@@ -13,8 +13,9 @@ Precautions precautions_for(const Trials& trials, Format format);
 
 // Which layer of a network meets its largest values depends on the input: in flan-t5-small, one
 // layer's go from 880 to 65,000 with the sentence. So these are the ops, among `candidates`, that
-// do in another layer what one of `large` does.
-Precautions in_other_layers(const Graph& graph, const NodeSet& large, const NodeSet& candidates);
+// do in another layer what one of `large` does, on values that such a surge could take too far.
+Precautions in_other_layers(const Trials& trials, Format format, const NodeSet& large,
+                            const NodeSet& candidates);
 
 // The same for the ops that do one job in different layers.
 std::string job_of(const Node& node);

@@ -1,5 +1,6 @@
 #include "tools/fix/trials.h"
 
+#include "compare/clamps.h"
 #include "compare/judge.h"
 #include "compare/near_ties.h"
 #include "tensor/statistics.h"
@@ -71,6 +72,11 @@ void Trials::take_stock(const RunContext& context, const FirstPass& first_pass) 
   is_curable_ &= !first_pass.wrong_result && outputs.size() == context.program->outputs().size() &&
                  std::ranges::none_of(outputs, &OutputReport::is_invalid) &&
                  std::ranges::count(first_pass.fates, Fate::skipped) == 0;
+  // No cast undoes what the graph's own clamps cut off.
+  if (is_curable_ && find_clamps(context, first_pass)) {
+    const NodeSet all(context.program->nodes().begin(), context.program->nodes().end());
+    is_curable_ = run_case(context, first_pass, with_fp32(plan_, all)).share <= 1;
+  }
   for (size_t id = 0; id < magnitudes_.size(); ++id) {
     const Statistics values = first_pass.tensors[id].reference.value_or(Statistics());
     magnitudes_[id] = std::max(magnitudes_[id], values.magnitude());

@@ -71,14 +71,6 @@ TEST_CASE("an output that is merely small still counts") {
         "underflow in y");
 }
 
-TEST_CASE("a graph that clamps to FP16's range agrees, and is told what that hides") {
-  Model model;
-  model.input("x", {}).constant("most", scalar(64512)).op("square", "Mul", {"x", "x"});
-  model.op("clamp", "Min", {"square", "most"}).output("clamp");
-  expect(run(model, {{"x", scalar(300)}}, fp16()), 0,
-         "clamps values of up to 90000 to FP16's range, in clamp");
-}
-
 TEST_CASE("unsupported ops are all named, and the ops before them are judged") {
   Model model;
   model.input("x", {}).op("square", "Mul", {"x", "x"}).op("warp", "Warp", {"square"});

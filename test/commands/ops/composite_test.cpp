@@ -44,7 +44,7 @@ TEST_CASE("a model with Scan can be fixed and reduced") {
   for (const std::string command : {"fix", "reduce"}) {
     Words words{command, "-o", scratch.path(command)};
     words.insert(words.end(), data.begin(), data.end());
-    expect(with_json(words), 0, command == "fix" ? "FIXED" : "Reduced to 1 op");
+    expect(with_json(words), 0, command == "fix" ? "WRITTEN" : "Reduced to 1 op");
   }
 }
 

@@ -80,16 +80,19 @@ TEST_CASE(
   CHECK(run_file(patient.fixed, {"--inputs", larger}).target_max("y") == -399);
 }
 
-TEST_CASE("what is too large in one layer stays in FP32 in every layer") {
+TEST_CASE("what is too large in one layer stays in FP32 in others, unless it is small there") {
   Model model;
-  model.input("x", {"1"}).constant("gain", scalar(100));
+  model.input("x", {"1"}).constant("gain", scalar(20));
   std::string last = "x";
   for (const std::string layer : {"/layers.0/", "/layers.1/"}) {
     model.op(layer + "Pow", "Mul", {last, last}).op(layer + "Sqrt", "Sqrt", {layer + "Pow"});
     model.op(last = layer + "Scale", "Mul", {layer + "Sqrt", "gain"});
   }
-  // Only the second layer's square is large on this sample.
-  const Patient patient(model.op("y", "Tanh", {"x"}).output("y").output(last), {floats({1}, {3})});
+  // Only the second layer's square is too large on these samples.
+  model.op("y", "Tanh", {"x"}).output("y").output(last);
+  const Patient patient(model, {floats({1}, {20})});
+  CHECK(kept_by(Patient(model, {floats({1}, {15})}).fix()) ==
+        Words{"/layers.1/Pow", "/layers.1/Sqrt"});
   const Outcome outcome = patient.fix({"--headroom", "2"});
   CHECK(kept_by(outcome) ==
         Words{"/layers.0/Pow", "/layers.0/Sqrt", "/layers.1/Pow", "/layers.1/Sqrt"});
@@ -243,7 +246,7 @@ TEST_CASE("fix writes a GraphDef of any TensorFlow model") {
   for (const std::string name : {"saved_model_1", "saved_model_2"}) {
     const std::string folder = project_file("test/data/tf/" + name);
     const Words data{"--inputs", folder + "/inputs.npz"};
-    expect(with_json({"fix", folder, data[0], data[1], "-o", fixed}), 0, "FIXED");
+    expect(with_json({"fix", folder, data[0], data[1], "-o", fixed}), 0, "It was read back");
     expect(run_file(fixed, {data[0], data[1], "--reference", folder}), 0, "fp16");
   }
 }

@@ -24,6 +24,7 @@ OpRow along_axis(std::string_view type, Tensor (*apply)(const Tensor&, int64_t))
   return {type, Role::general, [=](Binding& node) -> Lowering {
             const bool flattens = node.opset() < 13;
             const int64_t axis = node.integer("axis", flattens ? 1 : -1);
+            node.sums_over({axis, flattens});
             return [=](const Operands& in) {
               if (!flattens) return apply(in[0], axis);
               return reshape(apply(flatten(in[0], axis), 1), in[0].shape());

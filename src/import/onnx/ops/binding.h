@@ -32,6 +32,7 @@ class Binding : public Binder {
   void yields(DType type, size_t output = 0) { yields(Element{type}, output); }
 
   void gives_exact_from(size_t output) { node_->first_exact_output = output; }
+  void sums_over(Rows rows) { node_->rows = rows; }
   void quantises() { node_->quantises = true; }
   // Reads the attribute that names the type of the op's inner steps.
   DType stash(std::string_view name = "stash_type");

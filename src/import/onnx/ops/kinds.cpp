@@ -82,6 +82,8 @@ constexpr auto kind_rows = std::to_array<KindRow>({
     {OpKind::unit_norm, "LpNormalization"},
     {OpKind::cast, "Cast"},
     {OpKind::cast_like, "CastLike"},
+    {OpKind::quantise, "DynamicQuantizeLinear QuantizeLinear"},
+    {OpKind::dequantise, "DequantizeLinear"},
     {OpKind::shape, "Shape"},
     {OpKind::size, "Size"},
     {OpKind::identity, "Identity"},
