@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import opdiff
 import timm
 import torch
 
+import opdiff
 import real_inputs
 
 BATCH = 8

@@ -144,7 +144,7 @@ std::string samples_sentence(const RunReport& result) {
   const SampleReport& shown = result.samples.at(result.sample);
   const auto alike = std::ranges::count(result.samples, shown.verdict, &SampleReport::verdict);
   if (shown.verdict == Verdict::agree)
-    return fmt::format("All {} agree, and {} drifts the most.", count, shown.name);
+    return fmt::format("All {} samples agree, and {} drifts the most.", count, shown.name);
   return fmt::format("{}, number {} from 0. {} of {} samples {}.", shown.name, result.sample, alike,
                      count,
                      shown.verdict == Verdict::diverged ? "diverged" : "could not run to the end");

@@ -30,9 +30,9 @@ Model with_vanishing(const std::string& input, const Model::Names& sizes) {
 // A model that ends in "y", with a recording of that alone.
 Outcome recorded_as(const Model& model, const Array& x, const Array& y) {
   const Scratch scratch;
-  return run(
-      model, {{"x", x}},
-      {"--precision", "fp16", "--recorded", scratch.write("y.npz", io::format_npz({{"y", y}}))});
+  return with_json({"run", scratch.write("model.onnx", model.bytes()), "--precision", "fp16",
+                    "--inputs", scratch.write("x.npz", io::format_npz({{"x", x}})), "--recorded",
+                    scratch.write("y.npz", io::format_npz({{"y", y}}))});
 }
 
 TEST_CASE("a dead part is found beside a large one, and is named") {
