@@ -19,12 +19,11 @@ HeapLimit::HeapLimit(int64_t bytes)
 HeapLimit::~HeapLimit() { heap_limit = outer_; }
 
 // The linker's --wrap sends this library's own calls of operator new here, and no one else's.
-void* real_new(size_t bytes) asm("__real__Znwm");
-void* limited_new(size_t bytes) asm("__wrap__Znwm");
+extern "C" void* __real__Znwm(size_t bytes);
 
-void* limited_new(size_t bytes) {
+extern "C" void* __wrap__Znwm(size_t bytes) {
   if (bytes > heap_limit) throw HeapRefusal(bytes);
-  return real_new(bytes);
+  return __real__Znwm(bytes);
 }
 
 }  // namespace opdiff
