@@ -62,7 +62,7 @@ target_link_libraries(opdiff_headers INTERFACE fmt::fmt Threads::Threads)
 # From the bottom up. Each folder says which of those before it it uses.
 include(cmake/layers.cmake)
 foreach(folder
-    src/core src/number src/tensor src/io src/ops src/graph
+    src/core src/number src/watch src/tensor src/io src/ops src/graph
     src/import/onnx src/import/tensorflow
     src/policy src/exec src/observe src/kernel_check src/compare src/locate src/explain
     src/tools/fix src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace

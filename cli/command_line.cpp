@@ -228,6 +228,11 @@ void add_doctor_command(CLI::App& app) {
   add_hardware_options(command);
 }
 
+// Only so that the help lists it. The Python package's command takes it before it gets here.
+void add_watch_command(CLI::App& app) {
+  app.add_subcommand("watch", "Name the step, op and line at which a PyTorch program goes wrong");
+}
+
 // For the first word that it did not take.
 std::string nearest_words(const CLI::App& command) {
   const std::vector<std::string> strays = command.remaining();
@@ -277,14 +282,20 @@ Command command_of(const CLI::App& parsed) {
 
 std::variant<ExitCode, Command> parse_command_line(const std::vector<std::string>& words,
                                                    const Console& console) {
+  if (!words.empty() && words[0] == "watch") {
+    throw InputError(
+        "`watch` comes with the Python package: install it with `pip install '.[torch]'` in "
+        "opdiff's source folder, and run `python -m opdiff watch SCRIPT`");
+  }
   CLI::App app("Finds the first op of a neural network that goes wrong in low precision.",
                "opdiff");
   app.set_version_flag("--version", fmt::format("opdiff {}", version()));
   app.footer(
       "Example:\n  opdiff run model.onnx --inputs inputs.npz --precision fp16\n\n"
       "`opdiff run --help` lists the flags.");
-  for (const auto add : {add_run_command, add_fix_command, add_reduce_command, add_inspect_command,
-                         add_diff_command, add_report_command, add_doctor_command})
+  for (const auto add :
+       {add_run_command, add_fix_command, add_reduce_command, add_inspect_command, add_diff_command,
+        add_report_command, add_watch_command, add_doctor_command})
     add(app);
   app.require_subcommand(0, 1);
   try {

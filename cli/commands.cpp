@@ -73,7 +73,8 @@ ExitCode carry_out(Command& command, const std::vector<std::string>& words,
   }
   if (command.name == "report") {
     check_destinations(request.run.destinations, command.files);
-    show(command, console, load_reports(command.files));
+    std::visit([&](const auto& saved) { show(command, console, saved); },
+               load_saved_reports(command.files));
     return success;
   }
   return judge_model(command, terminal, console);

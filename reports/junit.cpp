@@ -13,17 +13,6 @@
 namespace opdiff::reports {
 namespace {
 
-struct TestCase {
-  std::string name;
-  std::string outcome;  // the element: "failure", "error", "skipped", or none for a pass
-  std::string message;
-  std::string details;
-};
-
-std::string outcome_of(Verdict verdict) {
-  return std::array{"", "failure", "error"}.at(static_cast<size_t>(verdict));
-}
-
 // The names stay the same from run to run, so that a CI system can follow each case.
 std::vector<TestCase> test_cases(const RunReport& result) {
   std::vector<TestCase> cases{
@@ -66,14 +55,22 @@ std::string element_of(const TestCase& test, const std::string& suite) {
 
 }  // namespace
 
+std::string outcome_of(Verdict verdict) {
+  return std::array{"", "failure", "error"}.at(static_cast<size_t>(verdict));
+}
+
 std::string junit_report(const RunReport& result) {
-  const std::vector<TestCase> cases = test_cases(result);
+  return junit_suite(fmt::format("{} ({})", result.model, what_was_tested(result)),
+                     test_cases(result));
+}
+
+std::string junit_suite(const std::string& name, const std::vector<TestCase>& cases) {
   const auto count = [&](std::string_view outcome) {
     return std::ranges::count(cases, outcome, &TestCase::outcome);
   };
   const std::string totals = fmt::format(R"(tests="{}" failures="{}" errors="{}")", cases.size(),
                                          count("failure"), count("error"));
-  const std::string suite = escaped(fmt::format("{} ({})", result.model, what_was_tested(result)));
+  const std::string suite = escaped(name);
   std::string xml = fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites name="opdiff" {0}>
   <testsuite name="{1}" {0} skipped="{2}">

@@ -11,6 +11,7 @@
 #include "reports/text/inspection_text.h"
 #include "reports/text/text.h"
 #include "reports/text/value_difference_text.h"
+#include "reports/watch/formats.h"
 
 namespace opdiff {
 namespace {
@@ -30,6 +31,14 @@ std::string render(const RunReport& report, ReportFormat format) {
   if (format == ReportFormat::junit) return reports::junit_report(report);
   if (format == ReportFormat::markdown) return reports::markdown_report(report);
   return as_text_or_json(report, format);
+}
+
+std::string render(const watch::WatchReport& report, ReportFormat format) {
+  if (format == ReportFormat::markdown) throw InputError("the report of a watch has no Markdown");
+  if (format == ReportFormat::html) return watch::html_report(report);
+  if (format == ReportFormat::junit) return watch::junit_report(report);
+  if (format == ReportFormat::json) return watch::json_report(report);
+  return watch::text_report(report, format == ReportFormat::coloured_text);
 }
 
 std::string render(const Inspection& report, ReportFormat format) {

@@ -16,6 +16,7 @@
 #include "opdiff/listener.h"
 #include "opdiff/run_report.h"
 #include "opdiff/value_difference.h"
+#include "opdiff/watch_report.h"
 
 namespace opdiff {
 
@@ -23,6 +24,8 @@ enum class ReportFormat : uint8_t { text, coloured_text, json, html, junit, mark
 
 // Whatever came from the user's files is escaped, as the format needs it.
 std::string render(const RunReport& report, ReportFormat format = ReportFormat::text);
+// This has no Markdown.
+std::string render(const watch::WatchReport& report, ReportFormat format = ReportFormat::text);
 // These have only text and JSON.
 std::string render(const Inspection& report, ReportFormat format = ReportFormat::text);
 std::string render(const GraphDifference& report, ReportFormat format = ReportFormat::text);

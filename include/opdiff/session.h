@@ -14,6 +14,7 @@
 #include "opdiff/options.h"
 #include "opdiff/run_report.h"
 #include "opdiff/value_difference.h"
+#include "opdiff/watch_report.h"
 
 namespace opdiff {
 
@@ -56,6 +57,11 @@ Difference diff(const std::string& first, const std::string& second,
 // From JSON reports or traces of any release. Several merge, as samples of one run.
 RunReport load_reports(const std::vector<std::string>& paths);
 RunReport parse_report(std::string_view json);
+
+// The same, or the JSON of `opdiff watch`. Several of those merge, as the ranks of one run.
+using SavedReport = std::variant<RunReport, watch::WatchReport>;
+SavedReport load_saved_reports(const std::vector<std::string>& paths);
+SavedReport parse_saved_report(std::string_view json);
 
 // "0.1.0"
 std::string_view version();

@@ -58,7 +58,7 @@ void borrow(const std::vector<TensorSet>& sets, bool may_cut, std::vector<Tensor
   }
 }
 
-Answer answer_of(const RunReport& report) {
+Answer answer_of(const auto& report) {
   return {render(report, ReportFormat::json), render(report)};
 }
 
@@ -107,12 +107,13 @@ Answer load(const std::vector<nb::bytes>& given) {
   std::vector<std::string> paths(given.size());
   std::ranges::transform(given, paths.begin(), string_of);
   const nb::gil_scoped_release unlocked;
-  return answer_of(load_reports(paths));
+  return std::visit([](const auto& saved) { return answer_of(saved); }, load_saved_reports(paths));
 }
 
 std::string page_of(const std::string& json) {
   const nb::gil_scoped_release unlocked;
-  return render(parse_report(json), ReportFormat::html);
+  return std::visit([](const auto& saved) { return render(saved, ReportFormat::html); },
+                    parse_saved_report(json));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "opdiff/error.h"
 #include "python/native/judging.h"
+#include "python/native/watch.h"
 
 namespace {
 
@@ -29,4 +30,5 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 NB_MODULE(_native, module) {
   nanobind::register_exception_translator(translate);
   opdiff::python::bind_judging(module);
+  opdiff::python::bind_watch(module);
 }

@@ -10,10 +10,12 @@ from opdiff.errors import InputError, OpdiffError
 from opdiff.options import Options
 from opdiff.report import Culprit, Finding, LossScale, Output, Report, Source
 from opdiff.sweeps import sweep
+from opdiff.watching import Diverged, Watch, load_reproducer, watch
 
 __all__ = [
     "Capture",
     "Culprit",
+    "Diverged",
     "Finding",
     "InputError",
     "LossScale",
@@ -22,11 +24,14 @@ __all__ = [
     "Output",
     "Report",
     "Source",
+    "Watch",
     "assert_agrees",
     "capture",
     "check",
     "fix",
+    "load_reproducer",
     "record",
     "reduce",
     "sweep",
+    "watch",
 ]

@@ -3,7 +3,7 @@
 import html
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +32,9 @@ class Culprit:
     summary: str
     iterations: tuple[int, ...]
     source: Source
+    # Only in the report of a watch.
+    phase: Literal["forward", "backward", "optimizer"] | None = field(default=None, kw_only=True)
+    step: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ def place_of(entry: Json) -> tuple[str, str, str, str, tuple[int, ...], Source]:
     )
 
 
+def time_of(entry: Json) -> dict[str, Any]:
+    return {key: entry.get(key) for key in ("phase", "step")}
+
+
 class Report:
     """It prints as the text report, and shows as the HTML page in a notebook."""
 
@@ -76,7 +83,7 @@ class Report:
 
     @classmethod
     def load(cls, path: StrPath, *others: StrPath) -> "Report":
-        """From JSON or a trace. Several merge, as samples of one run."""
+        """From JSON or a trace. Several merge, as samples or ranks of one run."""
         paths = [Path(each).absolute() for each in (path, *others)]
         return cls(*engine().load_reports(paths))
 
@@ -98,11 +105,15 @@ class Report:
 
     @property
     def culprit(self) -> Culprit | None:
-        return Culprit(*place_of(self.data["culprit"])) if self.data["culprit"] else None
+        entry = self.data["culprit"]
+        return Culprit(*place_of(entry), **time_of(entry)) if entry else None
 
     @property
     def findings(self) -> list[Finding]:
-        return [Finding(*place_of(entry), entry["effect"]) for entry in self.data["findings"]]
+        return [
+            Finding(*place_of(entry), entry["effect"], **time_of(entry))
+            for entry in self.data["findings"]
+        ]
 
     @property
     def outputs(self) -> list[Output]:

@@ -3,8 +3,12 @@
 docs/internals/testing.md has the conventions. python/tests/test_manual.py uses this module too.
 """
 
+import os
 import re
+import shlex
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +22,7 @@ PAGES_WITH_EXAMPLES.append(ROOT / "README.md")
 # The pages show the emulation's output, so a GPU must not take its place.
 WITHOUT_A_GPU = {"CUDA_VISIBLE_DEVICES": "", "OPDIFF_CUDA_MODULE": ""}
 
+SHELL_LANGUAGES = ("console", "sh")
 NOT_RUN = re.compile(r"<!-- not run: \S.+ -->")
 # Shorter whole numbers are counts, shapes and lines, which are the same on every CPU.
 MEASURED = re.compile(r"(?<![\w.])(\d+\.\d+(?:e[-+]?\d+)?|\d+e[-+]?\d+|\d{5,})")
@@ -97,3 +102,54 @@ def matches(shown, printed):
 
 def assert_matches(shown, printed, place):
     assert matches(shown, printed), f"{place} shows:\n{shown}\nBut this was printed:\n{printed}"
+
+
+def watches_a_program(block):
+    """Such commands need the Python package and PyTorch, so the package's tests run them."""
+    return block.language in SHELL_LANGUAGES and "opdiff watch" in block.text
+
+
+class Terminal:
+    """Starts in what looks like the repository's root, and remembers each `cd`."""
+
+    def __init__(self, folder, folder_of_opdiff):
+        self.folder = folder / "repository"
+        self.note_of_folder = folder / "folder.txt"
+        copy_samples(self.folder)
+        path = [str(folder_of_opdiff), str(Path(sys.executable).parent), os.environ["PATH"]]
+        settings = {"PATH": os.pathsep.join(path), "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
+        self.environment = os.environ | WITHOUT_A_GPU | settings
+
+    def run(self, script):
+        remember = shlex.quote(f"pwd > {shlex.quote(str(self.note_of_folder))}")
+        done = subprocess.run(
+            ["bash", "-e", "-o", "pipefail", "-c", f"trap {remember} EXIT\n{script}"],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            check=False,
+            timeout=120,
+        )
+        self.folder = Path(self.note_of_folder.read_text().removesuffix("\n"))
+        return done
+
+
+def commands_of(transcript):
+    """Each command, with the lines that continue it, and the output shown for it."""
+    before, *rest = re.split(r"^\$ ((?:.*\\\n)*.*)\n", transcript, flags=re.MULTILINE)
+    assert not before, f"a console block must start with a command, not with {before!r}"
+    return zip(rest[0::2], rest[1::2], strict=True)
+
+
+def run_blocks(blocks, terminal):
+    for block in blocks:
+        is_script = block.language == "sh"
+        for command, shown in [(block.text, "...")] if is_script else commands_of(block.text):
+            place = f"{block.place}: `{command}`"
+            marked = re.search(r"# exit (\d+)$", command)
+            done = terminal.run(command)
+            assert done.returncode == (int(marked[1]) if marked else 0), f"{place}\n{done.stdout}"
+            assert_matches(shown, done.stdout, place)

@@ -2,9 +2,6 @@
 
 import os
 import re
-import shlex
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -14,69 +11,28 @@ import pytest
 from manual import (
     PAGES,
     PAGES_WITH_EXAMPLES,
-    WITHOUT_A_GPU,
-    assert_matches,
+    SHELL_LANGUAGES,
+    Terminal,
     blocks_of,
-    copy_samples,
     examples_of,
     matches,
     name_of,
     pages_with,
+    run_blocks,
     tokens_of,
+    watches_a_program,
 )
 from support import BUILD, ROOT
 
-SHELL_LANGUAGES = ("console", "sh")
 OTHER_LANGUAGES = ("python", "text", "json", "yaml", "cpp", "cmake")
 SOURCE_ENDINGS = {"", ".h", ".cpp", ".cu", ".py", ".js", ".html", ".txt", ".cmake", ".toml"}
 
 
-class Terminal:
-    """Starts in what looks like the repository's root, and remembers each `cd`."""
-
-    def __init__(self, folder):
-        self.folder = folder / "repository"
-        self.note_of_folder = folder / "folder.txt"
-        copy_samples(self.folder)
-        (self.folder / "build").symlink_to(BUILD.resolve())
-        path = [str(BUILD.resolve()), str(Path(sys.executable).parent), os.environ["PATH"]]
-        settings = {"PATH": os.pathsep.join(path), "LC_ALL": "C.UTF-8", "DEBUGINFOD_URLS": ""}
-        self.environment = os.environ | WITHOUT_A_GPU | settings
-
-    def run(self, script):
-        remember = shlex.quote(f"pwd > {shlex.quote(str(self.note_of_folder))}")
-        done = subprocess.run(
-            ["bash", "-e", "-o", "pipefail", "-c", f"trap {remember} EXIT\n{script}"],
-            cwd=self.folder,
-            env=self.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            check=False,
-            timeout=120,
-        )
-        self.folder = Path(self.note_of_folder.read_text().removesuffix("\n"))
-        return done
-
-
-def commands_of(transcript):
-    """Each command, with the lines that continue it, and the output shown for it."""
-    before, *rest = re.split(r"^\$ ((?:.*\\\n)*.*)\n", transcript, flags=re.MULTILINE)
-    assert not before, f"a console block must start with a command, not with {before!r}"
-    return zip(rest[0::2], rest[1::2], strict=True)
-
-
 def run_examples(page, folder):
-    terminal = Terminal(folder)
-    for block in examples_of(page, *SHELL_LANGUAGES):
-        is_script = block.language == "sh"
-        for command, shown in [(block.text, "...")] if is_script else commands_of(block.text):
-            place = f"{block.place}: `{command}`"
-            marked = re.search(r"# exit (\d+)$", command)
-            done = terminal.run(command)
-            assert done.returncode == (int(marked[1]) if marked else 0), f"{place}\n{done.stdout}"
-            assert_matches(shown, done.stdout, place)
+    blocks = [x for x in examples_of(page, *SHELL_LANGUAGES) if not watches_a_program(x)]
+    terminal = Terminal(folder, BUILD.resolve())
+    (terminal.folder / "build").symlink_to(BUILD.resolve())
+    run_blocks(blocks, terminal)
 
 
 @pytest.mark.parametrize("page", pages_with(*SHELL_LANGUAGES), ids=name_of)

@@ -1,0 +1,176 @@
+"""`with opdiff.watch():`"""
+
+import dataclasses
+import importlib.util
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+from opdiff.errors import InputError, OpdiffError
+from opdiff.paths import StrPath
+from opdiff.report import Report
+from opdiff.watching import ranks, report_files
+from opdiff.watching.patches import Patches
+from opdiff.watching.settings import Settings
+
+if TYPE_CHECKING:
+    from opdiff.watching.pytorch.session import Session
+
+
+class Diverged(Exception):
+    """Inf or NaN has reached a result, a loss or the model's state."""
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+
+def _ending_of(error: BaseException | None) -> str:
+    if error is None or (isinstance(error, SystemExit) and not error.code):
+        return "finished"
+    if isinstance(error, Diverged):
+        return "stopped"
+    is_interrupt = isinstance(error, KeyboardInterrupt)
+    return "interrupted" if is_interrupt else "failed"
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+class Watch:
+    """Watches the block of a `with` statement. Afterwards `report` holds what it found."""
+
+    def __init__(self, settings: Settings, program: str) -> None:
+        self.settings = settings
+        self.facts: Any = None  # the engine's own form of the report
+        self._program = program
+        self._session: Session | None = None
+        self._waiting = Patches()
+        self.is_replay = False
+        self._is_open = False
+        self._has_paused = False
+
+    @property
+    def report(self) -> Report:
+        if self.facts is None:
+            raise OpdiffError("the report is ready only after the `with` block")
+        return Report(self.facts.json(), self.facts.text(False))
+
+    def __enter__(self) -> "Watch":
+        if self._is_open:
+            raise OpdiffError("this watch is running already")
+        if importlib.util.find_spec("torch") is None:
+            raise InputError("watching needs PyTorch; install it with `pip install torch`")
+        self.settings = report_files.checked(self.settings, self._program)
+        self._is_open, self._has_paused, self.facts = True, False, None
+        self._waiting.once_imported("torch", self._open_session)
+        return self
+
+    def _open_session(self, torch: Any) -> None:
+        from opdiff.watching.pytorch.session import Session
+
+        self._session = Session(self.settings, self._react)
+        self._session.open()
+
+    def replay(self, run: Callable[[], Any]) -> None:
+        """Runs a saved culprit, whose own result then counts as the program's."""
+        self.is_replay = True
+        # A mark lasts only as long as its tensor.
+        result = run()
+        if self._session is not None:
+            self._session.judge_replay()
+        del result
+
+    def _facts(self, ending: str, error: BaseException | None = None) -> Any:
+        from opdiff.watching.engine import engine
+
+        run = engine.WatchReport()
+        run.program = _printable(self._program)
+        rank, run.world_size = ranks.place_in_world()
+        run.ranks = [rank]
+        run.ending = engine.Ending[ending]
+        if ending == "failed":
+            run.error = _printable(traceback.format_exception_only(error)[0].splitlines()[0][:300])
+        return self._session.report(run) if self._session else engine.Watcher().report(run, 0)
+
+    def _react(self, is_ruined: bool) -> None:
+        stops = is_ruined and self.settings.stop
+        self._pause()
+        if stops:
+            facts = self._facts("stopped")
+            raise Diverged(Report(facts.json(), facts.text(False)))
+
+    def _pause(self) -> None:
+        if not self.settings.breaks or self._has_paused or self._session is None:
+            return
+        from opdiff.watching.debugger import stop_in_debugger
+
+        facts = self._facts("stopped")
+        if facts.verdict == "diverged":
+            self._has_paused = True
+            # Quitting the debugger must lose nothing.
+            self._save(facts)
+            print(facts.text(sys.stderr.isatty()), file=sys.stderr, flush=True)
+            stop_in_debugger(self._session.culprit_frame())
+
+    def _save(self, facts: Any) -> None:
+        settings = ranks.own_settings(self.settings, facts)
+        report_files.write(settings, facts)
+        if settings.trace is not None:
+            from opdiff.watching.pytorch import reproducer
+
+            evidence = self._session and self._session.watcher.evidence
+            content = reproducer.encoded(facts, evidence.call if evidence else None)
+            report_files.write_whole(settings.trace, content)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        self._is_open = False
+        self._waiting.close()
+        session = self._session
+        if session is not None:
+            session.close(error)
+        self.facts = self._facts(_ending_of(error), error)
+        self._pause()
+        self._save(self.facts)
+        self._session = None
+        if session is not None:
+            session.release()
+            unused = [x for x in self.settings.allow if x not in session.locator.matched_patterns]
+            if unused:
+                warnings.warn(f"no module, function or op matched {unused}", stacklevel=2)
+
+
+def watch(
+    *,
+    stop: bool = True,
+    allow: str | Iterable[str] = (),
+    from_step: int = 0,
+    once_a_step: bool = False,
+    breakpoint: bool = False,
+    json: StrPath | None = None,
+    html: StrPath | None = None,
+    junit: StrPath | None = None,
+    trace: StrPath | None = None,
+) -> Watch:
+    """Names the step, the op and the line at which the PyTorch code in a `with` block goes wrong.
+
+    >>> with opdiff.watch(stop=False) as watch:
+    ...     train()
+    >>> watch.report.culprit
+
+    The keywords are the flags of `opdiff watch`. Unless `stop` is false, inf or NaN in a result, a
+    loss or the model's state raises `opdiff.Diverged`.
+    """
+    if from_step < 0:
+        raise InputError(f"from_step must be 0 or more, but is {from_step}")
+    patterns = (allow,) if isinstance(allow, str) else tuple(allow)
+    settings = Settings(stop, patterns, from_step, once_a_step, breakpoint)
+    settings = dataclasses.replace(settings, json=json, html=html, junit=junit, trace=trace)
+    return Watch(settings, Path(sys._getframe(1).f_code.co_filename).name)

@@ -1,0 +1,1 @@
+"""Adapts PyTorch to the engine: what each op reads and writes, and where it stands."""

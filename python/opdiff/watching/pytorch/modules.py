@@ -1,0 +1,81 @@
+"""The program's modules: their names, and which of them are running."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from opdiff.watching.engine import engine
+from opdiff.watching.pytorch.tensors import Tensor
+
+
+class Name(NamedTuple):
+    path: str  # "blocks.2", or the class of an outermost module
+    label: str  # unlike the path, it differs between the parts of two models
+
+
+class Modules:
+    def __init__(self) -> None:
+        self._names: weakref.WeakKeyDictionary[Any, Name] = weakref.WeakKeyDictionary()
+        self._roots: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._running: list[tuple[Any, Name]] = []
+        self._leaves: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self.current = ""
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running)
+
+    def names_in_progress(self) -> list[str]:
+        return [x for module, name in self._running for x in (name.path, type(module).__name__)]
+
+    def enter(self, module: Any) -> None:
+        name = self._names.get(module) or self._adopt(module)
+        self._running.append((module, name))
+        self.current = name.path
+
+    def leave(self, module: Any) -> Name | None:
+        """None if the call began before the watch did."""
+        if not any(each is module for each, _ in reversed(self._running)):
+            return None
+        each, name = self._running.pop()
+        while each is not module:
+            each, name = self._running.pop()
+        self.current = self._running[-1][1].path if self._running else ""
+        return name
+
+    def _adopt(self, root: Any) -> Name:
+        kind = type(root).__name__
+        if self._running:
+            parent = self._running[-1][1]
+            top = Name(f"{parent.path}.{kind}", f"{parent.label}.{kind}")
+        else:
+            namesakes = sum(type(each) is type(root) for each in self._roots)
+            has_state = next(root.parameters(), None) is not None or bool(root._buffers)
+            top = Name(kind, f"{kind} {namesakes + 1}" if namesakes and has_state else kind)
+        for path, module in root.named_modules():
+            # These wrappers are no part of the names that their users know.
+            short = ".".join(x for x in path.split(".") if x != "_orig_mod")
+            whole = f"{top.path}.{short}" if self._running else short
+            self._names[module] = Name(whole, f"{top.label}.{short}") if short else top
+        self._roots[root] = top.label
+        return top
+
+    def adopt_leaves(self, loss: Tensor) -> None:
+        """The weights of a program that has no modules are what its loss depends on."""
+        waiting, seen = [loss.grad_fn], set()
+        while waiting:
+            node = waiting.pop()
+            if node is not None and node not in seen:
+                seen.add(node)
+                waiting += [each for each, _ in node.next_functions]
+                if hasattr(node, "variable"):
+                    self._leaves[id(node.variable)] = node.variable
+
+    def weights_and_buffers(self) -> Iterator[tuple[Any, str, Tensor]]:
+        for leaf in list(self._leaves.values()):
+            yield engine.Sink.weight, f"of shape {list(leaf.shape)}", leaf
+        for root in list(self._roots):
+            for name, weight in root.named_parameters():
+                yield engine.Sink.weight, name, weight
+            for name, buffer in root.named_buffers():
+                yield engine.Sink.buffer, name, buffer

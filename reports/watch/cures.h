@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "opdiff/watch_report.h"
+
+namespace opdiff::watch {
+
+// What to change, in PyTorch's terms. It is advice, and has not been tried on the program.
+std::string cure_of(const Culprit& culprit);
+
+}  // namespace opdiff::watch

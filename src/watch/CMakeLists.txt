@@ -1,0 +1,1 @@
+opdiff_layer(watch KERNELS USES number)
