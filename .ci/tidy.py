@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy on each CMake target's sources as one unit: tidy.py BUILD [LAYER ...]
+"""Runs clang-tidy on the sources of several layers as one unit: tidy.py BUILD [UNIT ...]
 
 Most of its time goes into library headers, which it would otherwise read once for each file. So
-the names that are private to a file must be unique in their target.
+the names that are private to a file must be unique in their unit.
 """
 
 import json
@@ -18,6 +18,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # These define or use a main function, or macros that set up a library.
 ALONE = {"main.cpp"}
+# Any other CMake target is a unit by itself.
+UNITS = {
+    "basics": {"core", "number", "tensor", "graph", "policy", "exec", "ops"},
+    "verdict": {"observe", "kernel_check", "compare", "locate", "explain"},
+    "tools": {"fix", "reduce", "inspect", "diff", "trace", "watch"},
+    "files": {"io", "hdf5_helper"},
+    "backends": {"reference", "emulated", "cuda"},
+    "front": {"api", "cli"},
+}
 # At its default of 225,000 steps for each function, the analyzer takes over eight minutes on one
 # large folder, and CI would pass its 45.
 ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=15000"]
@@ -31,19 +40,23 @@ def sources_in(compiled: Path) -> list[Path]:
 
 
 def units(build: Path) -> dict[Path, tuple[list[str], list[Path]]]:
-    """For each target, its compiler flags and its sources."""
+    """For each unit, its compiler flags and its sources."""
     found: dict[Path, tuple[list[str], list[Path]]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         for source in sources_in(Path(entry["file"])):
             if source.is_relative_to(build) or "site-packages" in source.parts:
                 continue
             # The unit lies in the target's folder, whose .clang-tidy then applies.
             target = Path(words[words.index("-o") + 1].split(".dir/")[0])
-            unit = target.parent.parent / target.name.removeprefix("opdiff_")
+            layer = target.name.removeprefix("opdiff_")
+            shared = [Path(name) for name, layers in UNITS.items() if layer in layers]
+            unit = shared[0] if shared else target.parent.parent / layer
             if source.name in ALONE:
-                unit /= source.stem
-            found.setdefault(unit, (words[1 : words.index("-o")], []))[1].append(source)
+                unit = target.parent.parent / layer / source.stem
+            flags, sources = found.setdefault(unit, (words[1 : words.index("-o")], []))
+            flags += [x for x in words if x.startswith(("-D", "-I", "-isystem")) and x not in flags]
+            sources.append(source)
     return found
 
 
@@ -69,7 +82,7 @@ def main() -> int:
     asked = sys.argv[2:]
     chosen = [item for item in units(build).items() if not asked or item[0].name in asked]
     if not chosen:
-        sys.exit("no such layer")
+        sys.exit("no such unit")
     chosen.sort(key=lambda item: -len(item[1][1]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         passed = list(pool.map(lambda item: check(build, item[0], *item[1]), chosen))

@@ -182,7 +182,6 @@ RunReport Run::judge_samples() {
   const std::vector<Sample> all = samples();
   if (options_.original)
     counterparts_ = find_counterparts(options_.original->contents().imported().graph, file().graph);
-  backends();
   SampleSeries series;
   NamedArrays outputs;
   for (const Sample& sample : all) {

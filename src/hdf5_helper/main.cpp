@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <cstdio>
 #include <fstream>
 
 #include "core/error.h"
@@ -63,7 +64,7 @@ int main(int argc, char** argv) {
   // Past a limit on file sizes, a write then fails as on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   // The library that started it says what went wrong.
-  dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+  if (std::freopen("/dev/null", "w", stderr) == nullptr) return 2;
   try {
     opdiff::io::serve(std::stoi(argv[1]));
   } catch (...) {

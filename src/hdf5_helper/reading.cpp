@@ -119,6 +119,7 @@ Message list_hdf5(const std::string& path, size_t file_size) {
 
 void unpack_hdf5(const std::string& path, const Texts& datasets, int into) {
   FILE* out = fdopen(into, "w");
+  if (out == nullptr) throw InputError("there is nowhere to unpack {}", path);
   const Hdf5Handle file(open_to_read(path));
   for (const std::string& name : datasets) {
     const Hdf5Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
