@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from onnx_recorder import Recorder, Tensors
+from onnx_recorder import Recorder, Tensors, quiet_options
 
 SOUND = ("outputs", "every tensor", "fp32")
 
@@ -33,8 +33,9 @@ class Subject:
     def __init__(self, opdiff: Path, folder: Path) -> None:
         self.opdiff, self.model = opdiff, folder / "model.onnx"
         self.samples = sorted(folder.glob("samples/*.npz"))
-        self.session = onnxruntime.InferenceSession(self.model)
+        self.session = onnxruntime.InferenceSession(self.model, quiet_options())
         self.outputs = [x.name for x in self.session.get_outputs()]
+        self.faults: Counter[str] = Counter()
 
     def judge(self, sample: Path, target: Tensors | str) -> dict[str, Any]:
         """The target is a recording, or a precision to emulate."""
@@ -60,7 +61,7 @@ class Subject:
         for kind, target in zip((*SOUND, "fp16"), targets, strict=True):
             if culprit := self.judge(sample, target)["culprit"]:
                 counts[kind] += 1
-                print(f"  {sample.stem}, {kind}: {culprit['cause']} in {culprit['op']}", flush=True)
+                self.faults[f"{kind}: {culprit['cause']} in {culprit['op']}"] += 1
         if faulty := self.with_fault(recorder, everything, rng):
             counts["planted"] += 1
             counts["found"] += self.judge(sample, faulty)["verdict"] == "diverged"
@@ -89,7 +90,6 @@ def main() -> int:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--opdiff", type=Path, default=Path("build/opdiff"))
     args = parser.parse_args()
-    onnxruntime.set_default_logger_severity(3)
     total: Counter[str] = Counter()
     for folder in args.folders:
         subject = Subject(args.opdiff, folder)
@@ -97,7 +97,7 @@ def main() -> int:
         counts = Counter(inputs=len(subject.samples))
         for sample in subject.samples:
             counts += subject.alarms(sample, rng)
-        print(f"{folder.name}: {dict(counts)}", flush=True)
+        print(f"{folder.name}: {dict(counts)} {dict(subject.faults)}", flush=True)
         total += counts
     false = sum(total[kind] for kind in SOUND)
     print(f"{false} false alarms in {len(SOUND) * total['inputs']} sound runs.")

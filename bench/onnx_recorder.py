@@ -11,6 +11,14 @@ from numpy.typing import NDArray
 Tensors = dict[str, NDArray[Any]]
 
 
+def quiet_options() -> Any:
+    """Idle threads would spin, and take the cores from opdiff."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
 class Recorder:
     def __init__(self, model: Path, inputs: Path) -> None:
         self.path = model
@@ -37,9 +45,8 @@ class Recorder:
         names = [name for node in self.nodes for name in node.output if name and name not in forced]
         del model.graph.output[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        options = onnxruntime.SessionOptions()
+        options = quiet_options()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 3
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", str(self.path.parent)
         )
