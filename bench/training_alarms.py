@@ -50,7 +50,7 @@ def main() -> int:
         with torch.autocast("cpu", dtype):
             opdiff.capture(network, torch.from_numpy(batches[0]), step, loss=loss_of)
         for images in batches:
-            report = opdiff.check(step, {"x": images})
+            report = opdiff.check(step, {"x": images, "gradient_seed": np.ones((), "f")})
             drift = max(output.drift for output in report.outputs)
             own = drift_in_pytorch(network, torch.from_numpy(images), dtype)
             false += report.verdict == "diverged" and own < 0.5

@@ -172,6 +172,8 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
   // A recording cannot be run again.
   if (context.recording_check != nullptr) return cure;
   for (const OptionChange& trial : trials_for(context, first_pass, site, policy, format)) {
+    // BF16's wider tolerance would only hide what the clamps cost.
+    if (is_clamped && trial.precision) continue;
     const Plan plan = make_plan(*context.program, changed_policy(policy, trial));
     RunContext changed = context;
     changed.target.plan = &plan;

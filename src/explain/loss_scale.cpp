@@ -91,7 +91,7 @@ class ScaleTrials {
 
 // Too large a scale shows as inf or NaN, and the best of the others is the largest.
 std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPass& first_pass,
-                                       bool is_ordinary) {
+                                       bool agrees, bool is_ordinary) {
   using Outcome = ScaleTrials::Outcome;
   ScaleTrials trials(context, first_pass);
   if (trials.at(least_exponent).overflows) return std::nullopt;
@@ -99,9 +99,9 @@ std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPas
                                       [](const Outcome& outcome) { return !outcome.overflows; });
   // Where rounding alone passes the tolerance, a scale is good if it adds little to that.
   const double floor = trials.at(top).drift;
+  const bool is_noisy = !trials.at(top).agrees || (is_ordinary && !agrees);
   const auto is_good = [&](const Outcome& outcome) {
-    return outcome.agrees ||
-           (!trials.at(top).agrees && outcome.may_be_spread && outcome.drift <= 1.25 * floor);
+    return outcome.agrees || (is_noisy && outcome.may_be_spread && outcome.drift <= 1.25 * floor);
   };
   if (!is_good(trials.at(top))) return std::nullopt;
   const int bottom = trials.last_passing(top, least_exponent, is_good);
@@ -158,8 +158,10 @@ LossScale study_loss_scale(const RunContext& context, const FirstPass& first_pas
   }
   if (first_pass.failure || first_pass.wrong_result || context.recording_check != nullptr)
     return scale;
-  scale.searched = context.monitor->attempt(
-      Stage::loss_scales, [&] { scale.window = find_window(context, first_pass, is_ordinary); });
+  scale.searched = context.monitor->attempt(Stage::loss_scales, [&] {
+    scale.window = find_window(context, first_pass,
+                               std::ranges::all_of(outputs, &OutputReport::is_sound), is_ordinary);
+  });
   return scale;
 }
 

@@ -20,7 +20,8 @@ double gradient_tolerance(const RunContext& context) {
 }
 
 // The very first op's rounding may flip as much as all the others' do, so a rise in D proves
-// nothing. An op dominates only if most of the drift goes when it and its neighbours are widened.
+// nothing. An op dominates only if three quarters of the drift go when it and its neighbours are
+// widened.
 bool widening_helps(RunContext context, const FirstPass& first_pass, const CulpritSite& site,
                     double drift) {
   Plan plan = *context.target.plan;
@@ -32,8 +33,8 @@ bool widening_helps(RunContext context, const FirstPass& first_pass, const Culpr
   StageTimer timer(*context.monitor, Stage::cure_trial);
   Interpreter interpreter(*context.program);
   if (!context.finish(interpreter, context.target)) return true;
-  return timer.note_drift(worst_drift(
-             judge_outputs(context, first_pass, first_pass.reference, interpreter))) < drift / 2;
+  return timer.note_drift(worst_drift(judge_outputs(context, first_pass, first_pass.reference,
+                                                    interpreter))) < drift / luck_of_flips;
 }
 
 // A recording cannot be run again, so the emulation shows what rounding does to this model.
