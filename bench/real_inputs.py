@@ -62,7 +62,7 @@ def files() -> list[bytes]:
     """The largest file of each of the commonest kinds in NumPy's and scikit-image's packages."""
     kinds: dict[str, list[Path]] = {}
     for package in (np, skimage):
-        for path in sorted(Path(package.__file__).parent.rglob("*.*")):
+        for path in sorted(Path(str(package.__file__)).parent.rglob("*.*")):
             if path.is_file() and path.suffix != ".pyc":
                 kinds.setdefault(path.suffix, []).append(path)
     commonest = sorted(kinds.values(), key=len, reverse=True)[:COUNT]

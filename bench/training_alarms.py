@@ -51,7 +51,7 @@ def main() -> int:
             opdiff.capture(network, torch.from_numpy(batches[0]), step, loss=loss_of)
         for images in batches:
             report = opdiff.check(step, {"x": images, "gradient_seed": np.ones((), "f")})
-            drift = max(output.drift for output in report.outputs)
+            drift = max(output.drift or 0 for output in report.outputs)
             own = drift_in_pytorch(network, torch.from_numpy(images), dtype)
             false += report.verdict == "diverged" and own < 0.5
             print(f"{report.verdict}: drift {drift:.3f}, and {own:.3f} in PyTorch", flush=True)

@@ -46,8 +46,7 @@ std::string step_to_take(fact::Step step) {
       return "Use a finer format for much of the model, or set --tolerance if this drift will do.";
     case fact::Step::remove_clamps:
       return "No cast cures this, since the graph's own clamps would still cut these values. "
-             "Export the model in FP32, without the clamps, and let `opdiff fix` convert that; or "
-             "use BF16.";
+             "Export the model in FP32, without the clamps, and let `opdiff fix` convert that.";
     case fact::Step::lower_loss_scale: break;
   }
   return "Lower the loss scale, or let a loss-scale optimiser adapt it.";

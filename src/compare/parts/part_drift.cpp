@@ -52,7 +52,7 @@ class PartJudge {
         continue;
       }
       whole.add(tally);
-      if (part != nullptr && !(part->is_fixed && tally.least >= tally.greatest))
+      if (part != nullptr && (!part->is_fixed || tally.least < tally.greatest))
         parts.push_back(tally);
     }
     if (!rules_->judges_whole &&

@@ -25,16 +25,7 @@ void PartMap::follow(NodeId id, const OpResult& op_result, Backend& backend) {
   const Node& node = program_->graph().nodes[id];
   const auto is_wanted = [&](ValueId value) { return value != no_value && readers_[value] > 0; };
   if (op_result.outputs.empty() || std::ranges::none_of(node.outputs, is_wanted)) return;
-  if (node.control == Control::branch) {
-    // Of the two results that a link could hand out, only the one that was computed has labels.
-    for (const Link link : links_of(node)) {
-      const bool was_taken = std::ranges::any_of(node.regions, [&](const Region& region) {
-        return std::ranges::count(region.nodes, program_->graph().values[link.from].producer) > 0;
-      });
-      if (was_taken && labels_.contains(link.from)) labels_[link.to] = labels_.at(link.from);
-    }
-    return;
-  }
+  if (node.control == Control::branch) return leave_branch(node);
   const Handling handling = handling_of(node);
   Tensors results;
   if (node.is_one_of({OpKind::sigmoid, OpKind::softmax}) && op_result.outputs[0]) {
@@ -57,12 +48,23 @@ void PartMap::follow(NodeId id, const OpResult& op_result, Backend& backend) {
   }
 }
 
+// Of the two results that a link could hand out, only the one that was computed has labels.
+void PartMap::leave_branch(const Node& node) {
+  for (const Link link : links_of(node)) {
+    const bool is_inner = std::ranges::any_of(node.regions, [&](const Region& region) {
+      return std::ranges::count(region.nodes, program_->graph().values[link.from].producer) > 0;
+    });
+    if (is_inner && labels_.contains(link.from)) labels_[link.to] = labels_.at(link.from);
+  }
+}
+
 Tensor PartMap::labels_of(ValueId id) const {
   return labels_.contains(id) ? labels_.at(id) : Tensor();
 }
 
 std::optional<size_t> PartMap::part_of(double label) const {
-  if (!(label >= least_label && label < static_cast<double>(end_label_))) return std::nullopt;
+  const bool is_label = label >= least_label && label < static_cast<double>(end_label_);
+  if (!is_label) return std::nullopt;
   return std::ranges::upper_bound(parts_, static_cast<int64_t>(label), {}, &Part::first_label) -
          parts_.begin() - 1;
 }

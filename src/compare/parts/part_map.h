@@ -40,6 +40,7 @@ class PartMap {
   Tensor add_part(Part part, const Shape& shape, std::optional<Rows> rows, Backend& backend);
   Tensors joined(const Node& node, const OpResult& op_result, Backend& backend);
   Tensors handed_on(const Node& node, const OpResult& op_result) const;
+  void leave_branch(const Node& node);
   bool is_one_part(const Tensor& labels) const;
   void release(ValueId id);
 
