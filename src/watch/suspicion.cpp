@@ -108,13 +108,16 @@ Suspect describe(Event event, const Call& call, const Result& result, IsBad is_b
 }
 
 std::optional<Event> event_by_fp64(const Call& call, const Damage& damage) {
-  if (damage.overflowed) {
+  const bool is_undefined = damage.undefined && !has_unsound_operand(call);
+  const bool is_infinite = damage.infinite && !has_infinite_input(call);
+  // Where most bad elements are bad in FP64 too, more range is no cure.
+  const int64_t invalid = (is_undefined ? damage.undefined.count : 0) +
+                          (is_infinite && has_poles(call) ? damage.infinite.count : 0);
+  if (damage.overflowed && damage.overflowed.count >= invalid) {
     const bool is_mask =
         damage.only_negative_overflow && can_apply_a_mask(call) && has_mask_constant(call);
     return is_mask ? Event::mask_overflow : Event::overflow;
   }
-  const bool is_undefined = damage.undefined && !has_unsound_operand(call);
-  const bool is_infinite = damage.infinite && !has_infinite_input(call);
   if (!is_undefined && !is_infinite)
     return damage.lost ? std::optional(Event::lost_constant) : std::nullopt;
   if (call.site.kind == OpKind::collective) return Event::received;
@@ -138,7 +141,9 @@ std::optional<Suspect> suspect_by_fp64(const Call& call, const Result& result, c
   Suspect suspect = describe(*event, call, result, [&](int64_t i) {
     const double real = values.real[i];
     if (event == Event::lost_constant) return lost_at(real) != call.lost.end() && shadow[i] != real;
-    if (damage.overflowed) return !std::isfinite(real) && std::isfinite(values.on_real[i]);
+    const bool is_overflow = event == Event::overflow || event == Event::mask_overflow;
+    if (damage.overflowed && is_overflow)
+      return !std::isfinite(real) && std::isfinite(values.on_real[i]);
     return damage.undefined ? std::isnan(real) : std::isinf(real);
   });
   if (event == Event::lost_constant) {

@@ -412,3 +412,32 @@ def test_the_row_is_named_when_the_model_is_called_with_keywords(watched):
     x[3] = 1e4
     model = Around(lambda x: (x + 50).log())  # here
     assert blamed(watched(lambda: model(x=x)), "invalid")["rows"] == [3]
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: x * 1e5, "overflow"),  # here
+        (lambda x: torch.div(2, x.relu()) * 0, "invalid"),  # here
+        (lambda x: (x.float() * 1e6).half(), "overflow"),  # here
+        (lambda x: (x + 3e4) * 1.5 + 3e4, "overflow"),  # here
+    ],
+)
+def test_a_large_result_is_read_unless_it_is_sure_to_be_finite(watched, function, cause):
+    blamed(watched(lambda: Around(function).half()(torch.randn(5000, 8).half())), cause)
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.ReLU(inplace=True), nn.SiLU(), nn.Tanh()])
+def test_the_plotted_range_is_exact_where_a_forecast_spared_the_reading(watched, activation):
+    model, x = Around(activation), torch.randn(5000, 8) * 9
+    ranges = {each["module"]: each["peaks"] for each in watched(lambda: model(x)).data["ranges"]}
+    assert ranges["Around.function"] == [activation(model.first(x)).abs().max().item()]
+
+
+def test_fp32_weights_that_cannot_move_are_blamed(watched):
+    model = Around()
+    for weight in model.parameters():
+        nn.init.uniform_(weight, 1, 2)
+    optimizer = torch.optim.Adam(model.parameters(), lr=4e-8)
+    report = watched(lambda: train(model, 60, optimizer, lambda _: torch.ones(6, 8)))
+    blamed(report, "rounding", "optimizer", comment="# update")

@@ -1,5 +1,6 @@
 """One call of an op: which tensors it reads and writes, and which numbers it is given."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from opdiff.watching.engine import engine
 from opdiff.watching.pytorch.ops import BATCH_NORMS, Op
 from opdiff.watching.pytorch.tensors import FLOATS, Tensor, dense_part
 
+_NUMBERS = (int, float)
 _FACTORS = ("alpha", "value")
 _TAKE_CONSTANTS = (engine.OpKind.sum, engine.OpKind.clamp, engine.OpKind.fill)
 
@@ -58,8 +60,7 @@ class Call:
         return self.args[position] if position < len(self.args) else None
 
     def named_arguments(self) -> Iterator[tuple[str, Any]]:
-        yield from zip(self.op.names, self.args, strict=False)
-        yield from self.kwargs.items()
+        return itertools.chain(zip(self.op.names, self.args, strict=False), self.kwargs.items())
 
     def run(self) -> Any:
         return self.op.func(*self.args, **self.kwargs)
@@ -95,12 +96,10 @@ class Call:
     def numbers(self) -> list[tuple[str, float]]:
         found: list[tuple[str, float]] = []
         for name, value in self.named_arguments():
-            is_list = self.op.takes_lists and isinstance(value, (list, tuple))
-            found += [
-                (name, float(item))
-                for item in (value if is_list else [value])
-                if isinstance(item, (int, float)) and not isinstance(item, bool)
-            ]
+            if type(value) in _NUMBERS:
+                found.append((name, float(value)))
+            elif self.op.takes_lists and isinstance(value, (list, tuple)):
+                found += [(name, float(item)) for item in value if type(item) in _NUMBERS]
         return found
 
     def terms(self, range_of: Callable[[Tensor], Any]) -> tuple[list[Any], float]:
@@ -119,6 +118,8 @@ class Call:
                 ranges.append(engine.Range(number, number, False, False))
         # Ranges say nothing of whole numbers, nor of a list of factors in a tensor.
         is_known = all(each.dtype in FLOATS for each in self.reads)
+        # In `torch.div(2, x)` the number comes first.
+        is_known = is_known and not isinstance(self.args[0], (int, float))
         return (ranges if is_known and "scalars" not in self.read_names else []), factor
 
     def lost_constants(self, dtype: Any) -> list[Any]:

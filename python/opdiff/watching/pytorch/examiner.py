@@ -17,6 +17,9 @@ from opdiff.watching.pytorch.tensors import FLOATS, WHOLES, Tensor, Unobserved, 
 
 _MOVES = (engine.OpKind.movement, engine.OpKind.fill)
 
+# Fewer elements are read in less time than a forecast takes.
+_WORTH_A_FORECAST = 2**16
+
 # Looks at an op's result, once the op has run.
 Sequel = Callable[[Any], None]
 
@@ -65,10 +68,13 @@ class Examiner:
 
     def add_range(self, name: str, step: int, tensor: Tensor) -> None:
         record = self._memory.record(tensor)
-        is_known = record.range is not None and record.dtype is tensor.dtype
-        is_exact = is_known and fills_storage(tensor) and not tensor.is_leaf
-        found = record.range if is_exact else self._memory.measure(tensor, record)
+        found = record.range if self._is_exact(tensor) else self._memory.measure(tensor, record)
         self._watcher.add_range(name, step, FLOATS[tensor.dtype], found)
+
+    def _is_exact(self, tensor: Tensor) -> bool:
+        """Whether its recorded range is that of its values, and so fit to plot."""
+        is_known = self._memory.has_range(tensor) and not self._memory.record(tensor).is_forecast
+        return is_known and fills_storage(tensor) and not tensor.is_leaf
 
     def flush(self) -> None:
         pass
@@ -99,12 +105,14 @@ class Examiner:
         if call.place.phase is engine.Phase.optimizer and self._watcher.has_ruined_number:
             is_marked = True
         if not call.writes:
+            if call.op.formula is not None and not is_marked:
+                return lambda result: self._foresee_or_check(call, result)
             return lambda result: self._check(call, result, None, is_marked)
         if not is_marked and not call.lost_constants(call.writes[0].dtype):
             if self._only_moves(call):
                 return lambda result: self._note_writes(call, None)
             expected = self._forecast(call)
-            if expected is not None and self._can_stand_in(call):
+            if expected is not None and call.op.formula is not engine.Formula.adaptive_update:
                 return lambda result: self._note_writes(call, expected)
             if expected is not None:
                 return lambda result: self._check(call, result, None, False)
@@ -124,11 +132,19 @@ class Examiner:
 
         return check
 
-    @staticmethod
-    def _can_stand_in(call: Call) -> bool:
-        """A forecast saves reading a weight again, but is too loose to plot."""
-        is_fused = call.op.formula is engine.Formula.adaptive_update
-        return call.place.phase is engine.Phase.optimizer and not is_fused
+    def _foresee_or_check(self, call: Call, result: Any) -> None:
+        """A large result need not be read if its operands' ranges prove it finite."""
+        output = result[0] if call.op.takes_lists and isinstance(result, list) else result
+        is_large = isinstance(output, torch.Tensor) and output.numel() >= _WORTH_A_FORECAST
+        if is_large and call.is_dense and output.dtype in FLOATS and output.layout is torch.strided:
+            is_known = all(x.dtype in FLOATS and self._memory.has_range(x) for x in call.reads)
+            if is_known and not call.lost_constants(output.dtype):
+                terms = call.terms(self._memory.bounds)
+                expected = engine.forecast(call.op.formula, *terms, FLOATS[output.dtype])
+                if expected is not None:
+                    self._note_range(call, output, expected)
+                    return
+        self._check(call, result, None, False)
 
     def _only_moves(self, call: Call) -> bool:
         """Whether it writes in place only what it was given, so that it can be no suspect."""
@@ -170,10 +186,17 @@ class Examiner:
 
     def _note_writes(self, call: Call, expected: Any) -> None:
         for tensor in call.writes:
-            record = self._memory.record(tensor)
-            record.place = call.place
-            record.range = expected if fills_storage(tensor) else None
-            record.dtype = tensor.dtype
+            self._note_range(call, tensor, expected)
+
+    def _note_range(self, call: Call, tensor: Tensor, expected: Any) -> None:
+        is_exact = call.op.stem == "relu" and expected is not None and self._is_exact(call.args[0])
+        if is_exact:
+            before = self._memory.bounds(call.args[0])
+            expected = engine.Range(max(before.low, 0), max(before.high, 0), False, False)
+        record = self._memory.record(tensor)
+        record.place = call.place
+        record.range = expected if fills_storage(tensor) else None
+        record.dtype, record.is_forecast = tensor.dtype, not is_exact
 
     def _check(
         self,

@@ -41,8 +41,8 @@ class Delivery:
 
 class Record:
     __slots__ = (
-        *("allocation", "born", "casts", "delivery", "dtype", "mark", "place", "range"),
-        *("sample", "source", "storage"),
+        *("allocation", "born", "casts", "delivery", "dtype", "is_forecast", "mark", "moves"),
+        *("place", "range", "sample", "source", "storage"),
     )
 
     def __init__(self, storage: Any, born: int) -> None:
@@ -50,11 +50,13 @@ class Record:
         self.born = born
         self.dtype: Any = None
         self.range: Any = None  # holds all of its values, when they are read as `dtype`
+        self.is_forecast = False  # the range may be wider than the values
         self.place: Any = None  # of its latest write
         self.allocation: Any = None  # the place of the `empty` that made it
         self.mark: Mark | None = None
         self.delivery: Delivery | None = None
         self.sample: Any = None  # see updates.py
+        self.moves = False  # the same
         self.casts: list[Record] | None = None  # see autocast_cache.py
         self.source: Any = None
 
@@ -69,7 +71,8 @@ class Memory:
         return bool(self._marked)
 
     def record(self, tensor: Tensor, born: int = -1) -> Record:
-        return self.record_of_storage(tensor.untyped_storage(), born)
+        storage = tensor.untyped_storage()
+        return self._records.get(storage._cdata) or self.record_of_storage(storage, born)
 
     def record_of_storage(self, storage: Any, born: int = -1) -> Record:
         key = storage._cdata
@@ -102,6 +105,10 @@ class Memory:
         self._records.clear()
         self._marked.clear()
 
+    def has_range(self, tensor: Tensor) -> bool:
+        record = self.record(tensor)
+        return record.range is not None and record.dtype is tensor.dtype
+
     def bounds(self, tensor: Tensor) -> Any:
         """A range that holds the tensor's values, from memory where possible."""
         record = self.record(tensor)
@@ -113,7 +120,7 @@ class Memory:
     def measure(tensor: Tensor, record: Record) -> Any:
         found = range_of(tensor)
         if fills_storage(tensor):
-            record.range, record.dtype = found, tensor.dtype
+            record.range, record.dtype, record.is_forecast = found, tensor.dtype, False
         return found
 
 

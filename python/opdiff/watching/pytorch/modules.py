@@ -18,7 +18,7 @@ class Modules:
         self._names: weakref.WeakKeyDictionary[Any, Name] = weakref.WeakKeyDictionary()
         self._roots: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._running: list[tuple[Any, Name]] = []
-        self._leaves: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self.leaves: list[Tensor] = []  # of the latest loss
         self.current = ""
 
     @property
@@ -62,17 +62,17 @@ class Modules:
 
     def adopt_leaves(self, loss: Tensor) -> None:
         """The weights of a program that has no modules are what its loss depends on."""
-        waiting, seen = [loss.grad_fn], set()
+        self.leaves, waiting, seen = [], [loss.grad_fn], set()
         while waiting:
             node = waiting.pop()
             if node is not None and node not in seen:
                 seen.add(node)
                 waiting += [each for each, _ in node.next_functions]
                 if hasattr(node, "variable"):
-                    self._leaves[id(node.variable)] = node.variable
+                    self.leaves.append(node.variable)
 
     def weights_and_buffers(self) -> Iterator[tuple[Any, str, Tensor]]:
-        for leaf in list(self._leaves.values()):
+        for leaf in self.leaves:
             yield engine.Sink.weight, f"of shape {list(leaf.shape)}", leaf
         for root in list(self._roots):
             for name, weight in root.named_parameters():

@@ -41,7 +41,7 @@ _KINDS = _table(
 _FORMULAS = _table(
     engine.Formula,
     same="_to_copy clone",
-    bounded="relu silu gelu tanh sigmoid hardtanh hardswish neg abs",
+    bounded="relu silu gelu tanh sigmoid hardtanh hardswish neg abs threshold_backward",
     sum="add",
     difference="sub",
     product="mul",

@@ -25,6 +25,7 @@ T = TypeVar("T")
 _FORWARD, _BACKWARD = engine.Phase.forward, engine.Phase.backward
 _OPDIFF = f"{Path(__file__).parents[2]}/"
 _FRAMEWORKS = (f"{Path(torch.__file__).parent}/", _OPDIFF)
+_RUNS_BACKWARD = "_engine_run_backward"
 _START = f"{Path.cwd()}/"
 _STANDARD = sysconfig.get_path("stdlib")
 
@@ -37,10 +38,13 @@ class Owner(enum.Enum):
     CHECKPOINT = enum.auto()
 
 
+_PROGRAM, _LIBRARY = Owner.PROGRAM, Owner.LIBRARY
+
+
 def _owner_of(code: CodeType) -> Owner:
     file = code.co_filename
     if file.startswith(_FRAMEWORKS):
-        if code.co_name == "_engine_run_backward":
+        if code.co_name == _RUNS_BACKWARD:
             return Owner.AUTOGRAD
         return Owner.CHECKPOINT if file.endswith("utils/checkpoint.py") else Owner.FRAMEWORK
     if "-packages/" in file:
@@ -138,7 +142,7 @@ class Locator:
             self.frames.age()
 
     def _owner(self, code: CodeType) -> Owner:
-        if code.co_name == "_engine_run_backward":
+        if code.co_name == _RUNS_BACKWARD:
             return _owner_of(code)
         owner = self._owners.get(code.co_filename)
         if owner is None:
@@ -148,14 +152,16 @@ class Locator:
     def _walk(self, stops_at_autograd: bool) -> tuple[FrameType | None, FrameType | None]:
         """The innermost frame outside the framework, and the program's own if that is another."""
         frame: FrameType | None = sys._getframe(2)
-        source = None
+        source, owners = None, self._owners
         while frame is not None:
-            owner = self._owner(frame.f_code)
-            if owner is Owner.PROGRAM:
+            code = frame.f_code
+            # This loop runs for every frame of every op.
+            owner = owners.get(code.co_filename) or self._owner(code)
+            if owner is _PROGRAM:
                 return (frame, None) if source is None else (source, frame)
-            if owner is Owner.LIBRARY:
+            if owner is _LIBRARY:
                 source = source or frame
-            elif owner is Owner.AUTOGRAD and stops_at_autograd:
+            elif stops_at_autograd and code.co_name == _RUNS_BACKWARD:
                 break
             frame = frame.f_back
         return source, None

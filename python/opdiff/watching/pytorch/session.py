@@ -327,6 +327,8 @@ class Session:
         self.watcher.end_step()
         self.locator.end_step()
         with Unobserved():
+            if self._judge is self._examiner:
+                self._updates.release_moving_weights()
             self._updates.end_step()
 
     def _react(self) -> None:
@@ -388,4 +390,5 @@ class Session:
 
     def release(self) -> None:
         self._autocast.clear()
+        self._modules.leaves.clear()
         self._memory.clear()

@@ -76,7 +76,7 @@ def _take(tensor: Tensor) -> Tensor:
 
 
 class Updates:
-    """No method but `finish` waits for a device while the tensors are in use."""
+    """Only `finish` and `release_moving_weights` wait for a device while the tensors are in use."""
 
     def __init__(
         self,
@@ -182,7 +182,7 @@ class Updates:
         return bool(tensor.requires_grad) or (is_old and tensor.dtype is not torch.float32)
 
     def _is_wanted(self, call: Call, tensor: Tensor) -> bool:
-        if call.place.origin.is_allowed:
+        if call.place.origin.is_allowed or self._memory.record(tensor).moves:
             return False
         if call.op.stem in BATCH_NORMS:
             return tensor.dtype is not torch.float32 and self._is_lasting(tensor)
@@ -265,6 +265,16 @@ class Updates:
                 self._judge(tally)
         self._updated.pop(tally, None)
         record.sample = None
+
+    def release_moving_weights(self) -> None:
+        """An FP32 weight that has been seen to move is not worth the cost of its tally."""
+        for tally, tensor in list(self._updated.items()):
+            is_weight = tensor.requires_grad and tensor.dtype is torch.float32
+            if is_weight and tally.steps < engine.least_steps_of_updates:
+                changed = (_take(tensor) != tally.start).sum().item()
+                if 2 * changed > len(tally.start):
+                    self.forget(tally.record)
+                    tally.record.moves = True
 
     def end_step(self) -> None:
         """Runs under `Unobserved`."""
