@@ -102,12 +102,22 @@ std::string invalid_cure(const Suspect& suspect) {
       return fmt::format("Keep the operand positive, for example with `.clamp_min({})`.", epsilon);
     case OpKind::division:
       return fmt::format("Keep the divisor off zero, for example with `.clamp_min({})`.", epsilon);
-    case OpKind::loss:
-    case OpKind::reduction:
-      return "It may have averaged over nothing: look for an empty selection, a variance of one "
-             "element, or a batch whose targets are all ignored.";
-    default: return "More precision will not help. Keep the operands inside the op's domain.";
+    default: break;
   }
+  if (site.type.find("ctc") != std::string::npos) {
+    return "An input is too short for its target, so no alignment exists. Leave such samples out, "
+           "or pass `zero_infinity=True`.";
+  }
+  if (site.type.starts_with("nll_loss"))
+    return "All targets of the batch may be `ignore_index`. Skip such a batch, or use "
+           "`reduction=\"sum\"` and divide by a count of at least 1.";
+  if (site.type.starts_with("var") || site.type.starts_with("std"))
+    return "A variance needs two elements. Drop a last batch of one, or pass `correction=0`.";
+  if (std::ranges::any_of(suspect.operands,
+                          [](const TensorFacts& x) { return x.statistics.size() == 0; }))
+    return "It averaged over nothing. Skip an empty selection, or divide its sum by a count of at "
+           "least 1.";
+  return "More precision will not help. Keep the operands inside the op's domain.";
 }
 
 std::string lost_constant_cure(const Suspect& suspect) {

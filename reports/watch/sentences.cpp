@@ -24,6 +24,7 @@ std::string first_element(const Suspect& suspect) {
     if (operand.element) operands.push_back(operand.name + " = " + number(*operand.element));
   }
   const bool differs = suspect.first_reference && std::isfinite(*suspect.first_reference);
+  if (suspect.first_index.empty() && !differs && operands.empty()) return "";
   return fmt::format(" {} {}{}{}.",
                      suspect.first_index.empty()
                          ? "It is"
@@ -48,6 +49,14 @@ std::string movement_sentence(const Suspect& suspect, const Movement& movement) 
   return text;
 }
 
+// "3 of 8 results are"
+std::string bad_results(const Suspect& suspect) {
+  const int64_t size = suspect.result.statistics.size();
+  if (size == 1) return "The result is";
+  return fmt::format("{} of {} results {}", suspect.bad_elements, size,
+                     suspect.bad_elements == 1 ? "is" : "are");
+}
+
 std::string event_sentence(const Suspect& suspect) {
   const Statistics& values = suspect.result.statistics;
   const std::string_view type = short_name(suspect.result.dtype);
@@ -61,16 +70,16 @@ std::string event_sentence(const Suspect& suspect) {
         return fmt::format("{} results overflowed inside the op, though {} could hold them.", share,
                            type);
       }
-      return fmt::format("{} results are too large for {}, which ends at {}.", share, type,
+      return fmt::format("{} too large for {}, which ends at {}.", bad_results(suspect), type,
                          number(limit_of(suspect.result.dtype)));
     case Event::mask_overflow:
       return fmt::format("A mask's constant became -inf in {} results in {}.", share, type);
     case Event::undefined:
-      return fmt::format("{} results are NaN, and would be in FP64 too.", share);
+      return fmt::format("{} NaN, and would be in FP64 too.", bad_results(suspect));
     case Event::pole:
-      return fmt::format("{} results are infinite, and would be in FP64 too.", share);
+      return fmt::format("{} infinite, and would be in FP64 too.", bad_results(suspect));
     case Event::vanished:
-      return fmt::format("{} results are not finite, because {} had underflowed to zero.", share,
+      return fmt::format("{} not finite, because {} had underflowed to zero.", bad_results(suspect),
                          maker_of_zeros(suspect));
     case Event::lost_constant:
       return fmt::format("The constant {} rounds to {} in {}, and {} results lack it.",
@@ -169,7 +178,7 @@ void add_culprit(const Culprit& culprit, std::vector<Paragraph>& all) {
     lines.push_back(forward_line(value, suspect.first_index));
   add_group("Forward", lines, all);
   if (!suspect.rows.empty()) {
-    all.push_back({"Batch", fmt::format("Only {} {} of the batch, counted from 0.",
+    all.push_back({"Batch", fmt::format("It affects only {} {} of the batch, counting from 0.",
                                         suspect.rows.size() == 1 ? "row" : "rows",
                                         fmt::join(suspect.rows, ", "))});
   }

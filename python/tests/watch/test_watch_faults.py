@@ -5,6 +5,7 @@ import pytest
 import torch
 from programs import Around, blamed, train
 from torch import nn
+from torch.nn.functional import cross_entropy, ctc_loss
 from torch.utils.checkpoint import checkpoint
 
 import opdiff
@@ -441,3 +442,19 @@ def test_fp32_weights_that_cannot_move_are_blamed(watched):
     optimizer = torch.optim.Adam(model.parameters(), lr=4e-8)
     report = watched(lambda: train(model, 60, optimizer, lambda _: torch.ones(6, 8)))
     blamed(report, "rounding", "optimizer", comment="# update")
+
+
+@pytest.mark.parametrize(
+    ("function", "cure"),
+    [
+        (lambda x: ctc_loss(x[None], torch.tensor([1, 2]), [1], [2]), "zero_infinity"),  # here
+        (lambda x: cross_entropy(x[None], torch.tensor([-100])), "ignore_index"),  # here
+        (lambda x: x[:1].std(), "two elements"),  # here
+        (lambda x: x[:0].mean(), "over nothing"),  # here
+        (lambda x: (x.sum() + 9).acos(), "domain"),  # here
+    ],
+)
+@pytest.mark.filterwarnings("ignore:std")
+def test_the_cure_fits_the_op(watched, function, cure):
+    report = watched(lambda: function(Around()(torch.ones(8))).backward())
+    assert cure in blamed(report, "invalid", "forward")["cure"]
