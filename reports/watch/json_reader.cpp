@@ -14,7 +14,7 @@ constexpr std::tuple last_enumerators{
 template <class T>
 T decoded(const Field& field) {
   if constexpr (std::is_enum_v<T>) {
-    return field.one_of(std::get<T>(last_enumerators));
+    return field.one_of(std::integral_constant<T, std::get<T>(last_enumerators)>::value);
   } else if constexpr (std::is_same_v<T, bool>) {
     return field.flag(false);
   } else if constexpr (std::is_floating_point_v<T>) {
