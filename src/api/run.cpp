@@ -182,6 +182,8 @@ RunReport Run::judge_samples() {
   const std::vector<Sample> all = samples();
   if (options_.original)
     counterparts_ = find_counterparts(options_.original->contents().imported().graph, file().graph);
+  // Without the GPU that was asked for, no sample is begun.
+  if (options_.target == TargetChoice::cuda) backends();
   SampleSeries series;
   NamedArrays outputs;
   for (const Sample& sample : all) {
