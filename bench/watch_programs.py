@@ -105,7 +105,7 @@ def tune_reward_model(model: Any) -> Any:
     optimizer = torch.optim.AdamW(
         [x for x in model.parameters() if x.requires_grad], 1e-5, fused=True
     )
-    return fit(model, optimizer, lambda: model(**batch, labels=scores).loss, torch.half, 1, 8)
+    return fit(model, optimizer, lambda: model(**batch, labels=scores).loss, torch.half, 1, 14)
 
 
 def tune_translator(model: Any) -> Any:
