@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Counts opdiff's alarms on 20 sound training steps of a pretrained ResNet-18 under autocast.
+"""Counts opdiff's alarms on sound training steps of a pretrained ResNet-18 under autocast.
 
 Beside each verdict stands PyTorch's own worst drift: that of its gradients under autocast on the
 CPU, against its gradients in FP64. Exits with 1 if opdiff diverges where that is under 0.5.
@@ -39,11 +39,13 @@ def drift_in_pytorch(network: Any, images: Any, dtype: Any) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtype", choices=["float16", "bfloat16"], default="float16")
-    dtype = getattr(torch, parser.parse_args().dtype)
+    parser.add_argument("--steps", type=int, default=real_inputs.COUNT)
+    args = parser.parse_args()
+    dtype = getattr(torch, args.dtype)
     network = timm.create_model("resnet18.a1_in1k", pretrained=True).train()
     photographs = np.concatenate([real_inputs.normalised(x) for x in real_inputs.photographs(64)])
     rng = np.random.default_rng(0)
-    batches = [rng.permutation(photographs)[:BATCH] for _ in range(real_inputs.COUNT)]
+    batches = [rng.permutation(photographs)[:BATCH] for _ in range(args.steps)]
     false = 0
     with tempfile.TemporaryDirectory() as folder:
         step = Path(folder) / "step.h5"

@@ -146,7 +146,8 @@ Tensor resize_axis(const Tensor& x, int64_t axis, int64_t size, double scale,
                                how.antialias && size > 0 ? std::max(1 / scale, 1.0) : 1, how);
   if (how.alignment != Alignment::tf_crop_and_resize) return result;
   const auto is_inside = [&](int64_t at) {
-    const auto position = source_position<float>(at, x.size(axis), size, 1, how);
+    const auto position = source_position<float>(
+        static_cast<float>(at), static_cast<float>(x.size(axis)), static_cast<float>(size), 1, how);
     return position >= 0 && position <= static_cast<float>(x.size(axis) - 1);
   };
   return select({x.backend(), generate_array(DType::boolean, line, is_inside)}, result,

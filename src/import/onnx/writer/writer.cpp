@@ -25,7 +25,7 @@ bool wants_one_type(const Graph& graph, const Node& node) {
 size_t first_fixed_output(const Graph& graph, const Node& node, Signature signature) {
   size_t index = 0;
   while (index < node.outputs.size() &&
-         !(graph.holds_floats(node.outputs[index]) && signature.output(index) == Typing::fixed))
+         (!graph.holds_floats(node.outputs[index]) || signature.output(index) != Typing::fixed))
     ++index;
   return index;
 }
