@@ -65,11 +65,12 @@ def test_a_fixed_model_runs_in_onnx_runtime(tmp_path):
 
 
 def test_a_fixed_model_is_held_to_onnx_runtime_too(tmp_path, monkeypatch):
-    def fix():
+    def fix(**options):
         samples = [INPUTS, {"x": INPUTS["x"] / 2}]
-        return opdiff.fix(SAMPLE / "model.onnx", samples, to=tmp_path / "fixed.onnx")
+        return opdiff.fix(SAMPLE / "model.onnx", samples, to=tmp_path / "fixed.onnx", **options)
 
     assert "ONNX Runtime runs it and agrees too" in fix().text
+    assert "ONNX Runtime runs it and agrees too" in fix(outputs="pow_1").text
     run = onnxruntime.InferenceSession.run
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *x: [run(*x)[0] * 2])
     wrong = fix()
@@ -79,8 +80,17 @@ def test_a_fixed_model_is_held_to_onnx_runtime_too(tmp_path, monkeypatch):
     def refuse(*_):
         raise onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented("no kernel")
 
-    monkeypatch.setattr(onnxruntime.InferenceSession, "run", refuse)
+    def refuse_halves(self, *arguments):
+        values = onnx.load_from_string(self._model_bytes).graph.initializer
+        is_narrow = any(x.data_type == onnx.TensorProto.FLOAT16 for x in values)
+        return (refuse if is_narrow else run)(self, *arguments)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", refuse_halves)
     assert fix().verdict == "incomplete"
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", refuse)
+    unchecked = fix()
+    assert unchecked.agrees
+    assert "Not verified" in unchecked.text
 
 
 def test_the_fault_of_a_fusion_survives_recording(monkeypatch):
@@ -102,3 +112,19 @@ def test_the_fault_of_a_fusion_survives_recording(monkeypatch):
     assert (report.culprit.op, report.culprit.cause) == ("node_mean_1", "wrong-result")
     assert report.data["culprit"]["span"] == ["node_pow_2", "node_mean_1"]
     assert len(recorded(report)) == 14
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.05, "agree"), (2, "diverged")])
+def test_a_quantised_session_may_differ_from_its_recording_a_little(monkeypatch, factor, verdict):
+    model = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 18]>
+        g (float[4] x) => (float[4] y) {
+            q, scale, zero = DynamicQuantizeLinear(x)
+            y = DequantizeLinear(q, scale, zero)
+        }""")
+    run = onnxruntime.InferenceSession.run
+
+    def run_fused(self, names, feeds):
+        return [x * np.float32(factor) if names == ["y"] else x for x in run(self, names, feeds)]
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run_fused)
+    assert opdiff.check(model, np.array([0, 1, 100, 255], "f"), record=True).verdict == verdict

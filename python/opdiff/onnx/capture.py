@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -107,7 +108,10 @@ def record_into(case: Case, request: Request, model: Any) -> None:
     # The user's session can give out no inner tensor.
     if set(outputs) <= set(declared):
         own_outputs = tensors_from(own, outputs, feeds)
-        case.recorded = faithful_recording(own_outputs, case.recorded, record, diverges)
+        is_quantised = any(re.search("^Q[A-Z]|Quantize", node.op_type) for node in graph.node)
+        case.recorded = faithful_recording(
+            own_outputs, case.recorded, record, diverges, is_quantised
+        )
 
 
 def export(request: Request, folder: Path) -> Case:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Each opens a session. One span among 4,000 tensors takes about 30.
 MOST_TRIALS = 64
+# Two sound runs of a quantised model land on different steps, and end up to this far apart.
+QUANTISATION_NOISE = 0.2
 
 
 def distance(values: NDArray[Any], others: NDArray[Any]) -> float:
@@ -26,6 +28,10 @@ def distance(values: NDArray[Any], others: NDArray[Any]) -> float:
     differ = (values != others) & ~(np.isnan(values) & np.isnan(others))
     norm = float(np.linalg.norm(values[differ].astype(float) - others[differ]))
     return np.inf if np.isnan(norm) else norm
+
+
+def size_of(values: NDArray[Any]) -> float:
+    return float(np.linalg.norm(values[np.isfinite(values)].astype(float)))
 
 
 def most_exposed(names: Sequence[str], keeps_fault: Callable[[list[str]], bool]) -> list[str]:
@@ -49,13 +55,16 @@ def faithful_recording(
     full: Tensors,
     record: Callable[[list[str]], Tensors],
     diverges: Callable[[Tensors], bool],
+    is_quantised: bool,
 ) -> Tensors:
     """The full recording, unless only the outputs of the user's own session are wrong.
 
     `record` runs a new session that gives out these tensors besides the outputs.
     """
     gaps = {name: distance(own[name], full[name]) for name in own}
-    if not any(gaps.values()) or not diverges(own) or diverges(full):
+    noise = QUANTISATION_NOISE if is_quantised else 0
+    differs = any(gap > noise * size_of(full[name]) for name, gap in gaps.items())
+    if not differs or not diverges(own) or diverges(full):
         return full
 
     def keeps_fault(names: list[str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -26,6 +27,8 @@ REFUSALS = (
     failures.InvalidGraph,
     failures.NotImplemented,
     failures.RuntimeException,
+    # For a type that NumPy cannot hand over.
+    RuntimeError,
 )
 
 
@@ -35,10 +38,28 @@ def inputs_in(trace: Path) -> list[Tensors]:
         return [{unquote(name): x[...] for name, x in group.items()} for group in groups]
 
 
-def outputs_of(model: Any, folder: Path, given: Any, samples: list[Tensors]) -> list[Tensors]:
-    session = session_like(given, model, folder)
-    names = [info.name for info in model.graph.output]
+def outputs_of(
+    model: Any, folder: Path, given: Any, names: list[str], samples: list[Tensors]
+) -> list[Tensors]:
+    session = session_like(given, model, folder, names)
     return [tensors_from(session, names, feeds_of(model.graph, inputs)) for inputs in samples]
+
+
+def can_run_original(trace: Path, given: Any, names: list[str]) -> bool:
+    with h5py.File(trace) as file, tempfile.TemporaryDirectory(prefix="opdiff-") as folder:
+        for name, content in file["original/files"].items():
+            place = Path(folder, unquote(name))
+            if not place.resolve().is_relative_to(Path(folder).resolve()):
+                return False
+            place.parent.mkdir(parents=True, exist_ok=True)
+            content[...].tofile(place)
+        path = Path(folder, unquote(file["original/path"].asstr()[()]))
+        try:
+            model = onnx.load(path, "protobuf", load_external_data=False)
+            outputs_of(model, path.parent, given, names, inputs_in(trace)[:1])
+        except REFUSALS:
+            return False
+    return True
 
 
 def verify(fixed: Report, path: Path, trace: Path, given: Any) -> Report:
@@ -50,15 +71,21 @@ def verify(fixed: Report, path: Path, trace: Path, given: Any) -> Report:
     # A GraphDef may parse too.
     if not model.HasField("graph"):
         return fixed
+    names = [output.name for output in fixed.outputs]
     try:
-        outputs = outputs_of(model, path.parent, given, inputs_in(trace))
+        outputs = outputs_of(model, path.parent, given, names, inputs_in(trace))
     except REFUSALS as error:
         reason = f"ONNX Runtime cannot run {path}: {ascii(str(error))[1:-1]}"
         # Its CPU provider has few BF16 kernels, which says nothing about a GPU.
-        if isinstance(error, failures.NotImplemented) and fixed.data["fix"]["precision"] == "bf16":
+        is_bf16 = fixed.data["fix"]["precision"] == "bf16"
+        lacks_bf16 = is_bf16 and isinstance(error, failures.NotImplemented)
+        # A model for another runtime is none the worse for the fix.
+        if lacks_bf16 or not can_run_original(trace, given, names):
             return Report(fixed.json, f"{fixed.text}Not verified, since {reason}\n")
         data = {**fixed.data, "verdict": "incomplete", "obstacle": reason}
         return Report(json.dumps(data), f"INCOMPLETE  {reason}\n")
+    if not all(outputs):
+        return Report(fixed.json, f"{fixed.text}Not verified, since no output is a tensor.\n")
     recorded = {f"ONNX Runtime's sample {index}": each for index, each in enumerate(outputs)}
     real = Report(*engine().judge(Job("run", StoredModel(trace.absolute(), recorded=recorded))))
     if not real.agrees:
