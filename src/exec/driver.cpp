@@ -40,6 +40,10 @@ bool has_failed(const Side& reference, const Side& target, Parting parting) {
   return reference.ending || (target.ending && parting == Parting::ends_run);
 }
 
+void commit(const std::optional<OpResult>& result, const Side& side) {
+  if (result) side.interpreter->commit(*result);
+}
+
 }  // namespace
 
 void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
@@ -58,8 +62,8 @@ void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
       if (std::is_gteq(turn) && !must_end()) step.target = evaluate_side(target, hooks);
       if (must_end()) return;
       if (hooks.visit) hooks.visit(step);
-      if (step.reference) reference.interpreter->commit(*step.reference);
-      if (step.target) target.interpreter->commit(*step.target);
+      commit(step.reference, reference);
+      commit(step.target, target);
     });
   }
 }

@@ -8,7 +8,7 @@ namespace opdiff::onnx {
 namespace {
 
 // Sorted by domain, op and opset.
-constexpr auto table = std::to_array<NarrowTypes>({
+constexpr auto narrow_type_rows = std::to_array<NarrowTypes>({
 #include "import/onnx/writer/narrow_type_rows.h"
 });
 
@@ -29,8 +29,10 @@ Typing Signature::output(size_t index) const {
 
 NarrowTypes narrow_types_of(std::string_view domain, std::string_view op, int64_t opset) {
   const auto key = [](const NarrowTypes& row) { return std::tuple(row.domain, row.op, row.since); };
-  const auto* after = std::ranges::upper_bound(table, std::tuple(domain, op, opset), {}, key);
-  const bool is_listed = after != table.begin() && after[-1].domain == domain && after[-1].op == op;
+  const auto* after =
+      std::ranges::upper_bound(narrow_type_rows, std::tuple(domain, op, opset), {}, key);
+  const bool is_listed =
+      after != narrow_type_rows.begin() && after[-1].domain == domain && after[-1].op == op;
   return is_listed ? after[-1] : NarrowTypes{domain, op};
 }
 
