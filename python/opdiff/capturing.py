@@ -29,7 +29,8 @@ def write_samples(
 ) -> Capture:
     from opdiff.tensor_files import write_capture
 
-    flags_of({key: options[key] for key in options if key != "verbose"})
+    # For its error on a misspelt option.
+    flags_of(options)
     if unstored := sorted(options.keys() - STORED):
         raise TypeError(f"a capture cannot hold {', '.join(unstored)}; give that to check")
     path = Path(path).absolute()

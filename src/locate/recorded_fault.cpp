@@ -111,9 +111,9 @@ bool reads_only_given(const RunContext& context, NodeId id) {
 bool computes(const RunContext& context, NodeId id) {
   const Node& node = context.node(id);
   const auto holds_floats = [&](ValueId value) { return context.graph().holds_floats(value); };
-  constexpr std::array idle{OpKind::cast, OpKind::cast_like, OpKind::shape, OpKind::size,
-                            OpKind::rank};
-  return !node.implied && node.role != Role::move && std::ranges::count(idle, node.kind) == 0 &&
+  using enum OpKind;
+  return !node.implied && node.role != Role::move &&
+         !node.is_one_of({cast, cast_like, shape, size, rank}) &&
          std::ranges::any_of(node.inputs, holds_floats);
 }
 

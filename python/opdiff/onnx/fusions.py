@@ -34,7 +34,11 @@ def size_of(values: NDArray[Any]) -> float:
     return float(np.linalg.norm(values[np.isfinite(values)].astype(float)))
 
 
-def most_exposed(names: Sequence[str], keeps_fault: Callable[[list[str]], bool]) -> list[str]:
+def most_exposed(
+    names: Sequence[str],
+    record: Callable[[list[str]], Tensors],
+    keeps_fault: Callable[[Tensors], bool],
+) -> list[str]:
     """As many of the tensors as can be given out without curing the fault."""
     exposed: list[str] = []
     pending = [list(names)]
@@ -43,7 +47,7 @@ def most_exposed(names: Sequence[str], keeps_fault: Callable[[list[str]], bool])
             break
         # The later half goes first, so that of several faults the earliest stays.
         part = pending.pop()
-        if trial > 0 and keeps_fault(exposed + part):
+        if trial > 0 and keeps_fault(record(exposed + part)):
             exposed += part
         elif len(part) > 1:
             pending += [part[: len(part) // 2], part[len(part) // 2 :]]
@@ -67,18 +71,17 @@ def faithful_recording(
     if not differs or not diverges(own) or diverges(full):
         return full
 
-    def keeps_fault(names: list[str]) -> bool:
+    def keeps_fault(now: Tensors) -> bool:
         # A tenth, since the same fault may lie in every layer, and one is enough.
-        now = record(names)
         return any(gap > 0 and distance(now[x], full[x]) >= gap / 10 for x, gap in gaps.items())
 
-    def also_diverges(names: list[str]) -> bool:
-        return keeps_fault(names) and diverges(record(names))
+    def also_diverges(now: Tensors) -> bool:
+        return keeps_fault(now) and diverges(now)
 
     inner = [name for name in full if name not in own]
     # The engine is the slower test, and is asked at each trial only if the quick one misleads.
     for test in (keeps_fault, also_diverges):
-        narrowed = record(most_exposed(inner, test))
+        narrowed = record(most_exposed(inner, record, test))
         if diverges(narrowed):
             return narrowed
     # The fault needs something of the user's session that a new one lacks.
