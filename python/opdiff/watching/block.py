@@ -15,7 +15,7 @@ from opdiff.paths import StrPath
 from opdiff.report import Report
 from opdiff.watching import ranks, report_files
 from opdiff.watching.patches import Patches
-from opdiff.watching.settings import Settings
+from opdiff.watching.settings import Settings, choosing_steps
 
 if TYPE_CHECKING:
     from opdiff.watching.pytorch.session import Session
@@ -151,6 +151,10 @@ def watch(
     *,
     stop: bool = True,
     allow: str | Iterable[str] = (),
+    check: bool = False,
+    check_every: int | None = None,
+    check_steps: str | range | tuple[int, int | None] | None = None,
+    max_memory: str | int | None = None,
     from_step: int = 0,
     once_a_step: bool = False,
     breakpoint: bool = False,
@@ -173,4 +177,7 @@ def watch(
     patterns = (allow,) if isinstance(allow, str) else tuple(allow)
     settings = Settings(stop, patterns, from_step, once_a_step, breakpoint)
     settings = dataclasses.replace(settings, json=json, html=html, junit=junit, trace=trace)
+    limit = None if max_memory is None else str(max_memory)
+    settings = dataclasses.replace(settings, check=check, max_memory=limit)
+    settings = choosing_steps(settings, check_every, check_steps)
     return Watch(settings, Path(sys._getframe(1).f_code.co_filename).name)

@@ -13,7 +13,7 @@ from typing import Any
 from opdiff.errors import InputError
 from opdiff.watching import program, ranks, report_files
 from opdiff.watching.block import Diverged, Watch
-from opdiff.watching.settings import Settings
+from opdiff.watching.settings import Settings, choosing_steps
 
 _EXIT_CODES = {"agree": 0, "diverged": 1, "incomplete": 3}
 _BAD_INPUT = 2
@@ -42,6 +42,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-stop", dest="stop", action="store_false", help="go on after inf or NaN")
     add("--allow", action="append", default=[], metavar="GLOB",
         help="these modules, functions or ops are meant as they are; repeatable")  # fmt: skip
+    add("--check", action="store_true", help="also judge each step's kernels against FP64")
+    add("--check-every", type=_step, metavar="N", help="check every Nth step")
+    add("--check-steps", metavar="A:B", help="check the steps from A up to, but not, B")
+    add("--max-memory", metavar="SIZE", help="the most that a check may hold, such as 4G")
     add("--from-step", type=_step, default=0, metavar="N", help="run unwatched until step N")
     add("--once-a-step", action="store_true", help="read results once a step, as on a GPU")
     add("--break", dest="breaks", action="store_true", help="stop in pdb or gdb at the culprit")
@@ -140,7 +144,11 @@ def watch_command(arguments: list[str]) -> int:
     if not words:
         parser.error("expected a module" if is_module else "expected a script")
     options["allow"] = tuple(options["allow"])
-    watch = Watch(Settings(**options), words[0])
+    every, steps = options.pop("check_every"), options.pop("check_steps")
+    try:
+        watch = Watch(choosing_steps(Settings(**options), every, steps), words[0])
+    except InputError as error:
+        parser.error(str(error))
     try:
         _run(watch, _runner(watch, is_module, words[0], words[1:]))
         if ranks.can_merge(watch.facts):
