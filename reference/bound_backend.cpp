@@ -72,6 +72,12 @@ Tensor BoundBackend::borrowed(View x) {
 
 Array BoundBackend::radii(const Tensor& x) { return clone(borrowed(radius(x.view()))).download(); }
 
+Tensor BoundBackend::with_radii(const Array& values, const Array& radii) {
+  Tensor x = clone(Tensor(*this, values));
+  if (x.size() > 0) values_.copy(Tensor(values_, radii).view(), new_radius(x.view()));
+  return x;
+}
+
 void BoundBackend::copy(View x, View out) {
   values_.copy(x, out);
   if (!is_exact(x) || !is_exact(out)) values_.copy(radius(x), new_radius(out));

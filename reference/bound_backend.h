@@ -15,9 +15,9 @@ class BoundBackend final : public BoundingBackend {
   BoundBackend(ThreadPool& threads, host::MemoryPool& memory)
       : threads_(&threads), values_(threads, memory) {}
 
-  void set_working_format(Format format) override { working_ = format; }
   Array radii(const Tensor& x) override;
   Tensor dumped(const Array& array, Format format) override;
+  Tensor with_radii(const Array& values, const Array& radii) override;
 
   std::shared_ptr<std::byte> allocate(int64_t bytes) override;
   int64_t room() const override { return values_.room(); }
@@ -68,7 +68,7 @@ class BoundBackend final : public BoundingBackend {
 
   ThreadPool* threads_;
   ReferenceBackend values_;
-  Format working_ = Format::fp32;
+
   std::map<std::byte*, Buffer, std::less<>> buffers_;
   uint64_t zero_ = 0;
   Ints no_strides_ = Ints(64, 0);

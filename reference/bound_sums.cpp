@@ -35,7 +35,7 @@ Tensor BoundBackend::sizes(View x, double least) {
 }
 
 radius::Grid BoundBackend::accumulator() const {
-  return radius::Grid(arithmetic().accumulator == Format::fp16 ? Format::fp16 : working_);
+  return radius::Grid(arithmetic().accumulator == Format::fp16 ? Format::fp16 : format_of_sums());
 }
 
 void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int64_t terms,
@@ -55,7 +55,7 @@ void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int6
 // A ceiling is the product of the factors above 1. In some order a partial product reaches it, and
 // in another it multiplies what an underflow lost.
 void BoundBackend::bound_products(const Tensor& ceilings, int64_t terms, View out) {
-  const radius::Grid grid(working_);
+  const radius::Grid grid(format_of_sums());
   const auto count = static_cast<double>(terms);
   const double relative = std::expm1(2 * count * grid.unit_roundoff());
   host::for_each_block(*threads_, {ceilings.view(), out}, new_radius(out), [&](const Block& block) {

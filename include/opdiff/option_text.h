@@ -16,6 +16,7 @@ struct Request {
   std::string model;
   LoadOptions loading;
   std::string reference;
+  LoadOptions loading_reference;  // but for the checkpoint, which both models share
   RunOptions run;
   Resources resources;
   std::map<ReportFormat, std::string> reports;  // "-" stands for standard output

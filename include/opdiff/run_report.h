@@ -156,6 +156,7 @@ struct TargetReport {
   TargetKind kind = TargetKind::emulated;
   std::optional<DeviceInfo> device;
   std::string recording;            // its path
+  bool is_live = false;             // the graph is the tape of a running PyTorch program
   std::string gpu_model;            // whose tensor cores the emulation follows
   std::string why_no_gpu;           // if one was looked for
   std::optional<Format> precision;  // none: the types that the file declares

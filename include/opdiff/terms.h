@@ -18,13 +18,14 @@ enum class Cause : uint8_t {
   wrong_result,
   layout,
   conversion,
-  invalid
+  invalid,
+  wrong_gradient
 };
 
 // From the least to the most telling.
 enum class Effect : uint8_t { harmless, unknown, harmful };
 
-enum class Framework : uint8_t { onnx, tensorflow };
+enum class Framework : uint8_t { onnx, tensorflow, pytorch };
 
 // Which ops get the low precision.
 enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
@@ -39,8 +40,9 @@ constexpr std::string_view name_of(Verdict verdict) {
 }
 
 constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow",     "underflow", "cancellation", "rounding",
-                             "wrong-result", "layout",    "conversion",   "invalid"};
+  constexpr std::array names{"overflow",   "underflow",    "cancellation",
+                             "rounding",   "wrong-result", "layout",
+                             "conversion", "invalid",      "wrong-gradient"};
   return names.at(static_cast<size_t>(cause));
 }
 
@@ -49,7 +51,7 @@ constexpr std::string_view name_of(Effect effect) {
 }
 
 constexpr std::string_view name_of(Framework framework) {
-  return std::array{"onnx", "tensorflow"}.at(static_cast<size_t>(framework));
+  return std::array{"onnx", "tensorflow", "pytorch"}.at(static_cast<size_t>(framework));
 }
 
 constexpr std::string_view name_of(PolicyKind kind) {

@@ -15,7 +15,18 @@ namespace opdiff::watch {
 
 enum class Phase : uint8_t { forward, backward, optimizer };
 
-enum class Cause : uint8_t { overflow, underflow, rounding, invalid, uninitialised, stale };
+enum class Cause : uint8_t {
+  overflow,
+  underflow,
+  rounding,
+  invalid,
+  uninitialised,
+  stale,
+  cancellation,
+  wrong_result,
+  layout,
+  wrong_gradient
+};
 
 // What made an op a suspect.
 enum class Event : uint8_t {
@@ -32,7 +43,9 @@ enum class Event : uint8_t {
   received,      // from another process
   unwritten,
   stale_copy,
-  lost_updates
+  lost_updates,
+  checked,   // the check of its step has named it
+  surrogate  // a custom backward whose forward has a derivative of zero
 };
 
 // As much of an op's meaning as causes and cures depend on.
@@ -84,7 +97,9 @@ enum class GapKind : uint8_t {
   not_reproduced,
   failure,
   no_ops,
-  no_sinks
+  no_sinks,
+  unchecked_op,   // the check of a step has no bound for it
+  unchecked_step  // a limit or a fault ended that check
 };
 
 enum class Ending : uint8_t { finished, stopped, failed, interrupted };
@@ -93,15 +108,16 @@ constexpr std::string_view name_of(Phase phase) {
   return std::array{"forward", "backward", "optimizer"}.at(static_cast<size_t>(phase));
 }
 constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow", "underflow",     "rounding",
-                             "invalid",  "uninitialised", "stale"};
+  constexpr std::array names{"overflow",      "underflow",     "rounding",     "invalid",
+                             "uninitialised", "stale",         "cancellation", "wrong-result",
+                             "layout",        "wrong-gradient"};
   return names.at(static_cast<size_t>(cause));
 }
 constexpr std::string_view name_of(Event event) {
   constexpr std::array names{"overflow",     "mask-overflow", "undefined",   "pole",
                              "vanished",     "lost-constant", "written-nan", "outside-data",
                              "unseen-write", "kernel",        "received",    "unwritten",
-                             "stale-copy",   "lost-updates"};
+                             "stale-copy",   "lost-updates",  "checked",     "surrogate"};
   return names.at(static_cast<size_t>(event));
 }
 constexpr std::string_view name_of(OpKind kind) {
@@ -118,9 +134,9 @@ constexpr std::string_view name_of(Sink sink) {
   return names.at(static_cast<size_t>(sink));
 }
 constexpr std::string_view name_of(GapKind kind) {
-  constexpr std::array names{"kernel",  "compiled", "device-graph", "thread",
-                             "process", "rank",     "no-fp64",      "not-reproduced",
-                             "failure", "no-ops",   "no-sinks"};
+  constexpr std::array names{"kernel",   "compiled",     "device-graph",   "thread",  "process",
+                             "rank",     "no-fp64",      "not-reproduced", "failure", "no-ops",
+                             "no-sinks", "unchecked-op", "unchecked-step"};
   return names.at(static_cast<size_t>(kind));
 }
 constexpr std::string_view name_of(Ending ending) {
@@ -209,6 +225,9 @@ struct Culprit {
   int64_t hops = 0;
   Arrival arrival;
   std::optional<Movement> movement;
+  // The report on its step, if a check has named it. Then only the suspect's site and cause are
+  // set.
+  std::optional<RunReport> check;
 };
 
 // The suspects of one op at one line. The site is the first one's.
@@ -228,7 +247,9 @@ struct Gap {
   std::string name;
   std::optional<Line> source;
 
-  bool could_hide_a_fault() const { return kind != GapKind::kernel; }
+  bool could_hide_a_fault() const {
+    return kind != GapKind::kernel && kind != GapKind::unchecked_op;
+  }
 };
 
 // The largest finite magnitude in a module's result. A point with no call is NaN.
@@ -251,6 +272,7 @@ struct WatchReport {
   int64_t steps = 0;
   int64_t skipped_steps = 0;
   int64_t ops = 0;
+  int64_t checked_ops = 0;   // that were held to their bounds
   bool is_deferred = false;  // results were read once a step
   Ending ending = Ending::finished;
   std::string error;  // the program's own

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "opdiff/files.h"
+#include "reports/json/reader.h"
 #include "watch/forecast.h"
 #include "watch/watcher.h"
 
@@ -159,6 +160,11 @@ void bind_watcher(nb::module_& module) {
            [](Watcher& x, GapKind kind, std::string name, std::optional<Line> source) {
              x.add_gap({kind, std::move(name), std::move(source)});
            })
+      .def("take_check",
+           [](Watcher& x, const std::string& json, const Site& site, bool is_allowed) {
+             x.take_check(reports::read_json_report(json, "a step's report"), site, is_allowed);
+           })
+      .def("add_surrogate", &Watcher::add_surrogate)
       .def("add_range", [](Watcher& x, const std::string& name, int64_t step, DType type,
                            const Range& range) { x.history().add(name, step, type, range); })
       .def_prop_ro("has_ruined_number", &Watcher::has_ruined_number)

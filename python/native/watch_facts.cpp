@@ -28,10 +28,10 @@ void bind_named(nb::module_& module, const char* name, Enum last) {
 
 void bind_enums(nb::module_& module) {
   bind_named(module, "Phase", Phase::optimizer);
-  bind_named(module, "Event", Event::lost_updates);
+  bind_named(module, "Event", Event::surrogate);
   bind_named(module, "OpKind", OpKind::collective);
   bind_named(module, "Sink", Sink::error);
-  bind_named(module, "GapKind", GapKind::no_sinks);
+  bind_named(module, "GapKind", GapKind::unchecked_step);
   bind_named(module, "Ending", Ending::interrupted);
   bind_named(module, "ElementType", DType::f64);
   nb::enum_<Formula>(module, "Formula")

@@ -30,6 +30,7 @@ class Field {
     if (!value_->is_string()) refuse("text");
     return value_->get<std::string>();
   }
+  std::string dump() const { return value_->dump(); }
   std::string text_or_empty() const { return *this ? text() : ""; }
 
   bool flag(bool otherwise) const {

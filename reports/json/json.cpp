@@ -283,6 +283,7 @@ std::string json_report(const RunReport& result) {
         {"why_no_gpu", text_or_null(target.why_no_gpu)},
         {"gpu_model", text_or_null(target.gpu_model)},
         {"recording", text_or_null(target.recording)},
+        {"live", target.is_live},
         {"repeat", target.repeats}}},
       {"obstacle", sentence_or_null(result.obstacle)},
       {"sample", result.sample},

@@ -29,7 +29,7 @@ fact::Omission read_omission(const Field& x) {
 int64_t read_count(const Field& x) { return x.whole(); }
 Ints read_counts(const Field& x) { return x.each(read_count); }
 Format read_format(const Field& x) { return x.one_of(Format::fp64, Format::bf16); }
-Cause read_cause(const Field& x) { return x.one_of(Cause::invalid); }
+Cause read_cause(const Field& x) { return x.one_of(Cause::wrong_gradient); }
 Verdict read_verdict(const Field& x) { return x.one_of(Verdict::incomplete); }
 
 OpName read_name(const Field& x, const char* key) {
@@ -185,6 +185,7 @@ TargetReport read_target(const Field& x) {
   return {x["kind"].one_of(TargetKind::recorded),
           x["gpu"].maybe(read_gpu),
           x["recording"].text_or_empty(),
+          x["live"].flag(false),
           x["gpu_model"].text_or_empty(),
           x["why_no_gpu"].text_or_empty(),
           as_declared ? std::nullopt : x["precision"].maybe(read_format),

@@ -29,6 +29,9 @@ std::string usual_cure(Cause cause, Format format) {
     case Cause::layout:
       return "Look for a transpose that is missing, or one too many, at this op; or dump the "
              "tensor in the graph's order.";
+    case Cause::wrong_gradient:
+      return "Correct this backward: it must return the derivative of its forward, in a tensor "
+             "that nothing else holds.";
     default: return "No precision cures this: correct the model or its input.";
   }
 }
@@ -47,6 +50,15 @@ std::string step_to_take(fact::Step step) {
     case fact::Step::remove_clamps:
       return "No cast cures this, since the graph's own clamps would still cut these values. "
              "Export the model in FP32, without the clamps, and let `opdiff fix` convert that.";
+    case fact::Step::report_kernel:
+      return "The kernel is at fault, not the precision. Run this op on another device, in another "
+             "type or in smaller batches, and report it to the makers of the back end.";
+    case fact::Step::report_compiler:
+      return "The compiled code does not compute what eager mode does. Leave this part out with "
+             "torch.compiler.disable, and report it to the makers of the compiler.";
+    case fact::Step::follow_original:
+      return "No precision cures this. Compare this layer's formula, constants and layout with the "
+             "original's.";
     case fact::Step::lower_loss_scale: break;
   }
   return "Lower the loss scale, or let a loss-scale optimiser adapt it.";

@@ -43,10 +43,13 @@ std::string sentence(const fact::Obstacle& x) {
       [](const fact::DeviceFailure& y) { return y.error; },
       [](fact::Impasse y) {
         return reports::words_for(
-            y,
-            {"the machine ran out of memory", "opdiff can compute none of the recorded tensors",
-             "some of its ops cannot run, so no fix could be verified",
-             "an input has no elements, which leaves every output empty and nothing to compare"});
+            y, {"the machine ran out of memory", "opdiff can compute none of the recorded tensors",
+                "some of its ops cannot run, so no fix could be verified",
+                "an input has no elements, which leaves every output empty and nothing to compare",
+                "torch.autocast(\"cuda\") is off here, since there is no GPU; precision=\"fp16\" "
+                "or \"bf16\" with policy=\"torch-amp\" emulates it",
+                "the compiled code draws other random numbers than eager mode, so only eager mode "
+                "was judged; call model.eval()"});
       }};
   return std::visit(wording, x);
 }

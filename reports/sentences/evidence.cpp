@@ -166,6 +166,30 @@ std::string nan_values(const fact::NanValues& x) {
   return text;
 }
 
+std::string placed(const OpName& op) {
+  return op_phrase(op, {}) + (op.source.empty() ? "" : " in " + origin(op.source));
+}
+
+std::string departure(const fact::Departure& x) {
+  std::string text = "no tensor of the original has these values, even in FP64";
+  if (x.nearest) {
+    text = fmt::format("even in FP64 its result is {} from that of the original's {}",
+                       number(x.distance), placed(*x.nearest));
+  }
+  return x.last_agreeing ? text + ". They still agree at " + placed(*x.last_agreeing) : text;
+}
+
+std::string wrong_gradient(const fact::WrongGradient& x) {
+  if (!x.victim.empty()) {
+    return fmt::format("it overwrites the gradient that it was handed, which {} still needs: at {}",
+                       x.victim, element_phrase(x.worst));
+  }
+  return fmt::format(
+      "its gradient for {} is not the derivative of its forward, even in FP64: {}at {}", x.operand,
+      std::isfinite(x.drift) ? fmt::format("it is off by {}, the most ", number(x.drift)) : "",
+      element_phrase(x.worst));
+}
+
 std::string conversion_fault(const fact::ConversionFault& x) {
   const OneOf wording{
       [](const fact::CoarseConstants&) -> std::string {
@@ -175,6 +199,7 @@ std::string conversion_fault(const fact::ConversionFault& x) {
       [](const fact::ChangedConstant& constant) {
         return sentence(fact::ConstantChange(constant));
       },
+      [](const fact::Departure& y) { return departure(y); },
       [](const fact::AddedOp&) -> std::string { return "the original has no such op"; },
       [](const fact::AlteredOp& op) {
         return "it differs from the original's: " + listed(sentences(op.changes), 3);
@@ -198,6 +223,7 @@ struct EvidenceWording {
   std::string operator()(const fact::RoundingError& x) const { return rounding_error(x); }
   std::string operator()(const fact::OutsideBound& x) const { return outside_bound(x); }
   std::string operator()(const fact::Permutation& x) const { return permutation(x); }
+  std::string operator()(const fact::WrongGradient& x) const { return wrong_gradient(x); }
   std::string operator()(const fact::NanValues& x) const { return nan_values(x); }
   std::string operator()(const fact::ConversionFault& x) const { return conversion_fault(x); }
   std::string operator()(fact::NarrowSteps x) const {

@@ -30,6 +30,8 @@ NextTool next_tool(const RunReport& result) {
     return {"fix", "-o", fixed_name(result.model),
             "That searches for the ops that must stay in FP32, and writes such a model."};
   }
+  if (result.target.is_live && result.culprit && result.culprit->cause == Cause::wrong_result)
+    return {"reduce", "-o", "reproducer", "That writes this one call as a script with its data."};
   return {"reduce", "-o", "reproducer",
           "That writes the smallest graph and data that fail for the same cause."};
 }
@@ -37,6 +39,10 @@ NextTool next_tool(const RunReport& result) {
 }  // namespace
 
 void add_next_step(const RunReport& result, std::vector<Section>& sections) {
+  // The place in the program is all there is to show.
+  if (result.culprit && (result.culprit->cause == Cause::wrong_gradient ||
+                         (result.target.is_live && result.conversion)))
+    return;
   const NextTool tool = next_tool(result);
   std::vector<std::string> words = result.arguments;
   // A model or tensors in memory have no command.

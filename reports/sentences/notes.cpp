@@ -77,6 +77,8 @@ struct NoteWording {
         "Policy all converts every op, as a converter would. That is harsher than ";
     if (x.framework == Framework::tensorflow)
       return start + "TensorFlow's automatic mixed precision, which --policy tf-amp follows.";
+    if (x.framework == Framework::pytorch)
+      return start + "PyTorch's .half(), which keeps the code's own casts to FP32.";
     return start +
            "PyTorch's .half(), whose code casts to FP32 in places that an FP32 export forgets. To "
            "judge that, export the half model and run it without --precision.";
@@ -144,6 +146,12 @@ struct NoteWording {
   std::string operator()(fact::UnequalSamples x) const {
     return fmt::format("One has {} samples and the other {}; the rest are left out.", x.first,
                        x.second);
+  }
+  std::string operator()(const fact::SurrogateGradient& x) const {
+    return fmt::format(
+        "{} is taken as it is written, since its forward has a derivative of zero, as a "
+        "straight-through estimator's does.",
+        x.op.type);
   }
   std::string operator()(fact::FileOrder) const {
     return "\"First\" goes by the order in the file, which need not be that of the run; --model "

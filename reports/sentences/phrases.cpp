@@ -80,7 +80,8 @@ std::string what_was_tested(const RunReport& result) {
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
   if (target.policy != PolicyKind::all) tested += fmt::format(", {}", name_of(target.policy));
   if (!target.precision && !result.ops.empty()) {
-    tested = fmt::format("{} {}, as declared", kind, name_of(target.narrowest));
+    tested = fmt::format("{} {}, as {}", kind, name_of(target.narrowest),
+                         target.is_live ? "the code runs" : "declared");
   }
   return tested;
 }
@@ -194,6 +195,12 @@ std::string target_sentence(const RunReport& result) {
   if (target.kind == TargetKind::recorded) {
     const auto recorded = std::ranges::count_if(
         result.ops, [](const OpReport& op) { return op.bound_ratio.has_value(); });
+    if (target.is_live) {
+      return fmt::format(
+          "PyTorch's own kernels, the narrowest in {}. {} of {} were held to their bounds.{}",
+          format, recorded, counted(std::ssize(result.ops), "op"),
+          worst.bound_ratio > 0 ? ' ' + largest : "");
+    }
     return fmt::format("{}, held to {}. It has the results of {} of {}.{}", target.recording,
                        arithmetic, recorded, counted(std::ssize(result.ops), "op"),
                        worst.bound_ratio > 0 ? ' ' + largest : "");

@@ -98,9 +98,10 @@ std::string text_report(const Inspection& inspection, bool colour) {
         fmt::format(", {} ({} from a checkpoint)", counted(inspection.variables, "variable"),
                     inspection.restored_variables);
   }
-  page.line(inspection.model,
-            fmt::format(": {} graph with {}",
-                        inspection.framework == Framework::onnx ? "ONNX" : "TensorFlow", contents));
+  page.line(inspection.model, fmt::format(": {} graph with {}",
+                                          std::array{"ONNX", "TensorFlow", "a tape of PyTorch"}.at(
+                                              static_cast<size_t>(inspection.framework)),
+                                          contents));
   write_endpoints(page, "Inputs", inspection.inputs);
   write_endpoints(page, "Outputs", inspection.outputs);
   page.gap();

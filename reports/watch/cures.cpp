@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "number/format.h"
+#include "reports/sentences/facts.h"
 #include "reports/watch/phrases.h"
 
 namespace opdiff::watch {
@@ -158,7 +159,9 @@ std::string cure_by_event(const Suspect& suspect) {
     case Event::stale_copy:
       return "Put `torch.autocast` around the forward pass alone, so that it ends before each "
              "update, or give it `cache_enabled=False`.";
-    case Event::lost_updates: break;
+    case Event::lost_updates:
+    case Event::checked:
+    case Event::surrogate: break;
   }
   if (suspect.result.dtype >= DType::f32) return "Keep this tensor in FP64.";
   if (suspect.site.phase == Phase::optimizer)
@@ -169,6 +172,12 @@ std::string cure_by_event(const Suspect& suspect) {
 }  // namespace
 
 std::string cure_of(const Culprit& culprit) {
+  if (culprit.check) {
+    const std::optional<Cure>& cure = culprit.check->cure;
+    const std::string advice = cure ? sentence(cure->advice) : "";
+    if (culprit.suspect.cause != Cause::wrong_gradient) return advice;
+    return advice + " If it is meant as it is, name its class with `--allow`.";
+  }
   if (culprit.arrival.sink == Sink::loss_scale && culprit.suspect.event == Event::overflow) {
     return "No loss scale makes this gradient fit. Compute this line in FP32, with `.float()` "
            "inside `torch.autocast(device, enabled=False)`, or use BF16.";

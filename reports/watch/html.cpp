@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "reports/html/elements.h"
 #include "reports/html/files.h"
+#include "reports/html/html.h"
 #include "reports/markup.h"
 #include "reports/watch/formats.h"
 #include "reports/watch/range_plot.h"
@@ -40,7 +41,7 @@ std::string summary_section(const WatchReport& report) {
     for (const std::string& line : whereabouts(report.culprit->suspect))
       html += "<p>" + tag("code", line) + "</p>\n";
     html += tag("p", summary_of(*report.culprit), R"(class="lead")");
-    html += reports::html_table(tensor_table(report.culprit->suspect), "The culprit's tensors");
+    html += reports::html_table(tensor_table(*report.culprit), "The culprit's tensors");
   }
   html += "<dl>\n";
   for (const Paragraph& each : paragraphs(report, 50))
@@ -77,6 +78,7 @@ std::string ranges_section(const WatchReport& report) {
 }  // namespace
 
 std::string html_report(const WatchReport& report) {
+  if (report.culprit && report.culprit->check) return reports::html_report(*report.culprit->check);
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>

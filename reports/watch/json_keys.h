@@ -98,6 +98,7 @@ void for_each_key(Is<Culprit> auto& x, auto key) {
   key("hops", x.hops);
   key("reaches", x.arrival);
   key("movement", x.movement);
+  key("check", x.check);
 }
 
 void for_each_key(Is<Finding> auto& x, auto key) {
@@ -137,6 +138,7 @@ void for_each_key(Is<WatchReport> auto& x, auto key) {
   key("steps", x.steps);
   key("skipped_steps", x.skipped_steps);
   key("watched_ops", x.ops);
+  key("checked_ops", x.checked_ops);
   key("narrowest", x.precision);
   key("devices", x.devices);
   key("deferred", x.is_deferred);

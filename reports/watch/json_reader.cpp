@@ -1,4 +1,5 @@
 #include "reports/json/field.h"
+#include "reports/json/reader.h"
 #include "reports/watch/formats.h"
 #include "reports/watch/json_keys.h"
 
@@ -8,8 +9,9 @@ namespace {
 using reports::Field;
 
 constexpr std::tuple last_enumerators{
-    Verdict::incomplete, Effect::harmful,    DType::f64,  Phase::optimizer,  Cause::stale,
-    Event::lost_updates, OpKind::collective, Sink::error, GapKind::no_sinks, Ending::interrupted};
+    Verdict::incomplete,     Effect::harmful,    DType::f64,         Phase::optimizer,
+    Cause::wrong_gradient,   Event::surrogate,   OpKind::collective, Sink::error,
+    GapKind::unchecked_step, Ending::interrupted};
 
 template <class T>
 T decoded(const Field& field) {
@@ -20,9 +22,13 @@ T decoded(const Field& field) {
   } else if constexpr (std::is_floating_point_v<T>) {
     return field.real();
   } else if constexpr (std::is_integral_v<T>) {
-    return field.whole(0, int64_t{1} << 50);
+    return field ? field.whole(0, int64_t{1} << 50) : 0;
   } else if constexpr (std::is_same_v<T, std::string>) {
     return field.text();
+  } else if constexpr (std::is_same_v<T, RunReport>) {
+    RunReport check = reports::read_json_report(field.dump(), "its check");
+    if (!check.culprit) field.refuse("a report with a culprit");
+    return check;
   } else if constexpr (requires(T x) { x.has_value(); }) {
     return field.maybe(decoded<typename T::value_type>);
   } else if constexpr (requires(T x) { x.begin(); }) {

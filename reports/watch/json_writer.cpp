@@ -45,6 +45,8 @@ Json encoded(const T& x) {
     return std::isnan(x) ? Json("nan") : Json(x);
   } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
     return x;
+  } else if constexpr (std::is_same_v<T, RunReport>) {
+    return Json::parse(reports::json_report(x));
   } else if constexpr (requires { x.has_value(); }) {
     return x ? encoded(*x) : Json();
   } else if constexpr (requires { x.begin(); }) {

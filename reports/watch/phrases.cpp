@@ -24,7 +24,11 @@ std::string fault_of(const Suspect& suspect, bool names_the_rank) {
                               "rounding in",
                               "invalid result of",
                               "uninitialised memory from",
-                              "stale copy read by"};
+                              "stale copy read by",
+                              "cancellation after",
+                              "wrong result of",
+                              "wrong layout from",
+                              "wrong gradient from"};
   const std::string fault =
       suspect.event == Event::outside_data
           ? "NaN in the data at " + place_of(suspect.site.source)

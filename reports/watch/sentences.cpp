@@ -9,6 +9,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "number/format.h"
+#include "reports/sentences/sections.h"
 #include "reports/watch/cures.h"
 #include "reports/watch/phrases.h"
 
@@ -110,7 +111,9 @@ std::string event_sentence(const Suspect& suspect) {
           "update. The cache lasts as long as the outermost autocast block{}.",
           type, suspect.result.name,
           suspect.related ? ", which began at " + place_of(suspect.related->source) : "");
-    case Event::lost_updates: break;
+    case Event::lost_updates:
+    case Event::checked:
+    case Event::surrogate: break;
   }
   return "Its updates are lost to rounding.";
 }
@@ -171,7 +174,18 @@ void add_group(const std::string& label, const std::vector<std::string>& texts,
   for (const std::string& text : texts) all.push_back({&text == texts.data() ? label : "", text});
 }
 
+void add_check(const RunReport& check, const Culprit& culprit, std::vector<Paragraph>& all) {
+  // A check's next steps are those of other commands.
+  for (const reports::Section& section : reports::sections_of(check)) {
+    if (section.label == "Cure" || section.label == "Next") break;
+    if (section.label != "It reaches" || !check.outputs.empty())
+      all.push_back({section.label, section.text});
+  }
+  all.push_back({"Cure", cure_of(culprit)});
+}
+
 void add_culprit(const Culprit& culprit, std::vector<Paragraph>& all) {
+  if (culprit.check) return add_check(*culprit.check, culprit, all);
   const Suspect& suspect = culprit.suspect;
   std::vector<std::string> lines;
   for (const TensorFacts& value : suspect.forward_values)
@@ -256,6 +270,8 @@ std::vector<std::string> whereabouts(const Suspect& suspect) {
 
 std::string summary_of(const Culprit& culprit) {
   const Suspect& suspect = culprit.suspect;
+  if (culprit.check && culprit.check->culprit)
+    return reports::culprit_sentence(*culprit.check->culprit);
   if (culprit.movement) return movement_sentence(suspect, *culprit.movement);
   return event_sentence(suspect) +
          (suspect.event == Event::unwritten ? "" : first_element(suspect));
@@ -275,7 +291,9 @@ std::string summary_of(const Finding& finding) {
                               "inf or NaN came through",
                               "unwritten memory from",
                               "a stale copy was read by",
-                              "updates were lost in"};
+                              "updates were lost in",
+                              "the check of its step names",
+                              "a forward with a derivative of zero leaves nothing to check in"};
   return fmt::format(
       "{} {} ({}), {} step {}{}", events.at(static_cast<size_t>(finding.event)),
       op_at(finding.site), name_of(finding.site.phase),
@@ -312,12 +330,16 @@ std::string reason_of(const Gap& gap) {
     case GapKind::failure:
       return fmt::format("opdiff itself failed{} and stopped watching: {}", at, gap.name);
     case GapKind::no_ops: return "no PyTorch op was watched";
+    case GapKind::unchecked_op: return fmt::format("{}{} was held to no bound", gap.name, at);
+    case GapKind::unchecked_step: return "a step could not be checked: " + gap.name;
     case GapKind::no_sinks: break;
   }
   return "there was no module, loss or optimiser to judge its suspects by";
 }
 
-std::vector<reports::Page::Row> tensor_table(const Suspect& suspect) {
+std::vector<reports::Page::Row> tensor_table(const Culprit& culprit) {
+  if (culprit.check) return reports::culprit_table(*culprit.check);
+  const Suspect& suspect = culprit.suspect;
   std::vector<reports::Page::Row> rows{
       {"", "type", "shape", "min", "max", "mean", "zero", "inf", "nan"}};
   const auto add = [&](const std::string& name, DType type, const Shape& shape,
@@ -359,6 +381,8 @@ std::string coverage(const WatchReport& report) {
   if (report.world_size > 1)
     text += fmt::format(", in {} of {} ranks", report.ranks.size(), report.world_size);
   text += report.is_deferred ? ", with results read once a step." : ".";
+  if (report.checked_ops > 0)
+    text += fmt::format(" Checked {} against FP64.", counted(report.checked_ops, "op"));
   if (report.skipped_steps > 0)
     text += fmt::format(" The loss scaler skipped {}.", counted(report.skipped_steps, "step"));
   if (report.culprit && !report.culprit->movement) {

@@ -26,7 +26,7 @@ std::string summary_of(const Finding& finding);
 std::string reason_of(const Gap& gap);
 
 // Its operands and its result.
-std::vector<reports::Page::Row> tensor_table(const Suspect& suspect);
+std::vector<reports::Page::Row> tensor_table(const Culprit& culprit);
 
 // All that follows the culprit's table.
 std::vector<Paragraph> paragraphs(const WatchReport& report, size_t most_findings);

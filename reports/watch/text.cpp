@@ -17,7 +17,7 @@ std::string text_report(const WatchReport& report, bool colour) {
     for (const std::string& line : whereabouts(report.culprit->suspect)) page.line("  ", line);
     page.paragraph("  ", summary_of(*report.culprit));
     page.gap();
-    page.table(tensor_table(report.culprit->suspect));
+    page.table(tensor_table(*report.culprit));
   }
   const std::vector<Paragraph> all = paragraphs(report, 3);
   if (!all.empty()) page.gap();

@@ -16,7 +16,8 @@ void add_run_notes(const Policy& policy, const PreparedSample& prepared, RunRepo
   for (const fact::Note& note : policy_notes(policy, graph)) notes.push_back(note);
   const bool halved =
       policy.kind == PolicyKind::all && policy.precision.value_or(Format::fp32) < Format::tf32;
-  if (halved && !prepared.recording && report.culprit && is_of_precision(report.culprit->cause))
+  if (halved && !prepared.recording && !graph.is_converted && report.culprit &&
+      is_of_precision(report.culprit->cause))
     notes.emplace_back(fact::HarshPolicy{graph.framework});
 }
 

@@ -53,7 +53,7 @@ bool is_emptied_by_input(const RunContext& context, const FirstPass& first_pass)
     return !value.list() && element_count(value.shape()) == 0;
   };
   const auto is_fed_nothing = [](const auto& feed) { return feed.second.size() == 0; };
-  return std::ranges::any_of(program.feeds(), is_fed_nothing) &&
+  return !program.outputs().empty() && std::ranges::any_of(program.feeds(), is_fed_nothing) &&
          std::ranges::all_of(program.outputs(), is_empty);
 }
 
@@ -83,6 +83,7 @@ std::optional<fact::Obstacle> find_obstacle(const RunContext& context,
   const bool idle =
       context.recording_check != nullptr && std::ranges::none_of(program.nodes(), was_compared);
   if (idle) return fact::Impasse::nothing_to_compare;
+  if (context.graph().caveat) return *context.graph().caveat;
   return std::nullopt;
 }
 

@@ -100,6 +100,9 @@ struct Stacking {
   bool as_list = false;
 };
 
+// What a sound 16-bit kernel may round to its own type, besides its result.
+enum class InnerRounding : uint8_t { none, steps, steps_and_sums };
+
 struct Node {
   std::string name;
   std::string type;  // as the file names it
@@ -125,6 +128,10 @@ struct Node {
   bool rounds = false;        // takes it to the nearest one
   bool quantises = false;
   Format stash = Format::fp32;  // what the file asks its inner steps to be computed in
+  InnerRounding inner_rounding = InnerRounding::none;
+  bool allows_tf32 = false;  // its FP32 products
+  // It stands for a custom backward, and this is what a result outside its bound means.
+  std::optional<fact::WrongGradient> if_wrong;
 
   // A node that reads a dead value, or has one among its guards, does not run and gives dead
   // values.
@@ -158,9 +165,20 @@ struct Graph {
   ValueId random_key = no_value;  // the interpreter supplies it
   std::vector<fact::Note> notes;
 
+  // These four are for the tape of a running program.
+  ValueIds loose_ends;        // results that no output needs, whose kernels are judged all the same
+  bool is_converted = false;  // the program has itself chosen which ops get the low precision
+  bool is_compiled = false;  // the recording is of its compiled code
+  std::optional<fact::Impasse> caveat;  // why an agreement would be no claim about that program
+
   std::optional<ValueId> find(std::string_view name) const;
   // "x" and "x:0" are one name.
   std::optional<ValueId> find_loosely(std::string_view name) const;
+  // Of a tape: the same memory as other values, in another shape.
+  bool is_view(ValueId id) const {
+    const NodeId producer = values[id].producer;
+    return framework == Framework::pytorch && producer != no_node && nodes[producer].implied;
+  }
   bool holds_floats(ValueId id) const { return id != no_value && is_float(values[id].dtype); }
 };
 

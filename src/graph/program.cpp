@@ -6,14 +6,14 @@
 
 namespace opdiff {
 
-Program::Program(const Graph& graph, ValueIds outputs, Feeds feeds)
+Program::Program(const Graph& graph, ValueIds outputs, Feeds feeds, const ValueIds& also)
     : graph_(&graph),
       outputs_(std::move(outputs)),
       feeds_(std::move(feeds)),
       needed_(graph.values.size()),
       pinned_(graph.values.size()) {
   for (const ValueId output : outputs_) pin(output);
-  main_ = schedule(graph.main, outputs_);
+  main_ = schedule(graph.main, outputs_, also);
   list_nodes(main_);
   seed_gradients(graph.gradient_seeds);
 }
@@ -53,18 +53,21 @@ bool Program::has_gradients() const {
   return std::ranges::any_of(outputs_, [&](ValueId id) { return gradients_[id]; });
 }
 
-Schedule Program::schedule(const Region& region, const ValueIds& outputs) {
+Schedule Program::schedule(const Region& region, const ValueIds& outputs, const ValueIds& also) {
   std::unordered_set<ValueId> local;
   for (const NodeId id : region.nodes) {
     local.insert(graph_->nodes[id].outputs.begin(), graph_->nodes[id].outputs.end());
   }
   // Going backwards, the first reader met is the last to run.
   std::unordered_set<ValueId> live(outputs.begin(), outputs.end());
+  const std::unordered_set<ValueId> asked(also.begin(), also.end());
   Schedule result;
   for (const NodeId id : std::views::reverse(region.nodes)) {
     const Node& node = graph_->nodes[id];
     const auto wanted = [&](ValueId value) { return live.contains(value) && !given(value); };
-    if (std::ranges::none_of(node.outputs, wanted)) continue;
+    const auto is_asked = [&](ValueId value) { return asked.contains(value) && !given(value); };
+    if (std::ranges::none_of(node.outputs, wanted) && std::ranges::none_of(node.outputs, is_asked))
+      continue;
     Instruction instruction{.node = id};
     std::ranges::copy_if(node.outputs, std::back_inserter(instruction.released),
                          [&](ValueId value) { return value != no_value && !wanted(value); });

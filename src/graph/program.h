@@ -25,7 +25,8 @@ struct Schedule {
 // The part of a graph that some outputs need, with its data. A feed cuts the graph at its value.
 class Program {
  public:
-  Program(const Graph& graph, ValueIds outputs, Feeds feeds);
+  // The ops behind `also` run too.
+  Program(const Graph& graph, ValueIds outputs, Feeds feeds, const ValueIds& also = {});
 
   const Graph& graph() const { return *graph_; }
   const ValueIds& outputs() const { return outputs_; }
@@ -69,7 +70,7 @@ class Program {
   const std::map<NodeId, fact::Omission>& abandoned() const { return abandoned_; }
 
  private:
-  Schedule schedule(const Region& region, const ValueIds& outputs);
+  Schedule schedule(const Region& region, const ValueIds& outputs, const ValueIds& also = {});
   void list_nodes(const Schedule& schedule);
 
   const Graph* graph_;

@@ -68,6 +68,13 @@ class Checker {
     Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
     closeup.tensor = context_->graph().values[call_->last->outputs[*worst_]].name;
     if (is_float(bounded_.got.dtype)) closeup.format = call_->stated.label;
+    if (std::optional<fact::WrongGradient> wrong = call_->last->if_wrong) {
+      wrong->drift = errors_.nan > 0 ? infinite_drift : errors_.relative_error;
+      wrong->worst = {unravel(errors_.worst, errors_.shape), errors_.expected, errors_.got};
+      check.violation = *wrong;
+      check.cause = Cause::wrong_gradient;
+      return check;
+    }
     if (const auto permutation = check.too_wide ? std::nullopt : find_permutation(bounded_)) {
       check.violation = *permutation;
       check.cause = Cause::layout;
@@ -174,7 +181,13 @@ class Checker {
 void prepare_bounds(const RunContext& context, NodeId id) {
   const bool doubles = !context.target.numerics(id).storage &&
                        declared_format(context.graph(), context.node(id)) == Format::fp64;
-  context.bounds->set_working_format(doubles ? Format::fp64 : Format::fp32);
+  const Format wide = doubles ? Format::fp64 : Format::fp32;
+  const Format own = context.target.numerics(id).label.value_or(wide);
+  const auto format_from = [&](InnerRounding least) {
+    return own < Format::tf32 && context.node(id).inner_rounding >= least ? own : wide;
+  };
+  context.bounds->set_working_formats(format_from(InnerRounding::steps),
+                                      format_from(InnerRounding::steps_and_sums));
 }
 
 BoundCheck check_bound(const RunContext& context, const KernelCall& call) {

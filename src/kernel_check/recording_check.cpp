@@ -176,6 +176,8 @@ class RecordingChecker {
   }
 
   Format format_of_dump(NodeId id, ValueId output) const {
+    // PyTorch's next kernel reads the very tensor that the tape holds.
+    if (graph_->framework == Framework::pytorch) return Format::fp64;
     const Format stored =
         context_->target.numerics(id).storage.value_or(format_of(graph_->values[output].dtype));
     return std::min(stored, format_of(check_.usable.at(output).dtype));

@@ -63,7 +63,9 @@ struct RunContext {
 
 // Whether the target is a recording that lacks this value.
 inline bool is_hole(const RunContext& context, ValueId id) {
-  return context.target.recording != nullptr && !context.target.recording->contains(id);
+  if (context.target.recording == nullptr) return false;
+  // A tape holds a view by holding what it is a view of.
+  return !context.target.recording->contains(id) && !context.graph().is_view(id);
 }
 
 }  // namespace opdiff

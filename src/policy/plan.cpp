@@ -75,7 +75,13 @@ std::vector<PrecisionChoice> choices_of_policy(const Program& program, const Pol
   if (is_tensorflows(policy.kind))
     return choose_as_tensorflow(program, policy.lists, policy.kind == PolicyKind::tf_amp_2_22);
   if (policy.kind == PolicyKind::torch_amp) return choose_as_autocast(program, kept);
-  return {count, {true, fact::PolicyRule::converts_all}};
+  std::vector<PrecisionChoice> choices(count, {true, fact::PolicyRule::converts_all});
+  const Graph& graph = program.graph();
+  for (size_t id = 0; graph.is_converted && id < count; ++id) {
+    if (declared_format(graph, graph.nodes[id]) >= Format::fp32)
+      choices[id] = {false, fact::PolicyRule::declared};
+  }
+  return choices;
 }
 
 }  // namespace
@@ -122,8 +128,10 @@ Plan make_plan(const Program& program, const Policy& policy,
     } else if (parameters[id] && choice.low && !is_tensorflows(policy.kind)) {
       choice.reason = fact::PolicyRule::computes_parameter;
     } else {
-      plan[id] = numerics_of(node, *declared, choice.low ? policy.precision : std::nullopt,
-                             policy.accumulator);
+      const std::optional<Format> own =
+          node.allows_tf32 ? std::optional(Format::tf32) : std::nullopt;
+      plan[id] =
+          numerics_of(node, *declared, choice.low ? policy.precision : own, policy.accumulator);
       plan[id].wide_inputs = choice.low ? choice.wide_inputs : 0;
     }
     if (reasons != nullptr) (*reasons)[id] = std::move(choice.reason);

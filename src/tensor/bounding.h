@@ -26,8 +26,13 @@ class BoundingBackend : public Backend {
 
   DType real() const override { return DType::f64; }
 
-  // The format that the kernel under test computes in.
-  virtual void set_working_format(Format format) = 0;
+  // The formats that the kernel under test computes in: its single steps, and its long sums.
+  void set_working_formats(Format steps, Format sums) {
+    steps_ = steps;
+    sums_ = sums;
+  }
+  Format format_of_steps() const { return steps_; }
+  Format format_of_sums() const { return sums_; }
 
   // A user's runtime may round a value, cut it short, or keep it as it is.
   bool rounding_is_optional() const { return rounding_is_optional_; }
@@ -40,6 +45,9 @@ class BoundingBackend : public Backend {
   // rounding, and it may do anything with a NaN.
   virtual Tensor dumped(const Array& array, Format format) = 0;
 
+  // FP64 values with radii that were found by other means.
+  virtual Tensor with_radii(const Array& values, const Array& radii) = 0;
+
   // Those since the last call.
   Notes take_notes() { return std::exchange(notes_, {}); }
 
@@ -48,6 +56,8 @@ class BoundingBackend : public Backend {
   void note_guess() { notes_.guessed = true; }
 
  private:
+  Format steps_ = Format::fp32;
+  Format sums_ = Format::fp32;
   bool rounding_is_optional_ = false;
   Notes notes_;
 };

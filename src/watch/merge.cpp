@@ -28,6 +28,7 @@ void add_rank(const WatchReport& part, WatchReport& whole) {
     if (std::ranges::count(whole.devices, device) == 0) whole.devices.push_back(device);
   }
   whole.ops += part.ops;
+  whole.checked_ops += part.checked_ops;
   whole.steps = std::max(whole.steps, part.steps);
   whole.findings.insert(whole.findings.end(), part.findings.begin(), part.findings.end());
   for (const Gap& gap : part.gaps) {

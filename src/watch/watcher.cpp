@@ -188,16 +188,15 @@ Taint Watcher::mark(Event event, const Call& call, const Result& tensor) {
               deviation_of(values.real, has_shadow ? values.on_shadow : values.real));
 }
 
-Taint Watcher::open(Suspect suspect, bool is_allowed, Reference reference,
-                    const Deviation& deviation) {
-  const Site& site = suspect.site;
+std::shared_ptr<Finding> Watcher::finding_at(const Site& site, Event event, Cause cause,
+                                             bool is_allowed) {
   const Line line = site.source.value_or(Line{});
   const FindingKey key{is_allowed ? "allowed " + site.op : site.op, line.file, line.number,
-                       site.phase, suspect.event};
+                       site.phase, event};
   const auto known = findings_by_place_.find(key);
   std::shared_ptr<Finding> finding = known == findings_by_place_.end() ? nullptr : known->second;
   if (!finding) {
-    finding = std::make_shared<Finding>(Finding{site, suspect.event, suspect.cause});
+    finding = std::make_shared<Finding>(Finding{site, event, cause});
     finding->is_allowed = is_allowed;
     if (findings_.size() < most_findings) {
       findings_by_place_.emplace(key, finding);
@@ -205,6 +204,13 @@ Taint Watcher::open(Suspect suspect, bool is_allowed, Reference reference,
     }
   }
   ++finding->times;
+  return finding;
+}
+
+Taint Watcher::open(Suspect suspect, bool is_allowed, Reference reference,
+                    const Deviation& deviation) {
+  const Site& site = suspect.site;
+  const auto finding = finding_at(site, suspect.event, suspect.cause, is_allowed);
   const bool is_loss = site.kind == OpKind::loss;
   auto opened = std::make_shared<OpenSuspect>(OpenSuspect{std::move(suspect), finding, opened_++});
   if (suspects_.size() == suspects_.capacity())
@@ -304,6 +310,7 @@ void Watcher::add_gap(Gap gap) {
 
 WatchReport Watcher::report(WatchReport run, int64_t sinks) const {
   run.culprit = culprit_;
+  run.checked_ops = checked_ops_;
   run.gaps = gaps_;
   run.ranges = history_.ranges();
   for (const auto& finding : findings_) {

@@ -49,6 +49,11 @@ class Watcher {
 
   void judge_updates(const UpdatedTensor& tensor);
   void add_gap(Gap gap);
+
+  // Takes the verdict on one checked step. `site` is that of its culprit, if it has one. A faulty
+  // kernel or backward displaces the culprit that following its NaN has given.
+  void take_check(RunReport check, const Site& site, bool is_allowed);
+  void add_surrogate(const Site& site);
   RangeHistory& history() { return history_; }
 
   bool has_ruined_number() const { return escaped_ && is_escape_float_; }
@@ -65,6 +70,8 @@ class Watcher {
   using FindingKey = std::tuple<std::string, std::string, int64_t, Phase, Event>;
 
   Taint open(Suspect suspect, bool is_allowed, Reference reference, const Deviation& deviation);
+  // Counts one more time.
+  std::shared_ptr<Finding> finding_at(const Site& site, Event event, Cause cause, bool is_allowed);
   Outcome follow_in_fp64(const Call& call, const Result& result, std::span<double> shadow);
   const Taint* surely_wrong(const Call& call) const;
   void convict(const Taint& taint, Arrival arrival);
@@ -73,6 +80,7 @@ class Watcher {
   std::vector<std::shared_ptr<Finding>> findings_;
   std::vector<std::weak_ptr<OpenSuspect>> suspects_;
   int64_t opened_ = 0;
+  int64_t checked_ops_ = 0;
   std::optional<Taint> escaped_;  // in this step
   bool is_escape_float_ = false;
   int64_t latest_skipped_ = -1;       // the order of the latest suspect before a skipped step

@@ -22,7 +22,10 @@ enum class Step : uint8_t {
   change_runtime,
   widen_much,
   remove_clamps,
-  lower_loss_scale
+  lower_loss_scale,
+  report_kernel,
+  report_compiler,
+  follow_original
 };
 
 struct WidenBefore {

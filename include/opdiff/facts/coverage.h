@@ -52,7 +52,14 @@ struct DeviceFailure {
   std::string error;
 };
 
-enum class Impasse : uint8_t { out_of_memory, nothing_to_compare, fix_not_verifiable, empty_input };
+enum class Impasse : uint8_t {
+  out_of_memory,
+  nothing_to_compare,
+  fix_not_verifiable,
+  empty_input,
+  autocast_is_off,
+  compiled_with_random_ops
+};
 
 // Why a run is incomplete.
 using Obstacle =

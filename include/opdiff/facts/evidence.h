@@ -151,9 +151,16 @@ struct AlteredOp {
 };
 struct CoarseConstants {};
 
+// No tensor of the original has this result's values, and nothing after it agrees again.
+struct Departure {
+  std::optional<OpName> last_agreeing;
+  std::optional<OpName> nearest;  // the original's op whose result is most like it
+  double distance = 0;            // from that
+};
+
 // A converted model leaves its original here, even in FP64.
 struct ConversionFault {
-  using Difference = std::variant<CoarseConstants, ChangedConstant, AddedOp, AlteredOp>;
+  using Difference = std::variant<CoarseConstants, ChangedConstant, AddedOp, AlteredOp, Departure>;
   Difference difference;
   std::optional<BuildUp> build_up;
 };
@@ -170,10 +177,18 @@ struct Unexplained {
   double drift;
 };
 
+// What a custom backward has done wrong.
+struct WrongGradient {
+  std::string operand;  // of the forward function, whose gradient this is
+  std::string victim;   // the node of autograd that was still to read what it overwrote
+  double drift = 0;
+  Element worst;
+};
+
 using Evidence =
     std::variant<Text, LostValues, SquaresOverflow, NarrowSteps, RoundingError, OpFailure,
                  PathSplit, DriftedShape, WrongShape, OutsideBound, Permutation, NanValues,
-                 ConversionFault, BeyondEmulation, EmulationOverflows, Unexplained>;
+                 ConversionFault, BeyondEmulation, EmulationOverflows, Unexplained, WrongGradient>;
 
 // A list has no shape.
 struct OpShapes {

@@ -152,11 +152,16 @@ struct UnequalSamples {
 // The order of the tensors is that of the file, for want of the model.
 struct FileOrder {};
 
-using Note =
-    std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
-                 IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
-                 AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
-                 SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
-                 CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder>;
+// A custom backward whose forward is made of steps, and so has no derivative to be held to.
+struct SurrogateGradient {
+  OpName op;
+};
+
+using Note = std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
+                          IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
+                          AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision,
+                          ReferenceNan, SecondFault, LaterFailure, Clamps, ClampingCures,
+                          QuantiserFlips, SpreadRounding, CulpritReadsInputs, Interruption,
+                          NothingWritten, UnequalSamples, FileOrder, SurrogateGradient>;
 
 }  // namespace opdiff::fact

@@ -140,9 +140,10 @@ Model load_models(Request& request) {
   Destinations(request.run.destinations, {request.run.save_outputs, request.run.trace})
       .spare(Paths{request.model, request.reference});
   Model model = Model::load(request.model, request.loading);
-  if (!request.reference.empty())
-    request.run.original = Model::load(
-        request.reference, {.checkpoint = request.loading.checkpoint, .as_original = true});
+  if (request.reference.empty()) return model;
+  request.loading_reference.checkpoint = request.loading.checkpoint;
+  request.loading_reference.as_original = true;
+  request.run.original = Model::load(request.reference, request.loading_reference);
   return model;
 }
 
