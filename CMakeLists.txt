@@ -63,7 +63,7 @@ target_link_libraries(opdiff_headers INTERFACE fmt::fmt Threads::Threads)
 include(cmake/layers.cmake)
 foreach(folder
     src/core src/number src/watch src/tensor src/io src/ops src/graph
-    src/import/onnx src/import/tensorflow
+    src/import/onnx src/import/tensorflow src/import/aten
     src/policy src/exec src/observe src/kernel_check src/compare src/locate src/explain
     src/tools/fix src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace
     reference gpu/emulated gpu/cuda reports src/api src/hdf5_helper)

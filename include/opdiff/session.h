@@ -33,6 +33,9 @@ class Session {
 
   // Runs every op on the reference and on the target, and names the first that diverges.
   RunReport run(const Model& model, const RunOptions& options = {}) const;
+  // Runs the model and `options.original` in FP64, and names the first op whose values the original
+  // has nowhere. The two need share no names: inputs and outputs then pair by position.
+  RunReport compare(const Model& model, const RunOptions& options) const;
   // Writes a mixed-precision model that agrees. The report is on that file, or on what prevents
   // one.
   RunReport fix(const Model& model, const FixOptions& options) const;

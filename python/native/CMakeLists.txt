@@ -10,7 +10,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_native NB_DOMAIN opdiff NB_SUPPRESS_WARNINGS ${sources})
 set_target_properties(_native PROPERTIES UNITY_BUILD ON)
 target_link_libraries(_native PRIVATE opdiff_library opdiff_headers)
-opdiff_check_includes(_native ${CMAKE_CURRENT_SOURCE_DIR} python/native core number watch reports)
+opdiff_check_includes(_native ${CMAKE_CURRENT_SOURCE_DIR} python/native core number watch reports import/aten)
 
 if(NOT SKBUILD)
   set(package ${PROJECT_SOURCE_DIR}/python/opdiff)

@@ -1,12 +1,18 @@
 #include "python/native/judging.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "core/error.h"
+#include "core/shape.h"
+#include "import/aten/import.h"
+#include "number/dtype.h"
 #include "opdiff/opdiff.h"
 #include "python/native/python_listener.h"
 
@@ -42,18 +48,48 @@ DType element_type(const Elements& elements) {
   throw InputError("opdiff takes tensors of booleans, integers and floats");
 }
 
+// A model in memory: its files, and what computes its foreign ops.
+using HeldModel = std::pair<std::map<std::string, Elements>, nb::object>;
+
+TensorRef ref_of(const Elements& elements, bool is_bfloat16 = false) {
+  const size_t rank = elements.ndim();
+  return {elements.data(), is_bfloat16 ? DType::bf16 : element_type(elements),
+          Shape(elements.shape_ptr(), elements.shape_ptr() + rank),
+          Ints(elements.stride_ptr(), elements.stride_ptr() + rank)};
+}
+
+// Both ways it copies, so that nothing of Python's is freed without the GIL.
+std::vector<TensorRef> call_python(nb::handle function, int64_t number,
+                                   const std::vector<TensorRef>& operands) {
+  const nb::gil_scoped_acquire locked;
+  nb::list given;
+  for (const TensorRef& x : operands) {
+    given.append(nb::make_tuple(nb::bytearray(x.data, element_count(x.shape) * size_of(x.type)),
+                                name_of(x.type), x.shape));
+  }
+  std::vector<TensorRef> results;
+  using Dense = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+  for (const Dense& y : nb::cast<std::vector<Dense>>(function(number, given))) {
+    TensorRef& result = results.emplace_back(ref_of(Elements(y)));
+    const auto* bytes = static_cast<const std::byte*>(y.data());
+    const auto copy = std::make_shared<std::vector<std::byte>>(bytes, bytes + y.nbytes());
+    result.data = copy->data();
+    result.owner = copy;
+  }
+  return results;
+}
+
+void hold(const HeldModel& model, LoadOptions& options) {
+  for (const auto& [name, content] : model.first) options.files[name] = ref_of(content);
+  options.foreign_op = std::bind_front(call_python, nb::handle(model.second));
+}
+
 // The arguments of the call keep the memory alive.
 void borrow(const std::vector<TensorSet>& sets, bool may_cut, std::vector<TensorSource>& sources) {
   for (const auto& [label, tensors] : sets) {
     TensorsInMemory source{.label = label, .may_cut = may_cut};
-    for (const auto& [name, elements, is_bfloat16] : tensors) {
-      const size_t rank = elements.ndim();
-      source.tensors.push_back(
-          {name,
-           {elements.data(), is_bfloat16 ? DType::bf16 : element_type(elements),
-            Shape(elements.shape_ptr(), elements.shape_ptr() + rank),
-            Ints(elements.stride_ptr(), elements.stride_ptr() + rank)}});
-    }
+    for (const auto& [name, elements, is_bfloat16] : tensors)
+      source.tensors.push_back({name, ref_of(elements, is_bfloat16)});
     sources.emplace_back(std::move(source));
   }
 }
@@ -73,6 +109,7 @@ RunReport carry_out(const std::string& command, Request& request, bool anonymize
     if (command == "fix")
       return session.fix(model, {request.run, request.output, request.headroom});
     if (command == "reduce") return session.reduce(model, {request.run, request.output, anonymize});
+    if (command == "compare") return session.compare(model, request.run);
     return session.run(model, request.run);
   } catch (const UnwrittenTrace& unwritten) {
     write_reports(request, unwritten.report);
@@ -83,9 +120,12 @@ RunReport carry_out(const std::string& command, Request& request, bool anonymize
 Answer judge(const std::string& command,
              const std::vector<std::pair<std::string, nb::bytes>>& arguments,
              const std::string& label, const std::vector<TensorSet>& inputs,
-             const std::vector<TensorSet>& recorded, bool anonymize, nb::handle on_progress,
-             nb::handle on_stage_end) {
-  Request request{.loading = {.label = label}};
+             const std::vector<TensorSet>& recorded, const std::optional<HeldModel>& held,
+             const std::optional<HeldModel>& held_original, const std::string& original_label,
+             bool anonymize, nb::handle on_progress, nb::handle on_stage_end) {
+  Request request{.loading = {.label = label}, .loading_reference = {.label = original_label}};
+  if (held) hold(*held, request.loading);
+  if (held_original) hold(*held_original, request.loading_reference);
   for (const auto& [flag, value] : arguments) apply_argument(request, {flag, string_of(value)});
   for (const auto& [format, path] : request.reports) {
     if (path == "-") throw InputError("a report needs a file's name, and \"-\" is none");
@@ -121,7 +161,17 @@ std::string page_of(const std::string& json) {
 void bind_judging(nb::module_& module) {
   using namespace nb::literals;
   module.def("judge", judge, "command"_a, "arguments"_a, nb::kw_only(), "label"_a, "inputs"_a,
-             "recorded"_a, "anonymize"_a, "on_progress"_a, "on_stage_end"_a.none());
+             "recorded"_a, "held"_a.none(), "held_original"_a.none(), "original_label"_a,
+             "anonymize"_a, "on_progress"_a, "on_stage_end"_a.none());
+  module.def("known_op", [](const std::string& op, const std::vector<std::string>& arguments) {
+    const std::optional<aten::KnownOp> known = aten::known_op(op, arguments);
+    return known ? std::optional(std::pair(known->arguments, known->results)) : std::nullopt;
+  });
+  module.def("byte_count", [](const std::string& size) {
+    Request request;
+    apply_argument(request, {"--max-memory", size});
+    return request.resources.memory;
+  });
   module.def("load_reports", load, "paths"_a);
   module.def("page_of", page_of, "json_text"_a);
 }

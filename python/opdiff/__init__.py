@@ -6,6 +6,7 @@
 
 from opdiff.capturing import Capture, capture, record
 from opdiff.checking import assert_agrees, check, fix, reduce
+from opdiff.comparing import check_kernel, compare
 from opdiff.errors import InputError, OpdiffError
 from opdiff.options import Options
 from opdiff.report import Culprit, Finding, LossScale, Output, Report, Source
@@ -28,6 +29,8 @@ __all__ = [
     "assert_agrees",
     "capture",
     "check",
+    "check_kernel",
+    "compare",
     "fix",
     "load_reproducer",
     "record",

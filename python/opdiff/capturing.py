@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -57,7 +57,14 @@ def capture(
 
     The arguments are those of `check`. The options are stored, as defaults for later runs.
     """
-    request = Request(model, inputs, kwargs, loss, outputs)
+    request = Request(model, inputs, kwargs, loss, outputs, emulates=True)
+    try:
+        return with_samples(request, lambda samples: write_samples(samples, path, options))
+    except Exception as refusal:
+        # `fix` needs an export, but a tape serves where PyTorch's exporter refuses.
+        if not type(refusal).__module__.startswith("torch"):
+            raise
+    request = replace(request, is_live=True)
     return with_samples(request, lambda samples: write_samples(samples, path, options))
 
 
@@ -75,8 +82,8 @@ def record(
     """A capture that also holds what your own runtime computes, on its own device.
 
     `tensors` are names or globs, and the outputs are always among them. The default is every
-    tensor of ONNX Runtime or TensorFlow. PyTorch gives only its outputs.
+    tensor, and PyTorch always gives them all.
     """
     wanted = True if tensors is None else tensors
-    request = Request(model, inputs, kwargs, loss, outputs, wanted)
+    request = Request(model, inputs, kwargs, loss, outputs, wanted, is_live=True)
     return with_samples(request, lambda samples: write_samples(samples, path, options))

@@ -26,6 +26,11 @@ class Request:
     record: bool | str | Sequence[str] = False
     # Those that bear on the verdict, for a frontend that has a recording judged.
     flags: Sequence[str] = ()
+    # Whether a PyTorch module is run and taped. Otherwise it is exported.
+    is_live: bool = False
+    # Whether the options ask for a target other than the framework's own kernels.
+    emulates: bool = False
+    max_memory: int | str | None = None
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Of a call. A tuple goes by position, a mapping by name, and all else is one."""
@@ -55,10 +60,15 @@ class Case:
     recorded: Tensors | None = None
     # Where the runtime was allowed a lower one than the graph declares.
     precision: str = ""
+    # Of a tape: the content of its files, which are in no folder, and what computes the ops that
+    # the engine leaves to the framework.
+    held: Tensors | None = None
+    foreign: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)
 class Frontend:
     # It may write into the folder.
     export: Callable[[Request, Path], Case]
-    sample: Callable[[Request], Sample]
+    # None if each sample has to be run.
+    sample: Callable[[Request], Sample] | None

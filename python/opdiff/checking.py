@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from opdiff.case import Request
 from opdiff.engines import engine
+from opdiff.frontends import is_pytorch
 from opdiff.job import Command
 from opdiff.jobs import job_of
 from opdiff.lists import with_samples
@@ -30,7 +31,12 @@ def run_command(
             job = replace(job, flags=[*job.flags, *more_flags], anonymize=anonymize)
             return Report(*engine().judge(job))
 
-    return with_samples(request, judge)
+    if not is_pytorch(request.model):
+        return with_samples(request, judge)
+    from opdiff.torch import routes
+
+    to = Path(more_flags[1]) if more_flags else None
+    return routes.answer(command, request, options, lambda x: with_samples(x, judge), to)
 
 
 def check(
@@ -45,8 +51,10 @@ def check(
 ) -> Report:
     """Runs every op on an FP64 reference and on the target, and names the first that diverges.
 
-    model: a torch.nn.Module, a tf.function, a Keras model, a TensorFlow session, an ONNX model, an
-        ONNX Runtime session, a capture, or the path of any model that the command takes.
+    model: a torch.nn.Module or any function of PyTorch's tensors, a tf.function, a Keras model, a
+        TensorFlow session, an ONNX model, an ONNX Runtime session, a capture, or the path of any
+        model that the command takes. PyTorch code is judged on its own kernels, unless an option
+        asks for another precision or target.
     inputs: one argument, a tuple of them, or a mapping by name; `kwargs` adds named ones. Several
         samples go in a list.
     loss: a function from the model's result to a scalar. The gradients are then judged too.

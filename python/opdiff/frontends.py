@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from opdiff.case import Frontend
+from opdiff.case import Frontend, Request
 from opdiff.paths import is_file
 
 
@@ -13,8 +13,27 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
-def frontend_of(model: Any) -> Frontend:
-    if is_instance(model, "torch.nn", "Module"):
+def is_tensorflow(model: Any) -> bool:
+    return any(
+        kind.__module__.startswith(("tensorflow", "keras", "tf_keras"))
+        for kind in type(model).__mro__
+    )
+
+
+def is_pytorch(model: Any) -> bool:
+    """A plain function is taken for PyTorch's, since TensorFlow's come as a tf.function."""
+    is_function = "torch" in sys.modules and callable(model) and not is_tensorflow(model)
+    return is_function or is_instance(model, "torch.nn", "Module")
+
+
+def frontend_of(request: Request) -> Frontend:
+    model = request.model
+    is_module = is_instance(model, "torch.nn", "Module")
+    if is_pytorch(model) and (request.is_live or not is_module):
+        from opdiff.torch import live
+
+        return Frontend(live.export, None)
+    if is_module:
         from opdiff.torch import capture as torch_capture
 
         return Frontend(torch_capture.export, torch_capture.sample)
@@ -26,10 +45,7 @@ def frontend_of(model: Any) -> Frontend:
         from opdiff.onnx import capture as onnx_capture
 
         return Frontend(onnx_capture.export, onnx_capture.sample)
-    if any(
-        kind.__module__.startswith(("tensorflow", "keras", "tf_keras"))
-        for kind in type(model).__mro__
-    ):
+    if is_tensorflow(model):
         from opdiff.tensorflow import function as tf_function
         from opdiff.tensorflow import session as tf_session
 
@@ -38,6 +54,7 @@ def frontend_of(model: Any) -> Frontend:
         if callable(model):
             return Frontend(tf_function.export, tf_function.sample)
     raise TypeError(
-        "opdiff captures a torch.nn.Module, a tf.function, a Keras model, a TensorFlow session, an "
+        "opdiff captures a torch.nn.Module or a function of PyTorch's, a tf.function, a Keras "
+        "model, a TensorFlow session, an "
         f"ONNX model or an ONNX Runtime session, but got {type(model).__name__}"
     )

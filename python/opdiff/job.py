@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from opdiff.case import Case, Tensors
 
-Command = Literal["run", "fix", "reduce"]
+Command = Literal["run", "fix", "reduce", "compare"]
 # The JSON and the text.
 Answer = tuple[str, str]
 
@@ -40,6 +40,7 @@ class Job:
     subject: StoredModel | LiveModel
     # Flags and their values, in turns.
     flags: Sequence[str] = ()
+    original: StoredModel | LiveModel | None = None
     anonymize: bool = False
     verbose: bool = False
     # Of a task in a sweep: all its paths are absolute, and its caller shows the progress.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from opdiff.case import Case, Request
+from opdiff.case import Case, Frontend, Request
 from opdiff.errors import InputError
 from opdiff.frontends import frontend_of
 from opdiff.job import Command, Job, LiveModel, StoredModel
@@ -20,17 +20,37 @@ def name_of(model: Any) -> str:
     return str(path or getattr(model, "__name__", type(model).__name__))
 
 
+def tape_samples(frontend: Frontend, samples: Sequence[Request], folder: Path) -> list[Case]:
+    first = frontend.export(samples[0], folder)
+    cases, files = [first], first.held or {}
+    for index, request in enumerate(samples[1:], 1):
+        case = frontend.export(request, folder)
+        own = case.held or {}
+        if own.keys() != files.keys() or not all(
+            (own[x].shape == files[x].shape and (own[x] == files[x]).all()) for x in own
+        ):
+            raise other_graph(index)
+        cases.append(replace(first, inputs=case.inputs, recorded=case.recorded))
+    return cases
+
+
+def other_graph(index: int) -> InputError:
+    return InputError(
+        f"sample {index} differs from the first in a shape, a type, a branch or an argument that "
+        "is no tensor, so it needs a graph of its own; check such samples with opdiff.sweep"
+    )
+
+
 def export_samples(samples: Sequence[Request], folder: Path) -> list[Case]:
-    frontend = frontend_of(samples[0].model)
+    frontend = frontend_of(samples[0])
+    if frontend.sample is None:
+        return tape_samples(frontend, samples, folder)
     cases = [frontend.export(samples[0], folder)]
     signature = frontend.sample(samples[0]).signature if samples[1:] else None
     for index, request in enumerate(samples[1:], 1):
         sample = frontend.sample(request)
         if sample.signature != signature:
-            raise InputError(
-                f"sample {index} differs from the first in a shape, a type or an argument that is "
-                "no tensor, so it needs a graph of its own; check such samples with opdiff.sweep"
-            )
+            raise other_graph(index)
         # Tensors by position get their names only in an export.
         if request.record is False and sample.inputs.keys() == cases[0].inputs.keys():
             cases.append(replace(cases[0], inputs=sample.inputs))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opdiff import _native
-from opdiff.job import Answer, Job, LiveModel
+from opdiff.job import Answer, Job, LiveModel, StoredModel
 from opdiff.progress import Progress
 from opdiff.tensors import positional_names
 
@@ -35,11 +35,25 @@ def sets_of(samples: Mapping[str, Tensors]) -> list[_native.TensorSet]:
     return sets
 
 
+def held_files(model: StoredModel | LiveModel | None) -> _native.HeldModel | None:
+    case = model.cases[0] if isinstance(model, LiveModel) else None
+    return (case.held, case.foreign) if case and case.held else None
+
+
 def judge(job: Job) -> Answer:
     subject = job.subject
     if isinstance(subject, LiveModel):
         first = subject.cases[0]
-        flags = ["", str(first.folder / first.files[0]), *subject.flags, *job.flags]
+        # A tape has a recording only where that is what must be judged.
+        own = [
+            word
+            for flag, value in zip(job.flags[::2], job.flags[1::2], strict=True)
+            if not (
+                first.held and first.recorded is not None and flag in OTHER_TARGETS | {"--repeat"}
+            )
+            for word in (flag, value)
+        ]
+        flags = ["", str(first.folder / first.files[0]), *subject.flags, *own]
         if first.checkpoint:
             flags += ["--checkpoint", str(first.folder / first.checkpoint)]
         label = subject.name
@@ -48,11 +62,16 @@ def judge(job: Job) -> Answer:
         recorded: Mapping[str, Tensors] = {
             x: case.recorded
             for x, case in cases.items()
-            if case.recorded is not None and OTHER_TARGETS.isdisjoint(job.flags[::2])
+            if case.recorded is not None and OTHER_TARGETS.isdisjoint(own[::2])
         }
     else:
         flags = ["", str(subject.path), *job.flags]
         label, inputs, recorded = "", subject.inputs, subject.recorded
+    original = job.original
+    if isinstance(original, LiveModel):
+        flags += ["--reference", str(original.cases[0].folder / original.cases[0].files[0])]
+    elif original is not None:
+        flags += ["--reference", str(original.path)]
     with Progress(is_wanted=not job.is_task) as progress:
         return _native.judge(
             job.command,
@@ -60,6 +79,9 @@ def judge(job: Job) -> Answer:
             label=label,
             inputs=sets_of(inputs),
             recorded=sets_of(recorded),
+            held=held_files(subject),
+            held_original=held_files(original),
+            original_label=original.name if isinstance(original, LiveModel) else "",
             anonymize=job.anonymize,
             on_progress=progress.show,
             on_stage_end=progress.print_line if job.verbose else None,

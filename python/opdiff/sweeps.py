@@ -62,7 +62,11 @@ def plan_tasks(
     stored = {key: options[key] for key in options.keys() & STORED if is_live}
     flags = flags_of({key: options[key] for key in options if key not in stored})
     flags += [] if is_live else output_flags(request.outputs)
-    read = frontend_of(request.model).sample if is_live else lambda x: Sample(plain_inputs(x))
+    read = frontend_of(request).sample if is_live else lambda x: Sample(plain_inputs(x))
+    if read is None:
+        raise TypeError(
+            "a sweep sends a graph to its workers, for which it needs a torch.nn.Module"
+        )
     captures: dict[Hashable, Path] = {}
 
     def prepared() -> Iterator[tuple[Path, str, bytes]]:

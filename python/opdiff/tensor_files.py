@@ -48,6 +48,10 @@ def write_array(group: Any, name: str, array: NDArray[Any]) -> None:
     dataset.write(space, space, np.array(array, order="C").view(np.uint16), kind)
 
 
+def mapped(path: Path) -> NDArray[Any]:
+    return np.memmap(path, "u1", "r") if path.stat().st_size else np.empty(0, "u1")
+
+
 def write_capture(model: LiveModel, path: Path) -> None:
     case = model.cases[0]
     with h5py.File(path, "w") as file:
@@ -55,9 +59,7 @@ def write_capture(model: LiveModel, path: Path) -> None:
         file["model/path"] = link_name(case.files[0])
         files = file.create_group("model/files")
         for name in case.files:
-            source = case.folder / name
-            content = np.memmap(source, "u1", "r") if source.stat().st_size else np.empty(0, "u1")
-            write_array(files, name, content)
+            write_array(files, name, case.held[name] if case.held else mapped(case.folder / name))
         if case.checkpoint:
             file["model/checkpoint"] = link_name(case.checkpoint)
         file.create_dataset("arguments", data=list(model.flags), dtype=h5py.string_dtype())

@@ -185,7 +185,7 @@ std::string wrong_gradient(const fact::WrongGradient& x) {
                        x.victim, element_phrase(x.worst));
   }
   return fmt::format(
-      "its gradient for {} is not the derivative of its forward, even in FP64: {}at {}", x.operand,
+      "its gradient for {} is not the derivative of its forward: {}at {}", x.operand,
       std::isfinite(x.drift) ? fmt::format("it is off by {}, the most ", number(x.drift)) : "",
       element_phrase(x.worst));
 }

@@ -18,6 +18,10 @@ std::string scale_text(double scale) {
                                                   : number(scale);
 }
 
+bool is_comparison(const RunReport& result) {
+  return result.conversion && result.target.narrowest == Format::fp64;
+}
+
 }  // namespace
 
 std::string failure_of(const OutputReport& output) {
@@ -77,6 +81,7 @@ std::string what_was_tested(const RunReport& result) {
   const TargetReport& target = result.target;
   const std::string kind =
       std::string(name_of(target.kind)) + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
+  if (is_comparison(result)) return "both in fp64";
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
   if (target.policy != PolicyKind::all) tested += fmt::format(", {}", name_of(target.policy));
   if (!target.precision && !result.ops.empty()) {
@@ -183,6 +188,7 @@ std::string device_sentence(const DeviceInfo& gpu) {
 
 std::string target_sentence(const RunReport& result) {
   const TargetReport& target = result.target;
+  if (is_comparison(result)) return "none. Both models ran on the FP64 reference.";
   const std::string format = uppercase(name_of(target.narrowest));
   const std::string arithmetic =
       fmt::format("{} with {} sums", format, uppercase(name_of(target.accumulator)));

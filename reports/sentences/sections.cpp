@@ -48,13 +48,15 @@ void add_conversion(const RunReport& result, const Conversion& conversion,
   constexpr size_t most = 5;
   int64_t results = 0;
   for (const OpReport& op : result.ops) results += std::ssize(op.outputs);
+  const bool by_value = result.target.narrowest == Format::fp64;
   if (!is_fixed(result)) {
     sections.push_back(
-        {"Original", fmt::format("{}. {} of {} pair with its own by name.{}", conversion.original,
-                                 conversion.paired, counted(results, "result"),
-                                 conversion.constants.empty()
-                                     ? " No constant has changed by more than rounding."
-                                     : "")});
+        {"Original",
+         fmt::format("{}. {} of {} pair with its own by {}.{}", conversion.original,
+                     conversion.paired, counted(results, "result"), by_value ? "value" : "name",
+                     conversion.constants.empty() && !by_value
+                         ? " No constant has changed by more than rounding."
+                         : "")});
   }
   for (size_t index = 0; index < std::min(conversion.constants.size(), most); ++index)
     sections.push_back({index == 0 ? "Changed" : "", sentence(conversion.constants[index])});

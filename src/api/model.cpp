@@ -5,12 +5,24 @@
 #include "api/capture.h"
 #include "core/error.h"
 #include "reference/host/machine_info.h"
+#include "tensor/borrowing.h"
 #include "tools/trace/reader.h"
 
 namespace opdiff {
 namespace {
 
+void read_from_memory(Model::Contents& model, const LoadOptions& options) {
+  trace::CarriedModel carried{.path = model.path};
+  for (const auto& [name, content] : options.files) {
+    const Array array = borrow_array(content);
+    carried.files[name] = {array.data, static_cast<size_t>(array.bytes())};
+  }
+  model.file = api::import_carried(std::move(carried), options.foreign_op);
+  model.is_in_memory = true;
+}
+
 void read_model(Model::Contents& model, const LoadOptions& options) {
+  if (!options.files.empty()) return read_from_memory(model, options);
   const auto reader = trace::Reader::open(model.path, host::machine_memory());
   if (!reader) return api::import_file(model.path, options.checkpoint, model.file);
   if (!options.checkpoint.empty())
@@ -52,6 +64,7 @@ const api::ModelFile& Model::Contents::imported() const {
 }
 
 std::vector<std::string> Model::Contents::sources() const {
+  if (is_in_memory) return {};
   std::vector<std::string> paths{path};
   if (file.files.are_carried()) return paths;
   for (const auto& [name, bytes] : file.files.opened()) paths.push_back(name);

@@ -14,6 +14,7 @@ struct Model::Contents {
   std::exception_ptr obstacle;  // which kept a sound file from being imported
   std::optional<trace::Capture> capture;
   size_t captured_samples = 0;
+  bool is_in_memory = false;
 
   // Throws the obstacle.
   const api::ModelFile& imported() const;

@@ -86,6 +86,21 @@ std::vector<bool> breakpoints_in(const Program& program, const std::vector<std::
                           : matched_by(program.graph(), patterns, "--break-at");
 }
 
+// Real kernels cannot be run again in another precision, but their emulation can.
+void borrow_cure(const Program& program, const Backends& backends, Settings settings,
+                 RunReport& report) {
+  if (!report.culprit || !is_of_precision(report.culprit->cause)) return;
+  settings.taps = {};
+  const Program needed = program.span(program.outputs(), {});
+  const RunReport emulated =
+      diagnose(needed, nullptr, {backends.reference, backends.emulation, backends.threads},
+               settings)
+          .result;
+  if (!emulated.culprit || emulated.culprit->cause != report.culprit->cause) return;
+  if (emulated.cure && emulated.cure->change) report.cure = emulated.cure;
+  if (emulated.loss_scale) report.loss_scale = emulated.loss_scale;
+}
+
 std::string why_reference_fails(const OpError& error, const PreparedSample& prepared) {
   const auto* at = dynamic_cast<const ReferenceFailure*>(&error);
   std::string text = at != nullptr
@@ -180,6 +195,7 @@ RunReport Run::finish(RunReport report) {
 
 RunReport Run::judge_samples() {
   const std::vector<Sample> all = samples();
+  target_.is_live = file().graph.framework == Framework::pytorch;
   if (options_.original)
     counterparts_ = find_counterparts(options_.original->contents().imported().graph, file().graph);
   // Without the GPU that was asked for, no sample is begun.
@@ -204,7 +220,7 @@ RunReport Run::judge_samples() {
 
 void Run::follow_recorded_precision(const Recording& recording, PreparedSample& prepared) {
   const std::optional<Format> shown = precision_shown(prepared.program.graph(), recording);
-  if (!shown || (options_.precision && !infers_precision_)) return;
+  if (!shown || target_.is_live || (options_.precision && !infers_precision_)) return;
   infers_precision_ = true;
   target_.precision = settings_.policy.precision = shown;
   options_.precision = shown == Format::bf16 ? Precision::bf16 : Precision::fp16;
@@ -233,6 +249,8 @@ Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared
         diagnose(prepared.program, prepared.recording ? &*prepared.recording : nullptr, backends(),
                  settings);
     RunReport& report = diagnosis.result;
+    if (target_.is_live && prepared.recording && settings.seeks_cure)
+      borrow_cure(prepared.program, backends(), settings, report);
     add_run_notes(settings.policy, prepared, report);
     if (report.conversion && options_.original) {
       report.conversion->original = options_.original->name();

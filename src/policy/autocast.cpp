@@ -83,7 +83,8 @@ class Caster {
     if (width == Width::low && rule.is_inner) choice.reason = fact::InsideKernel{rule.call};
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       if (node.outputs[index] == no_value) continue;
-      widths_[node.outputs[index]] = index < node.first_exact_output ? width : Width::wide;
+      widths_[node.outputs[index]] =
+          index < node.first_exact_output || node.implied ? width : Width::wide;
     }
   }
 

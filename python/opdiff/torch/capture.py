@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +19,7 @@ from opdiff.tensors import as_array
 from opdiff.torch import backward
 from opdiff.torch.exporting import write_onnx
 from opdiff.torch.rules import NORM_RULES
+from opdiff.watching.pytorch.taping.masks import mask_flags
 
 if TYPE_CHECKING:
     from opdiff.case import Tensors
@@ -97,25 +97,6 @@ def remove_dropout(program: Any) -> bool:
     return found
 
 
-def mask_flags(inputs: Tensors, shapes: dict[str, tuple[int, ...]]) -> list[str]:
-    """Padded positions do not count, in the outputs that have an entry for each position."""
-    mask = inputs.get("attention_mask")
-    if mask is None or mask.ndim != 2:
-        return []
-    fed = [x.shape[1] for name, x in inputs.items() if name in ("input_ids", "inputs_embeds")]
-    has_decoder = any(name.startswith("decoder_") for name in inputs)
-    flags = []
-    for name, shape in shapes.items():
-        # A decoder's positions are others, even if they are as many.
-        is_masked = (
-            not has_decoder or name.startswith("encoder_") or "cross_attention_cache" in name
-        )
-        positions = shape[2 if len(shape) == 4 else 1] if len(shape) in (3, 4) else None
-        if is_masked and positions in (mask.shape[1], *fed) and shape[0] == mask.shape[0]:
-            flags += ["--output-mask", f"{glob.escape(name)}=attention_mask"]
-    return flags
-
-
 def recorded_precision(flat: Flat, tensors: list[Any]) -> str:
     """PyTorch lets cuDNN use TF32 by default, and matmul if asked."""
     floats = [x for x in (*tensors, *flat.parameters()) if x.is_floating_point()]
@@ -167,7 +148,9 @@ def export(request: Request, folder: Path) -> Case:
         if request.outputs:
             shapes = {name: shapes[name] for name in case.flags[1::2] if name in shapes}
         case.flags += (
-            mask_flags(inputs, shapes) if request.loss is None else ["--gradient-seed", SEED]
+            mask_flags({x: inputs[x].shape for x in inputs}, shapes)
+            if request.loss is None
+            else ["--gradient-seed", SEED]
         )
         if request.record:
             case.recorded = run_for_real(flat, tensors, names)

@@ -155,6 +155,7 @@ def watch(
     check_every: int | None = None,
     check_steps: str | range | tuple[int, int | None] | None = None,
     max_memory: str | int | None = None,
+    reproducer: StrPath | None = None,
     from_step: int = 0,
     once_a_step: bool = False,
     breakpoint: bool = False,
@@ -178,6 +179,6 @@ def watch(
     settings = Settings(stop, patterns, from_step, once_a_step, breakpoint)
     settings = dataclasses.replace(settings, json=json, html=html, junit=junit, trace=trace)
     limit = None if max_memory is None else str(max_memory)
-    settings = dataclasses.replace(settings, check=check, max_memory=limit)
+    settings = dataclasses.replace(settings, check=check, max_memory=limit, reproducer=reproducer)
     settings = choosing_steps(settings, check_every, check_steps)
     return Watch(settings, Path(sys._getframe(1).f_code.co_filename).name)

@@ -46,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--check-every", type=_step, metavar="N", help="check every Nth step")
     add("--check-steps", metavar="A:B", help="check the steps from A up to, but not, B")
     add("--max-memory", metavar="SIZE", help="the most that a check may hold, such as 4G")
+    add("--reproducer", metavar="DIR", help="write a faulty kernel's call as a script with data")
     add("--from-step", type=_step, default=0, metavar="N", help="run unwatched until step N")
     add("--once-a-step", action="store_true", help="read results once a step, as on a GPU")
     add("--break", dest="breaks", action="store_true", help="stop in pdb or gdb at the culprit")

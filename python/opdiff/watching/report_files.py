@@ -7,8 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from opdiff import _native
 from opdiff.errors import InputError
-from opdiff.paths import StrPath
+from opdiff.paths import StrPath, refuse_full_folder
 from opdiff.watching.settings import Settings
 
 FORMATS = ("json", "html", "junit")
@@ -42,6 +43,13 @@ def checked(settings: Settings, program: str) -> Settings:
 
     if settings.trace == "-" or sum(getattr(settings, name) == "-" for name in FORMATS) > 1:
         raise InputError("only one report, and no trace, can go to standard output")
+    if settings.max_memory is not None:
+        _native.byte_count(settings.max_memory)
+    if settings.reproducer is not None:
+        if not settings.check:
+            raise InputError("only a check finds a faulty kernel, so a reproducer needs --check")
+        refuse_full_folder(Path(settings.reproducer))
+        settings = dataclasses.replace(settings, reproducer=Path(settings.reproducer).absolute())
     return with_paths(settings, check)
 
 

@@ -21,6 +21,7 @@ class Settings:
     check_every: int = 1
     check_steps: tuple[int, int | None] = (0, None)  # from, and up to but not including
     max_memory: str | None = None
+    reproducer: StrPath | None = None
 
     def checks(self, step: int) -> bool:
         first, end = self.check_steps

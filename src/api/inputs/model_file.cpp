@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "import/aten/import.h"
 #include "import/onnx/import.h"
 #include "import/onnx/writer/writer.h"
 #include "import/tensorflow/import.h"
@@ -17,15 +18,31 @@ void import_from_disk(ModelFile& model, const io::Bytes& bytes, const std::strin
     model.graph = tf::import_model(model.files, model.path, model.checkpoint);
     return;
   }
-  model.graph = onnx::import_model(model.files, model.path);
+  model.graph = aten::is_tape(bytes) ? aten::import_tape(model.files, model.path, {})
+                                     : onnx::import_model(model.files, model.path);
   if (!checkpoint.empty())
     throw InputError("--checkpoint is for TensorFlow graphs, and {} is ONNX", model.path);
 }
 
+std::unique_ptr<ModelWriter> writer_for(const ModelFile& model, io::ModelFiles& files) {
+  if (model.graph.framework == Framework::pytorch) {
+    throw InputError(
+        "this is the tape of a PyTorch program, from which no model can be written. Call "
+        "opdiff.fix or opdiff.reduce on the module, or write its graph with opdiff.capture");
+  }
+  return model.graph.framework == Framework::tensorflow
+             ? tf::open_writer(files, model.path, model.checkpoint)
+             : onnx::open_writer(files, model.path);
+}
+
 }  // namespace
 
-ModelFile import_carried(trace::CarriedModel carried) {
+ModelFile import_carried(trace::CarriedModel carried, const ForeignOp& foreign_op) {
   ModelFile model{io::ModelFiles(std::move(carried.files)), carried.path, carried.checkpoint};
+  if (aten::is_tape(model.files.open(model.path))) {
+    model.graph = aten::import_tape(model.files, model.path, foreign_op);
+    return model;
+  }
   model.graph = tf::is_model(model.files.open(model.path))
                     ? tf::import_model(model.files, model.path, model.checkpoint)
                     : onnx::import_model(model.files, model.path);
@@ -33,10 +50,7 @@ ModelFile import_carried(trace::CarriedModel carried) {
 }
 
 ModelCopier::ModelCopier(const ModelFile& model)
-    : files_(model.files),
-      writer_(model.graph.framework == Framework::tensorflow
-                  ? tf::open_writer(files_, model.path, model.checkpoint)
-                  : onnx::open_writer(files_, model.path)) {}
+    : files_(model.files), writer_(writer_for(model, files_)) {}
 
 void import_file(const std::string& path, const std::string& checkpoint, ModelFile& model) {
   std::error_code ignored;

@@ -5,6 +5,7 @@
 
 #include "graph/model_writer.h"
 #include "io/model_files.h"
+#include "opdiff/model.h"
 #include "tools/trace/format.h"
 
 namespace opdiff::api {
@@ -21,7 +22,7 @@ struct ModelFile {
 void import_file(const std::string& path, const std::string& checkpoint, ModelFile& model);
 
 // From files in memory.
-ModelFile import_carried(trace::CarriedModel carried);
+ModelFile import_carried(trace::CarriedModel carried, const ForeignOp& foreign_op = {});
 
 // Writes changed copies of a model, which must outlive it.
 class ModelCopier {

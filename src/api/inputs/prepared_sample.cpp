@@ -115,7 +115,8 @@ PreparedSample cut_program(const Graph& graph, const RunOptions& options, const 
   }
   MatchedInputs bound =
       match_inputs(graph, outputs, read_all(sample.inputs), sample.recorded.empty());
-  return {{graph, outputs, std::move(bound.feeds)},
+  return {{graph, outputs, std::move(bound.feeds),
+           sample.recorded.empty() ? ValueIds() : graph.loose_ends},
           names,
           std::move(bound.unmatched),
           std::move(bound.notes)};
@@ -128,7 +129,7 @@ PreparedSample prepare_sample(const Graph& graph, const std::string& model_name,
   generation.backend = &backend;
   PreparedSample prepared = cut_program(graph, options, sample);
   Program& program = prepared.program;
-  if (program.outputs().empty())
+  if (program.outputs().empty() && program.nodes().empty())
     throw InputError("{} has no outputs; name one with --outputs", model_name);
   check_nodes(model_name, prepared);
   set_up_gradients(options, program);

@@ -138,7 +138,8 @@ std::vector<std::string> choices_of(const std::string& flag) {
 Model load_models(Request& request) {
   // A slip in a report's name should not wait for a large model to load.
   Destinations(request.run.destinations, {request.run.save_outputs, request.run.trace})
-      .spare(Paths{request.model, request.reference});
+      .spare(Paths{request.loading.files.empty() ? request.model : "",
+                   request.loading_reference.files.empty() ? request.reference : ""});
   Model model = Model::load(request.model, request.loading);
   if (request.reference.empty()) return model;
   request.loading_reference.checkpoint = request.loading.checkpoint;

@@ -1,23 +1,29 @@
 """The dispatch mode, through which every op of the program passes."""
 
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opdiff.watching.pytorch.ops import Op, Role, describe
 
-if TYPE_CHECKING:
-    from opdiff.watching.pytorch.session import Session
-
 _KEYS = torch._C.DispatchKey
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+
+
+class Observer(Protocol):
+    is_examining: bool
+
+    def note_view(self, op: Op) -> None: ...
+    def run(self, op: Op, args: Any, kwargs: dict[str, Any], perform: Callable[[], Any]) -> Any: ...
 
 
 class Mode(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: Observer) -> None:
         super().__init__()
         self._session = session
         self._ops: dict[Any, Op] = {}
@@ -66,10 +72,10 @@ class Mode(TorchDispatchMode):
             # A subclass such as DTensor comes back with ops on plain tensors.
             is_fake = any(issubclass(each, torch._subclasses.FakeTensor) for each in types)
             if not is_fake and op.func is not None:
-                session.locator.note_view(op)
+                session.note_view(op)
                 return NotImplemented
         if op.role is Role.VIEW:
-            session.locator.note_view(op)
+            session.note_view(op)
             return func(*args, **kwargs)
         if op.role is Role.COMPOSITE:
             return self._run_in_pieces(func, args, kwargs)
@@ -79,8 +85,14 @@ class Mode(TorchDispatchMode):
         """Under `inference_mode` an op like `linear` arrives before it has been taken apart."""
         if any(isinstance(each, torch.Tensor) and each.is_nested for each in args):
             return func(*args, **kwargs)
+        with self.inside_an_op():
+            return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+
+    @contextlib.contextmanager
+    def inside_an_op(self) -> Iterator[None]:
+        """Lets it see the parts of the op that it is handling."""
         torch._C._push_on_torch_dispatch_stack(self)
         try:
-            return func._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+            yield
         finally:
             torch._C._pop_torch_dispatch_stack(None)

@@ -28,8 +28,11 @@ class Modules:
     def names_in_progress(self) -> list[str]:
         return [x for module, name in self._running for x in (name.path, type(module).__name__)]
 
+    def name_of(self, module: Any) -> Name:
+        return self._names.get(module) or self._adopt(module)
+
     def enter(self, module: Any) -> None:
-        name = self._names.get(module) or self._adopt(module)
+        name = self.name_of(module)
         self._running.append((module, name))
         self.current = name.path
 

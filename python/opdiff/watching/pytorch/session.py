@@ -18,6 +18,8 @@ from opdiff.watching.patches import Patches
 from opdiff.watching.pytorch import blind_spots
 from opdiff.watching.pytorch.autocast_cache import AutocastCache
 from opdiff.watching.pytorch.calls import Call
+from opdiff.watching.pytorch.checker import Checker
+from opdiff.watching.pytorch.deferring import Deferrer
 from opdiff.watching.pytorch.examiner import Examiner, Sequel
 from opdiff.watching.pytorch.following import Follower
 from opdiff.watching.pytorch.memory import Memory, poison
@@ -27,7 +29,7 @@ from opdiff.watching.pytorch.ops import Op, Role, kernel_op
 from opdiff.watching.pytorch.places import Locator, Place, engine_line
 from opdiff.watching.pytorch.sinks import Sinks
 from opdiff.watching.pytorch.steps import Steps
-from opdiff.watching.pytorch.tape import Tape
+from opdiff.watching.pytorch.taping.recorder import Finish
 from opdiff.watching.pytorch.tensors import (
     FLOATS,
     Tensor,
@@ -71,9 +73,12 @@ class Session:
         self._follower = Follower(self.watcher, self._memory, settings.trace is not None)
         self.sinks = Sinks(self.watcher, self._memory, self._follower, self._modules, self._steps)
         self._examiner = Examiner(self.watcher, self._memory, self._follower, self.sinks)
-        self._judge: Examiner | Tape = self._examiner
+        self._judge: Examiner | Deferrer = self._examiner
         self._updates = Updates(self.watcher, self._memory, self._steps, self.sinks.lasting_tensors)
         self._autocast = AutocastCache(self._memory, lambda: self.place_here("autocast"))
+        self._checker = (
+            Checker(self, settings, self._steps, self._modules) if settings.check else None
+        )
         self._patches = Patches()
         self._module_hooks = Patches()
         self._mode = Mode(self)
@@ -109,10 +114,12 @@ class Session:
         self._has_begun = self.is_examining = True
         self._autocast.install(self._patches)
         blind_spots.cover(self._patches, self.add_gap, self._run_kernel)
+        if self._checker is not None:
+            self._checker.install(self._patches)
         self._patches.enter_context(self._mode)
 
     def _defer(self) -> None:
-        self._judge = Tape(self.watcher, self._memory, self._examiner)
+        self._judge = Deferrer(self.watcher, self._memory, self._examiner)
 
     def _stop_examining(self) -> None:
         self.is_examining = False
@@ -131,21 +138,44 @@ class Session:
 
     # Ops
 
+    @property
+    def sees_ops(self) -> bool:
+        return self.is_examining and self._mode.is_next()
+
+    def note_view(self, op: Op) -> None:
+        self.locator.note_view(op)
+
     def run(self, op: Op, args: Any, kwargs: dict[str, Any], perform: Callable[[], Any]) -> Any:
         prepared = self._before_op(op, args, kwargs)
         if prepared is None:
             return perform()
+        finish_taping = self._checker and self._begin_taping(prepared[0])
         try:
             result = perform()
         except Exception as error:
             self._after_refusal(prepared[0], error)
             raise
+        if finish_taping:
+            self._finish_taping(finish_taping, result)
         self._after_op(*prepared, result)
-        self._react()
+        self.react()
         return result
 
+    @_guarded
+    def _begin_taping(self, call: Call) -> Finish | None:
+        return None if self._checker is None else self._checker.begin_op(call)
+
+    @_guarded
+    def _finish_taping(self, finish: Finish, result: Any) -> None:
+        finish(result)
+
+    @_guarded
+    def _check(self, action: Callable[[Checker], None]) -> None:
+        if self._checker is not None and self.is_examining:
+            action(self._checker)
+
     def _run_kernel(self, name: str, arguments: dict[str, Any], launch: Callable[[], Any]) -> Any:
-        if not self.is_examining or not self._mode.is_next():
+        if not self.sees_ops:
             return launch()
         tensors = {key: x for key, x in arguments.items() if isinstance(x, torch.Tensor)}
         with torch._C._DisableTorchDispatch():
@@ -173,7 +203,7 @@ class Session:
             self._judge_loss(args[0], call.place)
         for copy, weight in self._autocast.outdated_reads(call):
             self._judge.later(functools.partial(self._mark_stale, call.place), copy, weight)
-            if isinstance(self._judge, Tape):
+            if isinstance(self._judge, Deferrer):
                 self._judge.must_replay = True
         if call.writes:
             self._updates.before(call)
@@ -254,6 +284,7 @@ class Session:
         if self._has_begun and not self._modules.is_running:
             self._mode.reassert()
         if not self._modules.is_running:
+            self._check(lambda checker: checker.note_call(module))
             is_loss = isinstance(module, torch.nn.modules.loss._Loss)
             self._awaits_batch = not is_loss and torch._C._current_autograd_node() is None
         # This hook is not shown keyword arguments, so a submodule may be the first to tell.
@@ -274,7 +305,8 @@ class Session:
         if self._has_begun and os.getpid() == self._process:
             self._note_result(name, rest[-1])
         if not self._modules.is_running:
-            self._react()
+            self._check(lambda checker: checker.note_result(name.path, *rest))
+            self.react()
             self._steps.count_call(module)
 
     @_guarded
@@ -312,7 +344,8 @@ class Session:
             self._sink_count += 1
             self._mode.reassert()
             _guarded(Session._settle)(self)
-            self._react()
+            self._check(Checker.end_step)
+            self.react()
 
     def _after_step(self) -> None:
         if self.is_examining:
@@ -331,12 +364,14 @@ class Session:
                 self._updates.release_moving_weights()
             self._updates.end_step()
 
-    def _react(self) -> None:
+    def react(self) -> None:
         if self._is_ruined:
             self._is_ruined = False
             self._on_divergence(True)
         if self._has_reported or not self.watcher.has_diverged:
             return
+        # The NaN may come from a faulty kernel, which only the check can tell.
+        self._check(Checker.judge)
         self._has_reported = True
         self._stop_examining()
         self._on_divergence(self.watcher.has_met_non_finite)
@@ -365,6 +400,7 @@ class Session:
     @_guarded
     def _judge_the_rest(self, error: BaseException | None) -> None:
         self._settle()
+        self._check(Checker.judge)
         with Unobserved():
             self.sinks.judge_ending(error)
             self._updates.finish()

@@ -1,7 +1,7 @@
 """Watching that waits for a device once a step, and not once an op.
 
 Each result is reduced to its two ends on the device, and these are fetched together. Meanwhile the
-tape keeps what is needed to run the step again: its ops, and the memory that it began with. Only
+deferrer keeps what it takes to run the step again: its ops, and the memory that it began with. Only
 if an end is not finite does the step run again, on copies, before the examiner.
 """
 
@@ -37,7 +37,7 @@ class Handle:
 
 @dataclass(slots=True)
 class Load:
-    """Memory that no op on the tape has made."""
+    """Memory that no op of the step has made."""
 
     record: Record
     storage: Any
@@ -80,7 +80,7 @@ def _is_finite(ends: Ends) -> bool:
     return math.isfinite(ends[0]) and math.isfinite(ends[1])
 
 
-class Tape:
+class Deferrer:
     def __init__(self, watcher: Any, memory: Memory, examiner: Examiner) -> None:
         self._watcher = watcher
         self._memory = memory
@@ -198,7 +198,7 @@ class Tape:
 
 
 class Replay:
-    """Runs a tape again. Each storage of the program has a twin here."""
+    """Runs a step again. Each storage of the program has a twin here."""
 
     def __init__(
         self, watcher: Any, memory: Memory, examiner: Examiner, masks: set[tuple[Any, ...]]
