@@ -24,12 +24,16 @@ import opdiff
 TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 # docs/accuracy.md has the proof of each.
 KNOWN_FAULTS = {
+    "grid_sampler_2d",
+    "grid_sampler_3d",
     "matrix_exp",
     "nn.functional.grid_sample",
     "nn.functional.soft_margin_loss",
 }
-# Their results are uninitialised memory, or they need a GPU.
-LEFT_OUT = ("*empty*", "jiterator_*")
+# Their results are uninitialised memory, they need a GPU, or they give only uint64.
+LEFT_OUT = ("*empty*", "jiterator_*", "hash_tensor")
+# Of a sample that only makes a view, or draws random numbers.
+NO_KERNEL = "opdiff can compute none of the recorded tensors"
 
 
 def check(op: Any, sample: Any) -> opdiff.Report | None:
@@ -109,7 +113,7 @@ def main() -> int:
         for sample in samples_of(op, TYPES[kind], options.samples):
             try:
                 report = check(op, sample)
-                if report is None:
+                if report is None or report.data["obstacle"] == NO_KERNEL:
                     continue
                 outcome, details = outcome_of(report), report.text
             except Exception as error:
@@ -129,9 +133,8 @@ def main() -> int:
     share = (counts["judged"] + counts["accused"]) / total
     print(f"{total} samples of {len(set().union(*names.values()))} ops: {share:.1%} judged whole")
     for outcome in ("accused", "partly judged", "failed"):
-        print(
-            f"{outcome}: {counts[outcome]} samples of {', '.join(sorted(names[outcome])) or 'no op'}"
-        )
+        listed = ", ".join(sorted(names[outcome])) or "no op"
+        print(f"{outcome}: {counts[outcome]} samples of {listed}")
     print(f"Inside their bounds, but over the tolerance or NaN in FP64 too: {dict(causes)}")
     expected = KNOWN_FAULTS & {op.name for op in ops}
     return int(names["accused"] != expected or share < 0.95 or counts["failed"] > 0)

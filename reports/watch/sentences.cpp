@@ -369,7 +369,13 @@ std::vector<Paragraph> paragraphs(const WatchReport& report, size_t most_finding
   }
   add_group("Headroom", lines, all);
   lines.clear();
-  for (const Gap& gap : report.gaps) lines.push_back(reason_of(gap));
+  std::vector<std::string> unchecked;
+  for (const Gap& gap : report.gaps) {
+    gap.kind == GapKind::unchecked_op ? unchecked.push_back(gap.name)
+                                      : lines.push_back(reason_of(gap));
+  }
+  if (!unchecked.empty())
+    lines.push_back("some calls of these ops were held to no bound: " + listed(unchecked, 12));
   add_group("Not judged", lines, all);
   return all;
 }
@@ -382,7 +388,7 @@ std::string coverage(const WatchReport& report) {
     text += fmt::format(", in {} of {} ranks", report.ranks.size(), report.world_size);
   text += report.is_deferred ? ", with results read once a step." : ".";
   if (report.checked_ops > 0)
-    text += fmt::format(" Checked {} against FP64.", counted(report.checked_ops, "op"));
+    text += fmt::format(" Checked {} against FP64.", counted(report.checked_ops, "kernel call"));
   if (report.skipped_steps > 0)
     text += fmt::format(" The loss scaler skipped {}.", counted(report.skipped_steps, "step"));
   if (report.culprit && !report.culprit->movement) {

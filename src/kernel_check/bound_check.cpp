@@ -51,7 +51,15 @@ class Checker {
     for (size_t index = 0; index < call_->got.size(); ++index) {
       if (!call_->got[index] || !call_->expected[index]) continue;
       BoundedResult bounded = bound_result(*bounds_, call_->expected[index], call_->got[index]);
-      const BoundErrors errors = measure_errors(*context_->threads, bounded);
+      // Each of its steps may flush to zero.
+      if (bounds_->format_of_steps() == Format::fp16)
+        bounded.negligible = 64 * traits(Format::fp16).smallest_normal();
+      BoundErrors errors = measure_errors(*context_->threads, bounded);
+      if (const auto excused = errors.ratio > 1 ? errors_with_own_sums(index) : std::nullopt) {
+        const fact::LowerPrecision own_sums{bounds_->format_of_steps(), true};
+        check.warning = find_error_pattern(bounded, errors, false, own_sums);
+        errors.ratio = excused->ratio;
+      }
       check.width = std::max(check.width, errors.relative_radius);
       check.too_wide |= 2 * errors.unbounded > errors.size;
       if (worst_ && errors.ratio <= errors_.ratio) continue;
@@ -62,7 +70,7 @@ class Checker {
     check.ratio = errors_.ratio;
     if (!worst_) return check;
     if (errors_.ratio <= 1) {
-      check.warning = warning();
+      if (!check.warning) check.warning = warning();
       return check;
     }
     Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
@@ -104,6 +112,25 @@ class Checker {
     const Tensor expected = again(*bounds_, lowered);
     bounds_->make_rounding_optional(before);
     return errors_against_bound(*context_->threads, *bounds_, expected, got());
+  }
+
+  // Of a kernel that is known to keep its sums in 16 bits, if that explains this result. The worst
+  // case of such a sum allows anything, so the error must also be about the usual one.
+  std::optional<BoundErrors> errors_with_own_sums(size_t output) const {
+    const Format own = bounds_->format_of_steps();
+    const Format wide = bounds_->format_of_sums();
+    if (call_->last->inner_rounding != InnerRounding::steps_and_sums || own == wide) return {};
+    bounds_->set_working_formats(own, own);
+    const Tensor expected = call_->again(*bounds_, std::identity())[output];
+    bounds_->set_working_formats(own, wide);
+    if (!expected) return {};
+    const BoundErrors errors =
+        errors_against_bound(*context_->threads, *bounds_, expected, call_->got[output]);
+    const auto terms = static_cast<double>(std::max<int64_t>(call_->terms, 1));
+    const double usual =
+        errors.relative_radius / terms + std::sqrt(terms) * traits(own).unit_roundoff();
+    return errors.ratio <= 1 && !(errors.relative_error > usual) ? std::optional(errors)
+                                                                 : std::nullopt;
   }
 
   bool has_fp32_products() const { return call_->multiplies && is_fp32(); }
@@ -183,11 +210,9 @@ void prepare_bounds(const RunContext& context, NodeId id) {
                        declared_format(context.graph(), context.node(id)) == Format::fp64;
   const Format wide = doubles ? Format::fp64 : Format::fp32;
   const Format own = context.target.numerics(id).label.value_or(wide);
-  const auto format_from = [&](InnerRounding least) {
-    return own < Format::tf32 && context.node(id).inner_rounding >= least ? own : wide;
-  };
-  context.bounds->set_working_formats(format_from(InnerRounding::steps),
-                                      format_from(InnerRounding::steps_and_sums));
+  const bool rounds_steps =
+      own < Format::tf32 && context.node(id).inner_rounding != InnerRounding::none;
+  context.bounds->set_working_formats(rounds_steps ? own : wide, wide);
 }
 
 BoundCheck check_bound(const RunContext& context, const KernelCall& call) {

@@ -144,7 +144,7 @@ void measure(ThreadPool& threads, const BoundedResult& bounded, BoundErrors& err
   const T* radius = elements_of<T>(bounded.radii);
   std::atomic<int64_t> unbounded = 0;
   threads.split(errors.size, part_size, [&](int64_t begin, int64_t end) {
-    const double widest = std::max(total.largest, 1e-30);
+    const double widest = std::max(total.largest, bounded.negligible);
     unbounded += std::count_if(radius + begin, radius + end, [&](T reach) {
       return reach == std::numeric_limits<T>::max() || static_cast<double>(reach) > widest;
     });

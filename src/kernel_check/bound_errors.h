@@ -12,6 +12,7 @@ struct BoundedResult {
   Array got;
   Array expected;
   Array radii;
+  double negligible = 1e-30;  // a radius below this is no wide one, however small the results are
 };
 
 // `expected` is a tensor of `bounds`.

@@ -23,6 +23,7 @@ from opdiff.watching.pytorch.taping import judging
 from opdiff.watching.pytorch.taping.document import case_of
 from opdiff.watching.pytorch.taping.entries import Tape, Value
 from opdiff.watching.pytorch.taping.masks import mask_flags
+from opdiff.watching.pytorch.taping.recorder import is_plain
 from opdiff.watching.pytorch.taping.store import default_limit
 from opdiff.watching.pytorch.tensors import Tensor, over
 
@@ -142,6 +143,8 @@ class Trial:
         torch.clear_autocast_cache()
         with self._prepared(True) as (inputs, seed):
             for name, x in inputs.items():
+                if not is_plain(x):
+                    continue
                 given = self._call.tensors[name]
                 taping.take_argument(name, x, given if given.dtype != x.dtype else None)
             if self._request.loss is not None:
@@ -156,7 +159,9 @@ class Trial:
             outputs = {name: x for name, x in values.items() if x is not None}
             recorder.tape.outputs = outputs | self._side_effects(inputs, bool(outputs))
         if not recorder.tape.outputs:
-            raise InputError("the model gives no tensors")
+            raise InputError(
+                "the model gives no tensors" + " of a type that opdiff reads" * bool(results)
+            )
         if _is_inside_idle_autocast():
             recorder.tape.facts["caveat"] = "autocast"
         return recorder.tape
@@ -170,7 +175,7 @@ class Trial:
             for at, (leaf, value) in enumerate(self.taping.gradients):
                 found[f"gradient/{names.get(id(leaf), f'weight {at}')}"] = value
         is_judged = has_results or bool(found)
-        names_of_inputs = {x.untyped_storage(): name for name, x in inputs.items()}
+        names_of_inputs = {x.untyped_storage(): name for name, x in inputs.items() if is_plain(x)}
         for at, (storage, x) in enumerate(self._state.written.items()):
             # An update of Adam's is all noise where the gradient is, so only its ruin counts.
             if not is_judged or (x.is_floating_point() and x.isnan().any()):

@@ -20,7 +20,7 @@ from opdiff.watching.pytorch.ops import Op, Role, kernel_op
 from opdiff.watching.pytorch.places import Locator, Place
 from opdiff.watching.pytorch.steps import Steps
 from opdiff.watching.pytorch.taping.autograd import Follower, Pass
-from opdiff.watching.pytorch.taping.entries import Kind, Value
+from opdiff.watching.pytorch.taping.entries import Kind, Value, as_pairs
 from opdiff.watching.pytorch.taping.recorder import Recorder
 from opdiff.watching.pytorch.tensors import Tensor, Unobserved, tensors_in
 
@@ -42,7 +42,7 @@ class Taping:
 
     def take_argument(self, name: str, tensor: Tensor, before_conversion: Tensor = None) -> None:
         with Unobserved():
-            value = self.recorder.layout.write(tensor, name, Kind.INPUT)
+            value = self.recorder.layout.write(as_pairs(tensor), name, Kind.INPUT)
             if before_conversion is not None:
                 value.before_conversion = before_conversion.detach().cpu()
         self.recorder.tape.arguments.append(value)

@@ -78,10 +78,9 @@ Tensor Arguments::promoted(const Item& item) const {
   const auto* operand = std::get_if<Operand>(&item);
   if (operand == nullptr) return constant(number_in(item));
   Tensor x = cast(unpromoted(item), type);
-  // A kernel may first convert an operand that is wider than its own steps. This product gives it
-  // the radius of that rounding.
-  const auto* bounds = dynamic_cast<BoundingBackend*>(&backend());
-  if (bounds && is_float(operand->type) && format_of(operand->type) > bounds->format_of_steps())
+  // A kernel may first convert an operand that is wider than the others, or than its result. This
+  // product gives it the radius of that rounding.
+  if (is_float(operand->type) && format_of(operand->type) > call_->narrowest && is_bounding())
     return binary(Binary::multiply, x, scalar_like(x, 1));
   return x;
 }

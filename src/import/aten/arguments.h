@@ -31,6 +31,7 @@ struct Call {
   std::map<std::string, std::vector<Item>, std::less<>> arguments;
   std::vector<std::optional<ResultType>> results;  // none for one that was not asked for
   bool reads_floats = false;
+  Format narrowest = Format::fp64;  // of its operands and results
 };
 
 class Arguments {

@@ -144,6 +144,7 @@ class TapeReader {
     } else {
       bind_without_row(op, meaning, node);
     }
+    if (op.value("narrow_sums", false)) node.inner_rounding = InnerRounding::steps_and_sums;
     if (node.lowering) node.lowering = shaped(std::move(node.lowering), declared);
     if (node.inputs.empty() && node.lowering) node.inputs.push_back(backend_finder());
     for (const ValueId output : node.outputs) {
@@ -187,15 +188,16 @@ class TapeReader {
       node.lowering = view_lowering(std::move(places), placement_in(op.at("view")), op.at("size"));
     } else if (op.contains("formula")) {
       Graph formula = TapeReader(*files_, *foreign_op_, depth_ + 1).read(op.at("formula"));
-      node.inner_rounding =
-          op.value("narrow_sums", false) ? InnerRounding::steps_and_sums : InnerRounding::steps;
+      node.inner_rounding = InnerRounding::steps;
       if (std::ranges::any_of(formula.nodes, multiplies, &Node::role)) node.role = Role::recurrent;
       node.lowering = formula_lowering(std::move(formula));
     } else if (op.contains("expects_within")) {
       node.exact_inputs = {0};
       node.lowering = expectation_lowering(op.at("expects_within"));
     } else if (op.contains("foreign") && *foreign_op_) {
-      node.lowering = foreign_lowering(*foreign_op_, op.at("foreign"), narrowest_of(node));
+      const Format format =
+          std::min(narrowest_of(node), node.allows_tf32 ? Format::tf32 : Format::fp64);
+      node.lowering = foreign_lowering(*foreign_op_, op.at("foreign"), format);
       if (op.value("unbounded", false))
         node.unbounded = "only its own code could say what it should give";
     } else {
@@ -211,7 +213,7 @@ class TapeReader {
           narrowest = std::min(narrowest, format_of(graph_.values[id].dtype));
       }
     }
-    return node.allows_tf32 ? std::min(narrowest, Format::tf32) : narrowest;
+    return narrowest;
   }
 
   Item item_of(const Json& given, bool is_exact, Call& call, Node& node) const {
@@ -253,6 +255,7 @@ class TapeReader {
     }
     if (node.inputs.empty() && node.role == Role::move)
       throw InputError("\"{}\" has no operand", node.name);
+    call.narrowest = narrowest_of(node);
     node.inner_rounding = row->inner_rounding;
     describe_results(arguments, node);
     node.lowering = [row, call = std::move(call)](const Operands& in) {
@@ -273,6 +276,7 @@ class TapeReader {
         node.outputs.size() == 1) {
       node.kind = transposed_convolution;
       node.type = "ConvTranspose";
+      node.inner_rounding = InnerRounding::steps_and_sums;
     }
     // Kernels keep a normalisation's statistics in FP32, where their types say so.
     const bool has_statistics =

@@ -1,7 +1,7 @@
 """`watch --check`: tapes the chosen steps, and has each stretch judged as soon as it is whole."""
 
 import fnmatch
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,11 @@ def _is_ruined(value: Value) -> bool:
     with Unobserved():
         values = range_of(value.data)
         return bool(values.has_nan or (values.has_inf and value.data.float().isposinf().any()))
+
+
+def _is_finite(values: Iterable[Value | None]) -> bool:
+    with Unobserved():
+        return all(x is None or range_of(x.data).is_finite for x in values)
 
 
 def _following_seeds(tape: Tape) -> set[Value | None]:
@@ -169,8 +174,7 @@ class Checker:
         for loss in finished.losses:
             if loss not in tape.outputs.values():
                 self._add_output("loss", loss)
-        with Unobserved():
-            are_finite = all(range_of(value.data).is_finite for _, value in finished.gradients)
+        are_finite = _is_finite(value for _, value in finished.gradients)
         names = {id(x): name for _, name, x in self._modules.weights_and_buffers()}
         seeded = _following_seeds(tape)
         for leaf, value in finished.gradients if are_finite else ():
@@ -215,7 +219,12 @@ class Checker:
             watcher.add_gap(engine.GapKind.unchecked_step, report.data["obstacle"], None)
         unjudged = {name for group in report.data["not_judged"] for name in group["ops"]}
         for each in tape.entries:
-            if each.name in unjudged and each.place is not None:
+            # No bound holds after inf or NaN, which the watch follows by itself.
+            if (
+                each.name in unjudged
+                and each.place is not None
+                and _is_finite([*values_read(each), *each.outputs])
+            ):
                 watcher.add_gap(
                     engine.GapKind.unchecked_op, each.op, engine_line(each.place.origin.source)
                 )

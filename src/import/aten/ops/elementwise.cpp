@@ -121,11 +121,17 @@ Row bitwise(std::string_view op, Tensor (*on_booleans)(const Tensor&, const Tens
           }};
 }
 
+// To a bound, whether a value with a radius equals itself is in doubt, and this is not.
+Tensor is_number(const Tensor& x) {
+  return is_float(x.dtype()) ? binary(Binary::less_equal, x, scalar_like(x, HUGE_VAL))
+                             : equal(x, x);
+}
+
 Results lower_nan_to_num(const Arguments& in) {
   const Tensor x = in["self"];
   if (!is_float(x.dtype())) return x;
   const double largest = traits(format_of(in.result().type)).largest;
-  Tensor y = select(equal(x, x), x, in.constant(in.number("nan", 0)));
+  Tensor y = select(is_number(x), x, in.constant(in.number("nan", 0)));
   y = select(is_infinite(x, false, true), in.constant(in.number("posinf", largest)), y);
   return select(is_infinite(x, true, false), in.constant(in.number("neginf", -largest)), y);
 }
@@ -165,7 +171,7 @@ Rows arithmetic_rows() {
           // Unlike the primitive, it gives 0 for NaN.
           {"sign sgn", "self", [](In in) {
              const Tensor x = in["self"];
-             return select(equal(x, x), unary(Unary::sign, x), scalar_like(x, 0));
+             return select(is_number(x), unary(Unary::sign, x), scalar_like(x, 0));
            }}};
 }
 
@@ -186,7 +192,7 @@ Rows test_rows() {
           infinity_test("isinf", true, true),
           infinity_test("isposinf", false, true),
           infinity_test("isneginf", true, false),
-          {"isnan", "self", [](In in) { return differ(in["self"], in["self"]); }},
+          {"isnan", "self", [](In in) { return logical_not(is_number(in["self"])); }},
           {"logical_not", "self", [](In in) { return logical_not(in["self"]); }},
           {"bitwise_not", "self",
            [](In in) {

@@ -160,7 +160,7 @@ Rows product_rows() {
       {"convolution_backward",
        "grad_output input weight -bias_sizes stride padding dilation transposed output_padding "
        "groups -output_mask",
-       lower_convolution_backward, InnerRounding::steps, 3}};
+       lower_convolution_backward, InnerRounding::steps_and_sums, 3}};
   std::ranges::move(
       pools(2, "max_pool2d_with_indices", "max_pool2d_with_indices_backward", "avg_pool2d"),
       std::back_inserter(rows));

@@ -60,7 +60,7 @@ class _Files:
 
     def add(self, tensor: Tensor) -> str:
         name = f"tape.{len(self.contents)}"
-        self.contents[name] = _dense(tensor).reshape(-1).view(torch.uint8).numpy()
+        self.contents[name] = np.ravel(as_array(_dense(tensor), name)).view(np.uint8)
         return name
 
     def compute(self, number: int, operands: list[tuple[bytearray, str, list[int]]]) -> list[Any]:
@@ -238,5 +238,6 @@ def case_of(
         case = Case(Path(), list(held), arrays(inputs), held=held, foreign=files.compute)
         if is_recorded:
             made = (x for entry in entries for x in entry.outputs if x is not None)
-            case.recorded = arrays([x for x in made if x.kind is Kind.RESULT])
+            # Where no kernel has run, the engine is to say that there is nothing to compare.
+            case.recorded = arrays([x for x in made if x.kind is Kind.RESULT] or results)
     return case

@@ -122,6 +122,9 @@ class Invocation:
     def run(self, tensor_of: Callable[[Value], Tensor], wide: Any = None) -> list[Any]:
         """An op that writes in place changes what `tensor_of` has given."""
         args, kwargs = self.arguments(tensor_of, wide)
+        # A fused optimiser takes these only in FP32.
+        for name in kwargs.keys() & {"grad_scale", "found_inf"}:
+            kwargs[name] = None if kwargs[name] is None else kwargs[name].float()
         names = [argument.name for argument in self.func._schema.arguments]
         if wide is not None and "half_to_float" in names:
             args[names.index("half_to_float")] = False

@@ -86,6 +86,18 @@ def _allows_tf32(call: Call) -> bool:
     return is_product and bool(backends.cuda.matmul.fp32_precision == "tf32")
 
 
+def _allows_narrow_sums(call: Call) -> bool:
+    """By default PyTorch lets cuBLAS add up the parts of a split product in 16 bits."""
+    if call.op.kind is not engine.OpKind.matrix_product or not call.reads[0].is_cuda:
+        return False
+    matmul, is_half = torch.backends.cuda.matmul, call.reads[0].dtype == torch.float16
+    return bool(
+        matmul.allow_fp16_reduced_precision_reduction
+        if is_half
+        else matmul.allow_bf16_reduced_precision_reduction
+    )
+
+
 def _arguments_of(call: Call) -> tuple[dict[str, Any], tuple[list[str], int] | None]:
     """All by name, and what the engine reads and gives if it lowers the op itself."""
     op = call.op
@@ -281,6 +293,8 @@ class Recorder:
             entry.inputs = [x.value for x in invocation.operands()]
         if call.writes and call.op.stem not in BATCH_NORMS and entry.fields:
             entry.fields["in_place"] = True
+        if _allows_narrow_sums(call):
+            entry.fields["narrow_sums"] = True
         if _allows_tf32(call):
             entry.fields["tf32"] = True
         # The exporter's name for a linear layer depends on the axes of its input.
