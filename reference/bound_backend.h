@@ -61,6 +61,8 @@ class BoundBackend final : public BoundingBackend {
   Tensor borrowed(View x);
   // |x| + radius, and at least `least` where x is not zero.
   Tensor sizes(View x, double least = 0);
+  // The same of exact matrices, in FP32, and by rows or by columns as they lie.
+  Tensor single_sizes(View x, double least);
   radius::Grid accumulator() const;
   void bound_fold(Folding folding, Reduce op, View x, View out);
   void bound_sums(const Tensor& sizes, const Tensor& inherited, int64_t terms, View out);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/vectorised.h"
 #include "reference/bound_backend.h"
 #include "reference/host/blocks.h"
 #include "tensor/primitives.h"
@@ -13,14 +14,41 @@ Tensor like(Backend& backend, View x) {
   return {backend, x.dtype, {x.shape.begin(), x.shape.end()}};
 }
 
-}  // namespace
+OPDIFF_VECTORISED void single_sizes_kernel(const double* x, float least, float* out,
+                                           int64_t count) {
+#pragma omp simd
+  for (int64_t at = 0; at < count; ++at) {
+    const auto size = static_cast<float>(std::abs(x[at]));
+    out[at] = size > 0 && size < least ? least : size;
+  }
+}
 
-Tensor BoundBackend::sizes(View x, double least) {
-  // A broadcast weight is not spelled out for every batch.
+// A broadcast weight is not spelled out for every batch.
+Shape without_repeats(View x) {
   Shape shape(x.shape.begin(), x.shape.end());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (x.strides[axis] == 0) shape[axis] = 1;
   }
+  return shape;
+}
+
+}  // namespace
+
+Tensor BoundBackend::single_sizes(View x, double least) {
+  const bool by_columns = x.strides.back() != 1;
+  const auto turned = [&](const Tensor& y) { return by_columns ? move_axis(y, -1, -2) : y; };
+  const Shape shape = without_repeats(x);
+  const Tensor values = turned(borrowed({x.data, x.dtype, shape, x.strides}));
+  const Tensor result(values_, DType::f32, values.shape());
+  host::for_each_block(*threads_, {values.view()}, result.view(), [&](const Block& block) {
+    single_sizes_kernel(block.in<double>(0), static_cast<float>(least), block.out<float>(),
+                        block.size);
+  });
+  return broadcast_to(turned(result), {x.shape.begin(), x.shape.end()});
+}
+
+Tensor BoundBackend::sizes(View x, double least) {
+  const Shape shape = without_repeats(x);
   const View once{x.data, x.dtype, shape, x.strides};
   const Tensor result = like(values_, once);
   host::for_each_block(*threads_, {once, radius(once)}, result.view(), [&](const Block& block) {
@@ -141,6 +169,11 @@ void BoundBackend::matmul(View a, View b, View out) {
   if (!is_float(out.dtype)) return is_exact(a) && is_exact(b) ? void() : allow_anything(out);
   // A tensor core aligns its terms as if a subnormal operand were normal.
   const double least = traits(arithmetic().operands).smallest_normal();
+  if (is_exact(a) && is_exact(b) && format_of_sums() != Format::fp64) {
+    // A bound needs few digits, and this product takes half the time.
+    const Tensor product = opdiff::matmul(single_sizes(a, least), single_sizes(b, least));
+    return bound_sums(opdiff::cast(product, DType::f64), {}, a.shape.back(), out);
+  }
   const Tensor left = sizes(a, least);
   const Tensor right = sizes(b, least);
   Tensor inherited;
