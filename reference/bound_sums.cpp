@@ -71,6 +71,16 @@ void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int6
   note_sum(terms);
   const radius::Grid grid = accumulator();
   const Tensor carried = inherited ? inherited : full(values_, DType::f64, sizes.shape(), 0);
+  if (format_of_sums() < Format::tf32) {
+    return host::for_each_block(
+        *threads_, {out, sizes.view(), carried.view()}, new_radius(out), [&](const Block& block) {
+          for (int64_t at = 0; at < block.size; ++at) {
+            block.out<double>()[at] =
+                grid.usually_summed(block.in<double>(0)[at], block.in<double>(1)[at],
+                                    block.in<double>(2)[at], static_cast<double>(terms));
+          }
+        });
+  }
   host::for_each_block(
       *threads_, {sizes.view(), carried.view()}, new_radius(out), [&](const Block& block) {
         for (int64_t at = 0; at < block.size; ++at) {

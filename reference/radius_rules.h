@@ -2,6 +2,7 @@
 
 // The radius of one primitive's result, from its operands and their radii.
 
+#include <algorithm>
 #include <limits>
 
 #include "number/format.h"
@@ -42,6 +43,14 @@ class Grid {
   // so their error grows linearly with the terms, and reaches three units for each.
   double summed(double size, double inherited, double terms) const {
     return within_range(size, inherited + terms * (3 * u_ * size + tiny_));
+  }
+
+  // What such a sum usually loses if its running value is kept in this format, where the worst
+  // case would allow anything. Terms of one sign can stop counting altogether.
+  double usually_summed(double sum, double size, double inherited, double terms) const {
+    const double walk = u_ * (6 * size + 2 * std::sqrt(terms) * std::abs(sum));
+    const double stall = size > 0 ? std::min(1.0, terms * u_) * sum * (sum / size) : 0;
+    return within_range(size, inherited + walk + stall + std::sqrt(terms) * tiny_);
   }
 
   double within_range(double value, double radius) const {

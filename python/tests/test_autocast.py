@@ -167,9 +167,15 @@ class OneKernelEach(nn.Module):
         return F.logsigmoid(h), F.scaled_dot_product_attention(h, h, h)
 
 
-def test_what_stays_inside_one_kernel_has_the_range_of_fp32():
+def test_what_stays_inside_one_kernel_has_the_range_of_fp32(tmp_path):
     """The sigmoids would be zero in FP16, and the scores pass 200,000."""
     x = torch.full((1, 2, 4, 8), 300.0)
     x[..., 0] = -30
     assert opdiff.check(OneKernelEach(), x, policy="torch-amp").verdict == "agree"
-    assert opdiff.check(OneKernelEach(), x, precision="fp16").verdict == "diverged"
+    assert opdiff.check(OneKernelEach(), x, precision="fp16").verdict == "agree"
+    assert (
+        opdiff.check(
+            opdiff.capture(OneKernelEach(), x, tmp_path / "export.h5"), precision="fp16"
+        ).verdict
+        == "diverged"
+    )

@@ -110,7 +110,7 @@ def test_a_square_root_at_zero_is_named_in_the_backward_pass():
     culprit = opdiff.check(model, x, loss=torch.mean).culprit
     assert culprit.cause == "invalid"
     # The root's gradient is infinite, and the square's multiplies that by zero.
-    assert culprit.op.startswith("backward/square/")
+    assert culprit.op.startswith("backward/pow/")
     assert culprit.source == opdiff.Source("distance", __file__, line_of(Distance, ".square()"))
     assert "infinity begins in backward/sqrt/" in culprit.summary
     assert culprit.summary.endswith(f"{__file__}:{line_of(Distance, 'torch.sqrt')}")
@@ -176,14 +176,19 @@ def assorted():
 
 
 @pytest.mark.parametrize("make", [convolutional, language_model, assorted])
-def test_gradients_are_those_of_autograd(tmp_path, make):
+@pytest.mark.parametrize("is_exported", [False, True])
+def test_gradients_are_those_of_autograd(tmp_path, make, is_exported):
     model, inputs, loss = make()
     model(**inputs)
     exact = copy.deepcopy(model).double()
     loss(
         exact(**{k: x.double() if x.is_floating_point() else x for k, x in inputs.items()})
     ).backward()
-    report, outputs = reference_outputs(tmp_path, model, inputs, loss=loss)
+    if is_exported:
+        captured = opdiff.capture(model, inputs, tmp_path / "model.h5", loss=loss)
+        report, outputs = reference_outputs(tmp_path, captured, None)
+    else:
+        report, outputs = reference_outputs(tmp_path, model, inputs, loss=loss)
     assert report.agrees, report
     assert len(outputs) == 1 + len(list(model.parameters()))
     for name, parameter in exact.named_parameters():
@@ -228,27 +233,25 @@ def test_a_capture_is_a_snapshot_and_keeps_bfloat16(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["linear.h5", "outputs.npz"]
 
 
-def test_a_recording_shows_a_kernel_that_computes_something_else():
-    class Faulty(nn.Linear):
+def test_what_runs_is_judged_and_not_what_is_exported():
+    class Twofold(nn.Linear):
         def forward(self, x):
             y = super().forward(x)
-            return y if torch.compiler.is_exporting() else y * 1.01
+            return y if torch.compiler.is_exporting() else y.sub(1e9).log()
 
     x = torch.randn(4, 8)
     assert opdiff.check(nn.Linear(8, 8), x, record=True, loss=torch.sum).agrees
-    assert opdiff.check(Faulty(8, 8), x, record=True).culprit.cause == "wrong-result"
+    assert opdiff.check(Twofold(8, 8), x, record=True).culprit.type == "Log"
 
 
-def test_dropout_is_left_out_with_a_warning():
+def test_dropout_is_left_out_of_an_export_with_a_warning(tmp_path):
     model, x = nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.5)), torch.randn(2, 4)
     with pytest.warns(UserWarning, match="dropout"):
-        opdiff.assert_agrees(model, x, loss=torch.sum)
-    with pytest.raises(opdiff.InputError, match="eval"):
-        opdiff.check(model, x, record=True)
+        opdiff.assert_agrees(opdiff.capture(model, x, tmp_path / "model.h5", loss=torch.sum))
     assert model.training
 
 
-def test_a_list_of_samples_shares_one_export():
+def test_a_list_of_samples_shares_one_graph():
     class Square(torch.nn.Module):
         def forward(self, x):
             return x * x

@@ -114,8 +114,7 @@ class Checker {
     return errors_against_bound(*context_->threads, *bounds_, expected, got());
   }
 
-  // Of a kernel that is known to keep its sums in 16 bits, if that explains this result. The worst
-  // case of such a sum allows anything, so the error must also be about the usual one.
+  // Of a kernel that is known to keep its sums in 16 bits, if that explains this result.
   std::optional<BoundErrors> errors_with_own_sums(size_t output) const {
     const Format own = bounds_->format_of_steps();
     const Format wide = bounds_->format_of_sums();
@@ -126,11 +125,7 @@ class Checker {
     if (!expected) return {};
     const BoundErrors errors =
         errors_against_bound(*context_->threads, *bounds_, expected, call_->got[output]);
-    const auto terms = static_cast<double>(std::max<int64_t>(call_->terms, 1));
-    const double usual =
-        errors.relative_radius / terms + std::sqrt(terms) * traits(own).unit_roundoff();
-    return errors.ratio <= 1 && !(errors.relative_error > usual) ? std::optional(errors)
-                                                                 : std::nullopt;
+    return errors.ratio <= 1 ? std::optional(errors) : std::nullopt;
   }
 
   bool has_fp32_products() const { return call_->multiplies && is_fp32(); }

@@ -1,0 +1,1 @@
+"""With this file here, the tests in folders below can import `helpers` too."""
