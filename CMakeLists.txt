@@ -65,7 +65,7 @@ foreach(folder
     src/core src/number src/watch src/tensor src/io src/ops src/graph
     src/import/onnx src/import/tensorflow src/import/aten
     src/policy src/exec src/observe src/kernel_check src/compare src/locate src/explain
-    src/tools/fix src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace
+    src/tools/fix src/tools/quantise src/tools/reduce src/tools/inspect src/tools/diff src/tools/trace
     reference gpu/emulated gpu/cuda reports src/api src/hdf5_helper)
   add_subdirectory(${folder})
 endforeach()

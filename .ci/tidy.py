@@ -22,7 +22,7 @@ ALONE = {"main.cpp"}
 UNITS = {
     "basics": {"core", "number", "tensor", "graph", "policy", "exec", "ops"},
     "verdict": {"observe", "kernel_check", "compare", "locate", "explain"},
-    "tools": {"fix", "reduce", "inspect", "diff", "trace", "watch"},
+    "tools": {"fix", "quantise", "reduce", "inspect", "diff", "trace", "watch"},
     "files": {"io", "hdf5_helper"},
     "backends": {"reference", "emulated", "cuda"},
     "front": {"api", "cli"},

@@ -21,6 +21,8 @@ constexpr const char* run_footer = R"(Examples:
       Judge a converted model in the types that it declares.
   opdiff run half.onnx --inputs inputs.npz --reference original.onnx
       Check what a converter did.
+  opdiff run model.onnx --inputs samples/ --precision int8
+      Which layers lose the accuracy in INT8, and why?
   opdiff run graph.pb --checkpoint model.ckpt --inputs batch.npz --policy tf-amp
       Would this training step survive automatic mixed precision?
   opdiff run model.onnx --inputs inputs.npz --recorded dump.npz --trace bug.h5
@@ -93,7 +95,11 @@ Group add_graph_options(CLI::App& command) {
 
 Group add_plan_options(CLI::App& command) {
   const Group group{&command, "Target"};
-  group.one_of("--precision", "Default graph: the types that the file declares");
+  group.one_of("--precision",
+               "Default graph: the types that the file declares. Those from fp8 on are recipes, "
+               "which quantise the products with weights");
+  group.repeatable("--recipe", "SETTING",
+                   "Vary the recipe, as with group=32, element=e5m2 or weights-only. Repeatable");
   group.one_of("--policy", "Which ops get that precision (default all; the others imply fp16)");
   group.repeatable("--keep-fp32", "GLOB|type:OP",
                    "Keep ops in FP32, by name, module or type. Repeatable");
@@ -127,6 +133,9 @@ void add_run_options(CLI::App& run) {
                    "The tensor that starts the backward pass (default: TensorFlow's own)");
 
   group = add_plan_options(run);
+  group.repeatable("--calibration", "[NAME=]PATH",
+                   "Samples that fix a recipe's scales. Repeatable");
+  group.one_of("--ranking", "How quantised ops are ranked (default quick; each tries all alone)");
   group.one_of("--accumulate", "The accumulator of FP16 products and sums (default fp32)");
   group.one_of("--target", "Default auto: CUDA where there is a GPU, else its emulation");
   group.repeatable("--recorded", "[NAME=]PATH",
@@ -134,7 +143,8 @@ void add_run_options(CLI::App& run) {
   group.one_of("--gpu-model", "Emulate this GPU's tensor cores");
   group.add("--repeat", "N", "Run each op N times, to find results that vary");
   group.add("--max-iterations", "N", "For one loop (default 100000)");
-  group.add("--tolerance", "X", "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1)");
+  group.add("--tolerance", "X",
+            "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1; 8 bits 0.2; 4 bits 0.4)");
 
   group.heading = "Reports";
   add_report_options(run);
@@ -163,7 +173,8 @@ void add_fix_command(CLI::App& app) {
       "fix", "Write a mixed-precision model that agrees, with few ops left in FP32");
   command.footer(
       "Example:\n  opdiff fix model.onnx --inputs samples/ -o fixed.onnx\n\n"
-      "The precision is fp16 unless bf16 is given.\n"
+      "The precision is fp16 unless bf16 or a recipe is given. With --reference, MODEL is "
+      "a\nquantised file, which is written again with some ops left in float.\n"
       "Exit codes: 0 written, 1 no cure, 2 bad usage or input, 3 incomplete.");
   const Group group{&command, "The fixed model"};
   group.add("-o,--output", "FILE", "ONNX, or a GraphDef for TensorFlow")->required();

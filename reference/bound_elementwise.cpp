@@ -43,6 +43,23 @@ void apply_quick_rule(ThreadPool& threads, std::initializer_list<View> inputs, V
                        [&](const Block& block) { quick_rule_kernel(block, rule); });
 }
 
+// A radius must not wrap as its value does, and the largest of a type still allows anything.
+void cast_integer_radii(ThreadPool& threads, View radii, View out) {
+  const auto largest_of = [](DType type) {
+    return visit(type, []<class T>(T) { return convert<double>(std::numeric_limits<T>::max()); });
+  };
+  const double limit = std::min(largest_of(radii.dtype), largest_of(out.dtype));
+  visit(out.dtype, [&]<class To>(To) {
+    if constexpr (std::is_integral_v<To>) {
+      apply_rule<To>(threads, {radii}, out, [&](const Block& block, int64_t at) {
+        const double reach = visit(
+            radii.dtype, [&]<class From>(From) { return convert<double>(block.in<From>(0)[at]); });
+        return reach >= limit ? std::numeric_limits<To>::max() : static_cast<To>(reach);
+      });
+    }
+  });
+}
+
 }  // namespace
 
 void BoundBackend::unary(Unary op, View x, View out) {
@@ -119,6 +136,8 @@ void BoundBackend::cast(View x, View out) {
         });
   }
   if (is_exact(x)) return;
+  if (!is_float(x.dtype) && x.dtype != DType::boolean && !is_float(out.dtype))
+    return cast_integer_radii(*threads_, radius(x), new_radius(out));
   if (x.dtype != DType::f64 || is_float(out.dtype)) return values_.cast(radius(x), new_radius(out));
   visit(out.dtype, [&]<class To>(To) {
     apply_rule<To>(*threads_, {x, radius(x)}, new_radius(out), [](const Block& block, int64_t at) {

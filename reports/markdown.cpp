@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/quantisation.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 #include "reports/text/text.h"
@@ -111,6 +112,8 @@ std::string markdown_report(const RunReport& result) {
       page.paragraph(fmt::format("{:<12}", section.label), section.text);
     }
   }
+  if (result.quantisation) page.gap();
+  page.table(ranking_table(result, most_summary_rows));
   return opening(result) + figures_table(culprit_table(result)) + code_block("text", page.text()) +
          next + folded_details(result);
 }

@@ -17,6 +17,10 @@ class EmulatedBackend final : public host::HostBackend {
   // Low-precision products then go through this model. Null gives plain FP32 sums.
   void follow(const TensorCore* core) { core_ = core; }
 
+  void share_out(int64_t count, const std::function<void(int64_t)>& task) override {
+    threads().run(count, task);
+  }
+
   void reduce(Reduce op, View x, View out) override;
   void scan(Reduce op, View x, View out) override;
   void matmul(View a, View b, View out) override;

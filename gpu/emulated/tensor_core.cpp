@@ -12,7 +12,7 @@ namespace {
 
 // Doubles hold every product and every cut sum exactly. Columns go through the vector lanes.
 constexpr int64_t strip = 64;
-constexpr int64_t most_products = 16;
+constexpr int64_t most_products = 32;
 using Row = std::array<double, strip>;
 
 // 2 to the exponent that the hardware sees. A subnormal has its format's least, and a zero none.
@@ -21,8 +21,9 @@ double power_of(double x, double smallest_normal) {
   return x == 0 ? 0 : std::max(power, smallest_normal);
 }
 
-double toward_zero_into_fp32(double x) {
-  const auto normal = std::bit_cast<double>(std::bit_cast<uint64_t>(x) & ~uint64_t{0x1fff'ffff});
+// Drops these bits of the fraction.
+double toward_zero_into_fp32(double x, uint64_t dropped) {
+  const auto normal = std::bit_cast<double>(std::bit_cast<uint64_t>(x) & ~dropped);
   const double subnormal = std::trunc(x * 0x1p149) * 0x1p-149;
   return std::abs(x) < 0x1p-126 ? subnormal : normal;
 }
@@ -39,6 +40,8 @@ struct Rules {
   double sum_normal;
   double kept;  // 2^-F
   bool half_sums;
+  uint64_t dropped;  // from the fraction of a step's sum, as a double
+  bool adds_late;    // c joins the sum after the step
   Rounder<double> to_half{Rounding{Format::fp16}};
 };
 
@@ -48,7 +51,8 @@ OPDIFF_VECTORISED void step(const Rules rules, const float* a, int64_t a_stride,
   Row inverse;
   Row sum;
   Row plain;
-  for (int64_t j = 0; j < width; ++j) unit[j] = power_of(c[j], rules.sum_normal);
+  const double early = rules.adds_late ? 0 : 1;
+  for (int64_t j = 0; j < width; ++j) unit[j] = early * power_of(c[j], rules.sum_normal);
   for (int64_t i = 0; i < b.terms; ++i) {
     // A product's exponent is the sum of its operands', and is not renormalised.
     const double power = power_of(a[i * a_stride], rules.operand_normal);
@@ -58,7 +62,7 @@ OPDIFF_VECTORISED void step(const Rules rules, const float* a, int64_t a_stride,
     unit[j] = unit[j] == 0 ? 1 : unit[j] * rules.kept;
     inverse[j] = 1 / unit[j];
     plain[j] = c[j];
-    sum[j] = std::trunc(plain[j] * inverse[j]);
+    sum[j] = early * std::trunc(plain[j] * inverse[j]);
   }
   for (int64_t i = 0; i < b.terms; ++i) {
     const double factor = a[i * a_stride];
@@ -70,9 +74,42 @@ OPDIFF_VECTORISED void step(const Rules rules, const float* a, int64_t a_stride,
   }
   for (int64_t j = 0; j < width; ++j) {
     const double exact = sum[j] * unit[j];
-    const double rounded = rules.half_sums ? rules.to_half(exact) : toward_zero_into_fp32(exact);
+    const double cut = toward_zero_into_fp32(exact, rules.dropped);
+    const double total = rules.adds_late ? cut + c[j] : cut;
+    const double rounded = rules.half_sums ? rules.to_half(exact) : total;
     // The measurements cover no inf or NaN, so those follow IEEE 754.
     c[j] = static_cast<float>(std::abs(plain[j]) < 0x1p128 ? rounded : plain[j]);
+  }
+}
+
+float* element(const host::Matrix& x, int64_t row, int64_t column) {
+  return reinterpret_cast<float*>(x.data) + row * x.row_stride + column * x.column_stride;
+}
+
+// With FP16 sums, the H100 and the B200 widen FP8 operands and take two FP16 steps: one over every
+// other pair of 32 terms, and one over the rest. Only then do they add c.
+void multiply_as_halves(const TensorCore& core, const host::Tile& tile) {
+  const Rounder<double> to_half({Format::fp16});
+  const auto matrix = [](float* data) {
+    return host::Matrix{reinterpret_cast<std::byte*>(data), 1, 1};
+  };
+  for (int64_t at = 0; at < tile.m * tile.n; ++at) {
+    float& c = *element(tile.c, at / tile.n, at % tile.n);
+    for (int64_t first = 0; first < tile.k; first += most_products) {
+      std::array<float, most_products> a{};
+      std::array<float, most_products> b{};
+      for (int64_t i = 0; i < std::min(most_products, tile.k - first); ++i) {
+        const int64_t place = i / 2 % 2 * (most_products / 2) + i / 4 * 2 + i % 2;
+        a[place] = *element(tile.a, at / tile.n, first + i);
+        b[place] = *element(tile.b, first + i, at % tile.n);
+      }
+      float sum = 0;
+      multiply_on(
+          core, {Format::fp16, Format::fp16},
+          {DType::f32, 1, 1, most_products, matrix(a.data()), matrix(b.data()), matrix(&sum)},
+          host::Into::overwrite);
+      c = static_cast<float>(to_half(double{sum} + c));
+    }
   }
 }
 
@@ -85,16 +122,20 @@ const TensorCore* find_tensor_core(std::string_view name) {
 
 void multiply_on(const TensorCore& core, Arithmetic arithmetic, const host::Tile& tile,
                  host::Into into) {
-  const int64_t products = core.products / (arithmetic.operands == Format::tf32 ? 2 : 1);
+  const bool is_fp8 = arithmetic.operands < Format::bf16;
+  const int64_t products =
+      is_fp8 ? core.fp8_products : core.products / (arithmetic.operands == Format::tf32 ? 2 : 1);
+  const int fraction_bits = is_fp8 ? core.fp8_fraction_bits : core.fraction_bits;
   const Rules rules{traits(arithmetic.operands).smallest_normal(),
                     traits(arithmetic.accumulator).smallest_normal(),
-                    std::ldexp(1, -core.fraction_bits), arithmetic.accumulator == Format::fp16};
-  const auto element = [](const host::Matrix& x, int64_t row, int64_t column) {
-    return reinterpret_cast<float*>(x.data) + row * x.row_stride + column * x.column_stride;
-  };
+                    std::ldexp(1, -fraction_bits),
+                    arithmetic.accumulator == Format::fp16,
+                    (uint64_t{1} << (52 - std::min(fraction_bits, 23))) - 1,
+                    is_fp8 && fraction_bits > 23};
   for (int64_t row = 0; into == host::Into::overwrite && row < tile.m; ++row) {
     std::fill_n(element(tile.c, row, 0), tile.n, 0.0F);
   }
+  if (rules.half_sums && products == most_products) return multiply_as_halves(core, tile);
   Panel panel;
   for (int64_t column = 0; column < tile.n; column += strip) {
     const int64_t width = std::min(strip, tile.n - column);

@@ -41,6 +41,7 @@ struct Inspection {
   std::vector<fact::MalformedOp> malformed;
   std::vector<PlannedOp> ops;
   std::vector<fact::Note> notes;
+  std::string recipe;  // if --precision names one
 };
 
 }  // namespace opdiff

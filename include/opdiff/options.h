@@ -17,11 +17,34 @@
 
 namespace opdiff {
 
-enum class Precision : uint8_t { graph, fp32, tf32, fp16, bf16 };
+// Those after bf16 are recipes, which quantise the products that have a constant weight.
+enum class Precision : uint8_t {
+  graph,
+  fp32,
+  tf32,
+  fp16,
+  bf16,
+  fp8,
+  fp8_row,
+  fp8_block,
+  mxfp8,
+  int8,
+  mxfp4,
+  nvfp4,
+  int4
+};
+// How the quantised ops are ranked: from trials of groups, by trying each alone, or not at all.
+enum class RankingChoice : uint8_t { quick, each, none };
 enum class TargetChoice : uint8_t { automatic, cuda, emulated };
 
 constexpr std::string_view name_of(Precision precision) {
-  return std::array{"graph", "fp32", "tf32", "fp16", "bf16"}.at(static_cast<size_t>(precision));
+  constexpr std::array names{"graph",     "fp32",  "tf32", "fp16",  "bf16",  "fp8", "fp8-row",
+                             "fp8-block", "mxfp8", "int8", "mxfp4", "nvfp4", "int4"};
+  return names.at(static_cast<size_t>(precision));
+}
+
+constexpr std::string_view name_of(RankingChoice choice) {
+  return std::array{"quick", "each", "none"}.at(static_cast<size_t>(choice));
 }
 
 constexpr std::string_view name_of(TargetChoice choice) {
@@ -83,6 +106,9 @@ struct RunOptions {
   std::optional<Format> accumulator;
   // Each NAME=VALUE, for any of TensorFlow's list variables that the environment lacks.
   std::vector<std::string> amp_variables;
+  std::vector<std::string> recipe;  // settings that vary it, such as "group=32"
+  std::vector<TensorSource> calibration;
+  std::optional<RankingChoice> ranking;
 
   std::optional<TargetChoice> target;
   std::vector<TensorSource> recorded;

@@ -45,6 +45,7 @@ std::string sentence(const fact::Obstacle& x);
 std::string sentence(const fact::Omission& x);
 std::string sentence(const fact::OpChange& x);
 std::string sentence(const fact::PrecisionReason& x);
+std::string sentence(const fact::QuantisationCause& x);
 std::string sentence(const fact::Signature& x);
 std::string sentence(const fact::TensorChange& x);
 std::string sentence(const fact::Variation& x);

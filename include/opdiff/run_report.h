@@ -15,6 +15,7 @@
 #include "opdiff/facts/notes.h"
 #include "opdiff/facts/warnings.h"
 #include "opdiff/number.h"
+#include "opdiff/quantisation_report.h"
 #include "opdiff/source.h"
 #include "opdiff/statistics.h"
 #include "opdiff/terms.h"
@@ -81,6 +82,9 @@ struct OptionChange {
   std::optional<double> loss_scale;
   std::vector<std::string> keep_fp32;                             // besides those that were kept
   std::vector<std::pair<std::string, std::string>> output_masks;  // an output, and its mask
+  std::string recipe;                                             // in place of `precision`
+  std::vector<std::string>
+      recipe_settings;  // besides those that were given, unless the recipe is new
 
   bool operator==(const OptionChange&) const = default;
 };
@@ -164,6 +168,10 @@ struct TargetReport {
   Format narrowest = Format::fp32;
   Format accumulator = Format::fp32;
   int64_t repeats = 1;
+  std::string recipe;  // if --precision names one; `precision` is then none
+  std::vector<std::string> recipe_settings;
+  int64_t calibration_samples = 0;  // that have fixed its scales
+  bool is_quantised = false;        // by a recipe, or in the file
 };
 
 struct SampleReport {
@@ -201,6 +209,9 @@ struct FixReport {
   fact::KeepLists lists;
   std::vector<fact::BetterCure> better;
   bool was_needed = true;  // false if the policy's own conversion agreed on every sample
+  // Of a quantised model, the ops above are those that can be quantised, and `format` is that of
+  // their weights. This is the recipe's name, or "as given" for the quantisers of a file.
+  std::string recipe;
 };
 
 // What `opdiff reduce` wrote.
@@ -235,6 +246,7 @@ struct RunReport {
   std::optional<Conversion> conversion;
   std::optional<FixReport> fix;
   std::optional<ReproducerReport> reproducer;
+  std::optional<QuantisationReport> quantisation;
 };
 
 }  // namespace opdiff

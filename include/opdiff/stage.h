@@ -27,6 +27,9 @@ enum class Stage : uint8_t {
   writing,
   gpu_products,
   cpu_products,
+  calibration,
+  ranking,
+  ranking_trial,
 };
 
 }  // namespace opdiff

@@ -19,7 +19,8 @@ enum class Cause : uint8_t {
   layout,
   conversion,
   invalid,
-  wrong_gradient
+  wrong_gradient,
+  clipping
 };
 
 // From the least to the most telling.
@@ -33,16 +34,18 @@ enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
 enum class TargetKind : uint8_t { emulated, cuda, recorded };
 
 // Whether more digits or more range could cure it.
-constexpr bool is_of_precision(Cause cause) { return cause <= Cause::rounding; }
+constexpr bool is_of_precision(Cause cause) {
+  return cause <= Cause::rounding || cause == Cause::clipping;
+}
 
 constexpr std::string_view name_of(Verdict verdict) {
   return std::array{"agree", "diverged", "incomplete"}.at(static_cast<size_t>(verdict));
 }
 
 constexpr std::string_view name_of(Cause cause) {
-  constexpr std::array names{"overflow",   "underflow",    "cancellation",
-                             "rounding",   "wrong-result", "layout",
-                             "conversion", "invalid",      "wrong-gradient"};
+  constexpr std::array names{"overflow",       "underflow", "cancellation", "rounding",
+                             "wrong-result",   "layout",    "conversion",   "invalid",
+                             "wrong-gradient", "clipping"};
   return names.at(static_cast<size_t>(cause));
 }
 

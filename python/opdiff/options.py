@@ -8,12 +8,16 @@ from typing import Literal, TypedDict
 from opdiff.paths import StrPath
 
 Names = str | Sequence[str]
+Recipe = Literal["fp8", "fp8-row", "fp8-block", "mxfp8", "int8", "mxfp4", "nvfp4", "int4"]
 
 
 class Options(TypedDict, total=False):
     """Each is the flag of that name. A list repeats it, and a mapping gives NAME=VALUE."""
 
-    precision: Literal["graph", "fp32", "tf32", "fp16", "bf16"]
+    precision: Literal["graph", "fp32", "tf32", "fp16", "bf16"] | Recipe
+    recipe: Names
+    calibration: StrPath | Sequence[StrPath]
+    ranking: Literal["quick", "each", "none"]
     policy: Literal["all", "tf-amp", "tf-amp-2.22", "torch-amp"]
     keep_fp32: Names
     accumulate: Literal["fp32", "fp16"]
@@ -47,7 +51,7 @@ class Options(TypedDict, total=False):
 # What a capture can hold.
 STORED = frozenset(
     {"precision", "policy", "keep_fp32", "accumulate", "gpu_model", "tolerance", "loss_scale"}
-    | {"gradient_seed", "output_mask", "seed", "max_iterations"}
+    | {"gradient_seed", "output_mask", "seed", "max_iterations", "recipe"}
 )
 WRITTEN = frozenset({"html", "junit", "markdown", "trace", "trace_tensors", "save_outputs"})
 

@@ -9,8 +9,10 @@
 #include "reports/html/data.h"
 #include "reports/html/elements.h"
 #include "reports/html/files.h"
+#include "reports/html/trade_plot.h"
 #include "reports/markup.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/quantisation.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 
@@ -58,6 +60,13 @@ std::string html_heading(const RunReport& result) {
          html_table(culprit_table(result), culprit.tensor ? culprit.tensor->name : "");
 }
 
+std::string html_ranking(const RunReport& result) {
+  if (!result.quantisation) return {};
+  std::string html = html_table(ranking_table(result, 12), ranking_caption(*result.quantisation));
+  for (const std::string& remark : ranking_remarks(result)) html += tag("p", remark);
+  return html + trade_plot(*result.quantisation);
+}
+
 std::string first_screen(const RunReport& result) {
   constexpr std::array signs{"✓", "✗", "!"};
   const std::string_view verdict = name_of(result.verdict);
@@ -70,7 +79,7 @@ std::string first_screen(const RunReport& result) {
          tag("code", result.model) + tag("span", what_was_tested(result)) + "</p>\n" +
          html_heading(result) +
          (result.culprit ? "" : html_table(outputs_table(result.outputs, 8), "Outputs")) +
-         html_facts(sections);
+         html_facts(sections) + html_ranking(result);
 }
 
 std::string small_print(const RunReport& result) {
@@ -87,6 +96,7 @@ std::string small_print(const RunReport& result) {
   }
   const bool lists_outputs = result.culprit || result.outputs.size() > 8;
   return html_facts(sections) + html_table(kept_table(result), "Kept in FP32") +
+         html_table(trade_table(result, false), "The trade") +
          (lists_outputs ? html_table(outputs_table(result.outputs, 500), "Outputs") : "") +
          (result.samples.size() > 1 ? html_table(samples, "Samples") : "");
 }

@@ -252,6 +252,40 @@ void add_fix(const FixReport& fix, Json& json) {
                  {"lists", each(tool_lists(fix.lists), list)},
                  {"better", sentences(fix.better)},
                  {"needed", fix.was_needed}};
+  if (!fix.recipe.empty()) json["fix"]["recipe"] = fix.recipe;
+}
+
+void add_quantisation(const QuantisationReport& found, Json& json) {
+  const auto maybe = [](std::optional<double> x) { return x ? real(*x) : Json(); };
+  json["sensitivity"] = each(found.ranking, [&](const Sensitivity& x) {
+    Json entry = identify("op", x.op);
+    entry.update({{"drift", real(x.drift)},
+                  {"measured", x.is_measured},
+                  {"weights_sqnr", maybe(x.weights_sqnr)},
+                  {"activations_sqnr", maybe(x.activations_sqnr)},
+                  {"share", x.share},
+                  {"cause", name_of(x.kind)},
+                  {"summary", sentence(x.why)}});
+    return entry;
+  });
+  const auto point = [](const TradePoint& x) -> Json {
+    return {{"excluded", x.excluded}, {"share", x.share}, {"drift", real(x.drift)}};
+  };
+  const auto cure = [](const TriedCure& x) -> Json {
+    return {{"kind", name_of(x.kind)},
+            {"flags", x.flags},
+            {"drift", real(x.drift)},
+            {"works", x.works}};
+  };
+  json["quantisation"] = {
+      {"ops", found.ops},
+      {"samples", found.samples},
+      {"trials", found.trials},
+      {"tolerance", real(found.tolerance)},
+      {"explains_drift", found.explains_drift},
+      {"trade", each(found.trade, point)},
+      {"cures", each(found.cures, cure)},
+      {"excluded", each(found.excluded, [](const OpName& op) { return identify("op", op); })}};
 }
 
 void add_reproducer(const ReproducerReport& reproducer, Json& json) {
@@ -297,6 +331,13 @@ std::string json_report(const RunReport& result) {
       {"not_judged", encode(result.not_judged)},
       {"unsupported", encode(result.unsupported)},
   };
+  if (target.is_quantised) {
+    json["target"].update({{"quantised", true},
+                           {"recipe", target.recipe_settings},
+                           {"calibration_samples", target.calibration_samples}});
+    json["sensitivity"] = Json::array();
+  }
+  if (result.quantisation) add_quantisation(*result.quantisation, json);
   if (result.conversion) json["conversion"] = encode(*result.conversion);
   if (result.fix) add_fix(*result.fix, json);
   if (result.reproducer) add_reproducer(*result.reproducer, json);
@@ -339,13 +380,15 @@ std::string json_report(const Inspection& inspection) {
                  {"reason", sentence(op.reason)}});
     return json;
   };
+  const std::string_view as_declared =
+      inspection.recipe.empty() ? "graph" : inspection.recipe.c_str();
   Json counts = Json::object();
   for (const auto& [type, count] : inspection.op_counts) counts[type] = count;
   return dump({
       {"schema", schema_version},
       {"model", inspection.model},
       {"framework", name_of(inspection.framework)},
-      {"precision", inspection.precision ? name_of(*inspection.precision) : "graph"},
+      {"precision", inspection.precision ? name_of(*inspection.precision) : as_declared},
       {"policy", name_of(inspection.policy)},
       {"inputs", each(inspection.inputs, endpoint)},
       {"outputs", each(inspection.outputs, endpoint)},

@@ -1,5 +1,6 @@
 #include "reports/json/reader.h"
 
+#include "number/recipe.h"
 #include "reports/json/field.h"
 #include "reports/json/json.h"
 #include "reports/sentences/commands.h"
@@ -28,8 +29,8 @@ fact::Omission read_omission(const Field& x) {
 
 int64_t read_count(const Field& x) { return x.whole(); }
 Ints read_counts(const Field& x) { return x.each(read_count); }
-Format read_format(const Field& x) { return x.one_of(Format::fp64, Format::bf16); }
-Cause read_cause(const Field& x) { return x.one_of(Cause::wrong_gradient); }
+Format read_format(const Field& x) { return x.one_of(Format::fp64); }
+Cause read_cause(const Field& x) { return x.one_of(Cause::clipping); }
 Verdict read_verdict(const Field& x) { return x.one_of(Verdict::incomplete); }
 
 OpName read_name(const Field& x, const char* key) {
@@ -181,7 +182,9 @@ DeviceInfo read_gpu(const Field& x) {
 }
 
 TargetReport read_target(const Field& x) {
-  const bool as_declared = x["precision"].text() == "graph";
+  const std::string precision = x["precision"].text();
+  const bool has_recipe = find_recipe(precision) != nullptr;
+  const bool as_declared = precision == "graph" || has_recipe;
   return {x["kind"].one_of(TargetKind::recorded),
           x["gpu"].maybe(read_gpu),
           x["recording"].text_or_empty(),
@@ -192,7 +195,11 @@ TargetReport read_target(const Field& x) {
           x["policy"] ? x["policy"].one_of(PolicyKind::torch_amp) : PolicyKind::all,
           read_format(x["narrowest"]),
           read_format(x["accumulate"]),
-          x["repeat"].maybe(read_count).value_or(1)};
+          x["repeat"].maybe(read_count).value_or(1),
+          has_recipe ? precision : "",
+          read_texts(x["recipe"]),
+          x["calibration_samples"].maybe(read_count).value_or(0),
+          x["quantised"].flag(false)};
 }
 
 SampleReport read_sample(const Field& x) {
@@ -222,7 +229,39 @@ FixReport read_fix(const Field& x) {
           x["lists"].each(
               [](const Field& y) { return fact::ToolList{y["tool"].text(), y["text"].text()}; }),
           x["better"].each(read_fact<fact::BetterCure>),
-          x["needed"].flag(true)};
+          x["needed"].flag(true),
+          x["recipe"].text_or_empty()};
+}
+
+QuantisationReport read_quantisation(const Field& x, const Field& sensitivity) {
+  const auto read_entry = [](const Field& y) {
+    return Sensitivity{read_op_name(y),
+                       y["drift"].real(),
+                       y["measured"].flag(true),
+                       y["weights_sqnr"].maybe(&Field::real),
+                       y["activations_sqnr"].maybe(&Field::real),
+                       y["share"].real(),
+                       y["cause"].one_of(LossKind::sums),
+                       read_fact<fact::QuantisationCause>(y["summary"])};
+  };
+  const auto read_point = [](const Field& y) {
+    const double drift = y["drift"].real();
+    if (!(drift >= 0)) y["drift"].refuse("0 or more");
+    return TradePoint{y["excluded"].whole(), y["share"].real(), drift};
+  };
+  const auto read_trial = [](const Field& y) {
+    return TriedCure{y["kind"].one_of(TriedCure::Kind::exclusion), read_texts(y["flags"]),
+                     y["drift"].real(), y["works"].flag(false)};
+  };
+  return {x["ops"].whole(),
+          x["samples"].whole(),
+          x["trials"].whole(),
+          x["tolerance"].real(),
+          x["explains_drift"].flag(true),
+          sensitivity.each(read_entry),
+          x["trade"].each(read_point),
+          x["cures"].each(read_trial),
+          x["excluded"].each(read_op_name)};
 }
 
 ReproducerReport read_reproducer(const Field& x, const Field& command) {
@@ -248,6 +287,8 @@ RunReport read_result(const Field& x) {
                    .samples = x["samples"].each(read_sample),
                    .conversion = x["conversion"].maybe(read_conversion),
                    .fix = x["fix"].maybe(read_fix)};
+  if (x["quantisation"])
+    result.quantisation = read_quantisation(x["quantisation"], x["sensitivity"]);
   if (x["reduce"]) result.reproducer = read_reproducer(x["reduce"], x["command"]);
   const auto read_sample_index = [&](const Field& y) -> size_t {
     return y ? y.whole(0, std::max<int64_t>(std::ssize(result.samples), 1) - 1) : 0;

@@ -26,6 +26,8 @@ std::string usual_cure(Cause cause, Format format) {
     case Cause::wrong_result:
       return "The kernel is at fault, not the precision. `opdiff doctor` tests the GPU for known "
              "faults; try another cuBLAS or driver.";
+    case Cause::clipping:
+      return "Widen the quantiser's range, with calibration data like these inputs.";
     case Cause::layout:
       return "Look for a transpose that is missing, or one too many, at this op; or dump the "
              "tensor in the graph's order.";
@@ -59,6 +61,21 @@ std::string step_to_take(fact::Step step) {
     case fact::Step::follow_original:
       return "No precision cures this. Compare this layer's formula, constants and layout with the "
              "original's.";
+    case fact::Step::reduce_range:
+      return "Quantise with reduce_range=True, whose weights of seven bits cannot saturate, or set "
+             "ONNX Runtime's session option session.x64quantprecision to 1.";
+    case fact::Step::try_reduce_range:
+      return "The runtime does not compute what the graph says. On an x86 CPU without VNNI, these "
+             "INT8 weights are large enough to saturate its 16-bit sums: try quantising with "
+             "reduce_range=True. --trace FILE packs this case for a bug report.";
+    case fact::Step::quantise_less:
+      return "Leave the costliest ops unquantised, or give them finer scales or more bits.";
+    case fact::Step::quantise_again:
+      return "Quantise the original again with the costliest ops left out, or with finer scales.";
+    case fact::Step::widen_bias_scale:
+      return "A channel's weights are nearly 0, so their scale is too small for its bias. Quantise "
+             "again with a least scale for weights, as ONNX Runtime does unless "
+             "QDQDisableWeightAdjustForInt32Bias is set, or leave this op out.";
     case fact::Step::lower_loss_scale: break;
   }
   return "Lower the loss scale, or let a loss-scale optimiser adapt it.";
@@ -141,6 +158,14 @@ std::string sentence(const fact::Advice& x) {
 std::string sentence(const fact::KeepReason& x) {
   const reports::OneOf wording{
       [](fact::KeptOnRequest) -> std::string { return "--keep-fp32 matches it"; },
+      [](const fact::CostlyToQuantise& y) {
+        return fmt::format(
+            "alone it costs {}, by {}", number(y.drift),
+            reports::words_for(
+                y.why.index(),
+                {"its quantisers", "ordinary rounding", "an outlier channel", "clipping",
+                 "losing small values", "a bias that does not fit", "narrow sums"}));
+      },
       [](const fact::LargeValue& y) { return large_value(y); },
       [](const fact::Precaution& y) { return precaution(y); },
       [](const fact::HarmfulRounding& y) { return harmful_rounding(y); }};

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "core/text.h"
-#include "number/format.h"
+#include "number/recipe.h"
 
 namespace opdiff::reports {
 
@@ -16,6 +16,8 @@ std::vector<std::string> flags_for(const OptionChange& change) {
     flags.insert(flags.end(), {flag, std::string(value)});
   };
   if (change.precision) add("--precision", name_of(*change.precision));
+  if (!change.recipe.empty()) add("--precision", change.recipe);
+  for (const std::string& setting : change.recipe_settings) add("--recipe", setting);
   if (change.accumulator) add("--accumulate", name_of(*change.accumulator));
   if (change.loss_scale) add("--loss-scale", fmt::format("{}", *change.loss_scale));
   for (const std::string& pattern : change.keep_fp32) add("--keep-fp32", pattern);
@@ -29,7 +31,9 @@ OptionChange change_in(const std::vector<std::string>& flags) {
   for (size_t at = 0; at + 1 < flags.size(); at += 2) {
     const std::string& flag = flags[at];
     const std::string& value = flags[at + 1];
-    if (flag == "--precision") change.precision = format_named(value);
+    if (flag == "--precision" && find_recipe(value) != nullptr) change.recipe = value;
+    if (flag == "--precision" && change.recipe.empty()) change.precision = format_named(value);
+    if (flag == "--recipe") change.recipe_settings.push_back(value);
     if (flag == "--accumulate") change.accumulator = format_named(value);
     if (flag == "--loss-scale") change.loss_scale = std::strtod(value.c_str(), nullptr);
     if (flag == "--keep-fp32") change.keep_fp32.push_back(value);
@@ -44,6 +48,9 @@ std::string keywords_for(const OptionChange& change) {
   std::vector<std::string> keywords;
   if (change.precision)
     keywords.push_back(fmt::format("precision=\"{}\"", name_of(*change.precision)));
+  if (!change.recipe.empty()) keywords.push_back("precision=" + python_string(change.recipe));
+  for (const std::string& setting : change.recipe_settings)
+    keywords.push_back("recipe=" + python_string(setting));
   if (change.accumulator)
     keywords.push_back(fmt::format("accumulate=\"{}\"", name_of(*change.accumulator)));
   if (change.loss_scale) keywords.push_back(fmt::format("loss_scale={}", *change.loss_scale));

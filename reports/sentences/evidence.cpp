@@ -226,6 +226,16 @@ struct EvidenceWording {
   std::string operator()(const fact::WrongGradient& x) const { return wrong_gradient(x); }
   std::string operator()(const fact::NanValues& x) const { return nan_values(x); }
   std::string operator()(const fact::ConversionFault& x) const { return conversion_fault(x); }
+  std::string operator()(const fact::QuantisationLoss& x) const {
+    return sentence(x.why) + (x.build_up ? build_up_sentence(*x.build_up) : "");
+  }
+  std::string operator()(const fact::SaturatedPairs& x) const {
+    return fmt::format(
+        "the runtime saturates each sum of two UINT8 by INT8 products at 16 bits, as x86 CPUs "
+        "without VNNI do, from {} on. Its result is {} from the exact one, and {} from one "
+        "computed that way",
+        x.op.name, number(x.drift), number(x.drift_if_paired));
+  }
   std::string operator()(fact::NarrowSteps x) const {
     return fmt::format(
         "its stash_type or softmax_precision makes its inner steps FP16, and they {}",

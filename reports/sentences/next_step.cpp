@@ -22,6 +22,13 @@ std::string fixed_name(const std::string& model) {
 }
 
 NextTool next_tool(const RunReport& result) {
+  if (result.quantisation && !result.quantisation->excluded.empty() &&
+      result.quantisation->explains_drift && !result.fix &&
+      fixed_name(result.model) == "fixed.onnx") {
+    return {
+        "fix", "-o", "fixed.onnx",
+        "That finds a few ops to leave out, writes such a model, and lists them for other tools."};
+  }
   if (result.conversion)
     return {"run", "--trace", "case.h5", "That packs both models and their inputs into one file."};
   const Format format = result.target.precision.value_or(Format::fp32);

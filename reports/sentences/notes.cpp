@@ -64,7 +64,8 @@ struct NoteWording {
         listed(x.names, 4));
   }
   std::string operator()(fact::IdlePolicy x) const {
-    return fmt::format("Policy {} does nothing under --precision graph.", name_of(x.policy));
+    return fmt::format("Policy {} does nothing under --precision graph or a recipe.",
+                       name_of(x.policy));
   }
   std::string operator()(fact::AlreadyRewritten) const {
     return "TensorFlow's pass has already rewritten this graph, so it runs as it stands.";
@@ -152,6 +153,21 @@ struct NoteWording {
         "{} is taken as it is written, since its forward has a derivative of zero, as a "
         "straight-through estimator's does.",
         x.op.type);
+  }
+  std::string operator()(fact::NearTies x) const {
+    return fmt::format(
+        "Some values lie so near the edge of a quantiser's step that a sound runtime may put them "
+        "on either side. That can move the outputs by {}, so the tolerance is wider than the usual "
+        "{}.",
+        number(x.drift), number(x.usual_tolerance));
+  }
+  std::string operator()(fact::NoOriginal) const {
+    return "This model is quantised, and both sides ran it so. To learn what quantising has cost, "
+           "give its float original with --reference.";
+  }
+  std::string operator()(fact::IdleCalibration) const {
+    return "--calibration changes nothing here. It fixes only a scale that covers a whole tensor "
+           "of activations, and this recipe has none to fix.";
   }
   std::string operator()(fact::FileOrder) const {
     return "\"First\" goes by the order in the file, which need not be that of the run; --model "

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/quantisation.h"
 
 namespace opdiff::reports {
 namespace {
@@ -74,6 +75,7 @@ Page::Row statistics_row(const std::string& side, const std::optional<Statistics
 }
 
 std::string precision_flag(const TargetReport& target) {
+  if (!target.recipe.empty()) return target.recipe;
   return std::string(target.precision ? name_of(*target.precision) : "graph");
 }
 
@@ -82,11 +84,13 @@ std::string what_was_tested(const RunReport& result) {
   const std::string kind =
       std::string(name_of(target.kind)) + (target.gpu_model.empty() ? "" : ' ' + target.gpu_model);
   if (is_comparison(result)) return "both in fp64";
+  if (!target.recipe.empty()) return fmt::format("{} {}", kind, recipe_phrase(target));
   std::string tested = fmt::format("{} {}", kind, precision_flag(target));
   if (target.policy != PolicyKind::all) tested += fmt::format(", {}", name_of(target.policy));
   if (!target.precision && !result.ops.empty()) {
     tested = fmt::format("{} {}, as {}", kind, name_of(target.narrowest),
                          target.is_live ? "the code runs" : "declared");
+    if (target.is_quantised) tested += " and quantised";
   }
   return tested;
 }
@@ -189,6 +193,7 @@ std::string device_sentence(const DeviceInfo& gpu) {
 std::string target_sentence(const RunReport& result) {
   const TargetReport& target = result.target;
   if (is_comparison(result)) return "none. Both models ran on the FP64 reference.";
+  if (!target.recipe.empty()) return recipe_sentence(result);
   const std::string format = uppercase(name_of(target.narrowest));
   const std::string arithmetic =
       fmt::format("{} with {} sums", format, uppercase(name_of(target.accumulator)));

@@ -20,6 +20,8 @@ std::string rule_phrase(fact::PolicyRule rule) {
     case follows_merge: return "it has the type of its Merge";
     case not_fp32: return "it is not in FP32";
     case casts_to_fp32: return "it casts to FP32";
+    case has_weight: return "it multiplies by a constant weight";
+    case has_no_weight: return "a recipe quantises only products with a constant weight";
     case makes_floats: break;
   }
   return "it makes its own floats";

@@ -6,6 +6,7 @@
 #include "reports/sentences/commands.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/next_step.h"
+#include "reports/sentences/quantisation.h"
 #include "reports/sentences/tool_sections.h"
 
 namespace opdiff::reports {
@@ -30,6 +31,10 @@ void add_evidence(const RunReport& result, const Culprit& culprit, std::vector<S
   sections.push_back({"It reaches", consequences(result)});
 }
 
+bool is_tried_on_all(const Cure& cure) {
+  return sentence(cure.advice) == sentence(fact::Advice(fact::Step::quantise_less));
+}
+
 void add_cure(const Cure& cure, bool of_several, std::vector<Section>& sections) {
   sections.push_back({"Cure", sentence(cure.advice)});
   if (!cure.change) return;
@@ -46,6 +51,7 @@ void add_cure(const Cure& cure, bool of_several, std::vector<Section>& sections)
 void add_conversion(const RunReport& result, const Conversion& conversion,
                     std::vector<Section>& sections) {
   constexpr size_t most = 5;
+  const char* by_name = result.target.is_quantised ? "name or through quantisers" : "name";
   int64_t results = 0;
   for (const OpReport& op : result.ops) results += std::ssize(op.outputs);
   const bool by_value = result.target.narrowest == Format::fp64;
@@ -53,7 +59,7 @@ void add_conversion(const RunReport& result, const Conversion& conversion,
     sections.push_back(
         {"Original",
          fmt::format("{}. {} of {} pair with its own by {}.{}", conversion.original,
-                     conversion.paired, counted(results, "result"), by_value ? "value" : "name",
+                     conversion.paired, counted(results, "result"), by_value ? "value" : by_name,
                      conversion.constants.empty() && !by_value
                          ? " No constant has changed by more than rounding."
                          : "")});
@@ -114,7 +120,8 @@ std::vector<Section> sections_of(const RunReport& result) {
     sections.push_back({"Loss scale", loss_scale_sentences(*result.loss_scale)});
   if (result.conversion) add_conversion(result, *result.conversion, sections);
   if (result.fix) add_fix_sections(result, *result.fix, sections);
-  if (result.cure) add_cure(*result.cure, of_several, sections);
+  add_quantisation_sections(result, sections);
+  if (result.cure) add_cure(*result.cure, of_several && !is_tried_on_all(*result.cure), sections);
   if (result.reproducer) add_reproducer_sections(*result.reproducer, sections);
   if (result.culprit && !result.reproducer && !(result.cure && result.cure->change))
     add_next_step(result, sections);

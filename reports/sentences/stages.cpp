@@ -26,7 +26,10 @@ std::string stage_phrase(Stage stage) {
                                     "trial of a reproducer",
                                     "writing of the trace",
                                     "test of the GPU",
-                                    "test of the CPU"});
+                                    "test of the CPU",
+                                    "calibration",
+                                    "ranking of quantised ops",
+                                    "trial of quantised ops"});
 }
 
 std::string stage_line(const StageTime& time) {

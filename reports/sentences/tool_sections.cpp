@@ -24,6 +24,49 @@ bool is_hardly_converted(const FixReport& fix) {
   return fix.low_ops == 0 || (fix.low_share < 0.1 && fix.low_ops < fix.float_ops);
 }
 
+std::string quantised_headline(const RunReport& result, const FixReport& fix) {
+  const std::string target =
+      fmt::format("{} {}", name_of(result.target.kind),
+                  fix.recipe == "as given" ? "with the file's quantisers" : fix.recipe);
+  if (is_hardly_converted(fix)) {
+    return fmt::format("{}: {} is left quantised; {} of the multiplications are", target,
+                       fix.low_ops == 0 ? "nothing" : "almost nothing", percentage(fix.low_share));
+  }
+  if (!fix.was_needed)
+    return fmt::format("{}: no op costs too much, and the drift is {}", target,
+                       number(fix.drift_after));
+  return fmt::format("{}: {} left unquantised, and the drift goes from {} to {}", target,
+                     counted(std::ssize(fix.kept), "op"), number(fix.drift_before),
+                     number(fix.drift_after));
+}
+
+void add_lists(const FixReport& fix, std::vector<Section>& sections) {
+  const std::vector<fact::ToolList> lists = tool_lists(fix.lists);
+  for (const auto& [tool, text] : lists) {
+    sections.push_back({&tool == &lists[0].tool ? "The list" : "", fmt::format("For {}:", tool)});
+    sections.push_back({"", text, true});
+  }
+}
+
+void add_quantised_fix(const RunReport& result, const FixReport& fix,
+                       std::vector<Section>& sections) {
+  if (fix.files.empty() && result.culprit) return sections.push_back({"No cure", refusal(result)});
+  if (fix.files.empty()) {
+    sections.push_back(
+        {"Not written", fmt::format("In the emulation, the model agrees with {} left unquantised.",
+                                    counted(std::ssize(fix.kept), "op"))});
+    return add_lists(fix, sections);
+  }
+  sections.push_back(
+      {"Quantised", fmt::format("{} of {}, with {} of their multiplications.", fix.low_ops,
+                                counted(fix.float_ops, "op"), percentage(fix.low_share))});
+  if (result.samples.size() == 1) {
+    sections.push_back(
+        {"One sample", "Other inputs may drift more. Give --inputs a folder of varied samples."});
+  }
+  add_lists(fix, sections);
+}
+
 }  // namespace
 
 bool is_fixed(const RunReport& result) { return result.fix && !result.fix->files.empty(); }
@@ -35,6 +78,7 @@ std::string verdict_word(const RunReport& result) {
 
 std::string fix_headline(const RunReport& result) {
   const FixReport fix = result.fix.value_or(FixReport());
+  if (!fix.recipe.empty()) return quantised_headline(result, fix);
   const std::string target = fmt::format("{} {}", name_of(result.target.kind), name_of(fix.format));
   const std::string kept = counted(std::ssize(fix.kept), "op");
   if (is_hardly_converted(fix)) {
@@ -61,12 +105,14 @@ std::vector<Page::Row> kept_table(const RunReport& result) {
 
 void add_fix_sections(const RunReport& result, const FixReport& fix,
                       std::vector<Section>& sections) {
+  if (fix.files.empty() && !fix.recipe.empty()) return add_quantised_fix(result, fix, sections);
   if (fix.files.empty()) return sections.push_back({"No cure", refusal(result)});
   const std::string low = uppercase(name_of(fix.format));
   sections.push_back(
       {"Written", fmt::format("{}. It was read back, and agrees with the reference of {} on {}.",
                               listed(fix.files), result.conversion.value_or(Conversion()).original,
                               counted(std::ssize(result.samples), "sample"))});
+  if (!fix.recipe.empty()) return add_quantised_fix(result, fix, sections);
   sections.push_back(
       {"In " + low,
        fmt::format("{} of {} with floats, and {} of the arithmetic.{}", fix.low_ops,
@@ -87,11 +133,7 @@ void add_fix_sections(const RunReport& result, const FixReport& fix,
   }
   for (const fact::BetterCure& cure : fix.better)
     sections.push_back({&cure == fix.better.data() ? "Better" : "", sentence(cure)});
-  const std::vector<fact::ToolList> lists = tool_lists(fix.lists);
-  for (const auto& [tool, text] : lists) {
-    sections.push_back({&tool == &lists[0].tool ? "The list" : "", fmt::format("For {}:", tool)});
-    sections.push_back({"", text, true});
-  }
+  add_lists(fix, sections);
 }
 
 void add_reproducer_sections(const ReproducerReport& reproducer, std::vector<Section>& sections) {

@@ -63,7 +63,11 @@ void write_plan(Page& page, const Inspection& inspection) {
     ++count;
   }
   const auto needed = std::ranges::count(inspection.ops, true, &PlannedOp::needed);
-  if (inspection.precision) {
+  if (!inspection.recipe.empty()) {
+    page.gap();
+    page.line(fmt::format("Recipe {} quantises {} of {} nodes", inspection.recipe, count, needed),
+              "");
+  } else if (inspection.precision) {
     page.gap();
     page.line(fmt::format("Policy {} converted {} of {} nodes to {}", name_of(inspection.policy),
                           count, needed, uppercase(name_of(*inspection.precision))),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "reports/sentences/facts.h"
+#include "reports/sentences/quantisation.h"
 #include "reports/sentences/sections.h"
 #include "reports/sentences/tool_sections.h"
 
@@ -23,6 +24,22 @@ void write_sections(Page& page, const std::vector<Section>& sections) {
     section.is_command ? page.line(label(section.label), section.text)
                        : page.paragraph(label(section.label), section.text);
   }
+}
+
+void write_ranking(Page& page, const RunReport& result) {
+  const std::vector<Page::Row> ranking = ranking_table(result, most_outputs);
+  if (!result.quantisation || ranking.empty()) return;
+  if (!result.fix) {
+    page.gap();
+    page.paragraph("Ranking: ", ranking_caption(*result.quantisation) + '.');
+    page.table(ranking);
+    for (const std::string& remark : ranking_remarks(result)) page.paragraph("  ", remark);
+  }
+  const std::vector<Page::Row> trade = trade_table(result, true);
+  if (trade.empty()) return;
+  page.gap();
+  page.paragraph("Trade: ", "The drift as the costliest ops are left unquantised.");
+  page.table(trade);
 }
 
 void write_findings(Page& page, const RunReport& result) {
@@ -95,6 +112,7 @@ std::string text_report(const RunReport& result, bool colour) {
   if (!table.empty()) page.gap();
   page.table(table);
   if (!sections_first) write_sections(page, sections_of(result));
+  write_ranking(page, result);
   write_findings(page, result);
   write_warnings(page, result);
   write_repeats(page, result);

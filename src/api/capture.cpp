@@ -4,6 +4,7 @@
 
 #include "api/model.h"
 #include "api/options/arguments.h"
+#include "api/options/recipe.h"
 #include "core/text.h"
 #include "opdiff/option_text.h"
 
@@ -13,7 +14,7 @@ namespace {
 RunOptions options_in(const trace::Capture& capture, const std::string& path) {
   constexpr std::string_view storable =
       "--accumulate --gpu-model --gradient-seed --keep-fp32 --loss-scale --max-iterations "
-      "--output-mask --outputs --policy --precision --seed --tolerance";
+      "--output-mask --outputs --policy --precision --recipe --seed --tolerance";
   Request stored;
   for (size_t at = 0; at < capture.arguments.size(); at += 2) {
     const std::string& flag = capture.arguments[at];
@@ -85,6 +86,12 @@ RunOptions with_stored_options(const Model& model, RunOptions options, const Res
   // A cure adds to the ops that were kept.
   options.keep_fp32.insert(options.keep_fp32.begin(), stored.keep_fp32.begin(),
                            stored.keep_fp32.end());
+  if (options.precision.value_or(stored.precision.value_or(Precision::graph)) == stored.precision) {
+    // New calibration data replaces the ranges that the old gave.
+    std::vector<std::string> settings = stored.recipe;
+    if (!options.calibration.empty()) std::erase_if(settings, is_range_setting);
+    options.recipe.insert(options.recipe.begin(), settings.begin(), settings.end());
+  }
   take_if_unset(options.accumulator, stored.accumulator);
   take_if_unset(options.gradient_seeds, stored.gradient_seeds);
   take_if_unset(options.loss_scale, stored.loss_scale);

@@ -72,7 +72,7 @@ Destinations destinations_of(const Model& model, const RunOptions& options,
   Destinations destinations(options.destinations, {options.save_outputs, options.trace, output});
   destinations.spare(model);
   if (options.original) destinations.spare(*options.original);
-  for (const auto* sources : {&options.inputs, &options.recorded}) {
+  for (const auto* sources : {&options.inputs, &options.recorded, &options.calibration}) {
     for (const TensorSource& source : *sources) {
       if (const auto* given = std::get_if<TensorPath>(&source))
         destinations.spare(Paths{given->path});

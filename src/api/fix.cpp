@@ -1,8 +1,5 @@
-
-#include <fstream>
-
 #include "api/capture.h"
-#include "api/options/arguments.h"
+#include "api/quantised/quantised_fix.h"
 #include "api/run.h"
 #include "compare/judge.h"
 #include "core/error.h"
@@ -13,45 +10,6 @@ namespace opdiff {
 namespace {
 
 using namespace api;
-
-// The model and perhaps its weights, which lie aside until they have been verified.
-class FixedFiles {
- public:
-  explicit FixedFiles(std::string path) : path_(std::move(path)), model_(io::OutputFile(path_)) {}
-
-  void write(ModelWriter& writer, const Retyping& retyping, Destinations& destinations) {
-    std::ofstream model(model_.path(), std::ios::binary);
-    std::ofstream data;
-    const auto open_data = [&]() -> std::ostream& {
-      destinations.add(path_ + ".data");
-      data.open(data_.emplace(io::OutputFile(path_ + ".data")).path(), std::ios::binary);
-      return data;
-    };
-    writer.write(retyping, {name(), &model, open_data});
-    if (!model.flush() || (data_ && !data.flush()))
-      throw InputError("cannot write {}: {}", path_, std::strerror(errno));
-  }
-
-  Model read_back() const {
-    trace::CarriedModel carried{{{name(), io::map_file(model_.path())}}, name()};
-    if (data_) carried.files[name() + ".data"] = io::map_file(data_->path());
-    return Model(std::make_shared<Model::Contents>(
-        Model::Contents{.path = path_, .file = import_carried(std::move(carried))}));
-  }
-
-  std::vector<std::string> publish() const {
-    if (data_) data_->publish();
-    model_.publish();
-    return data_ ? std::vector{path_, path_ + ".data"} : std::vector{path_};
-  }
-
- private:
-  std::string name() const { return std::filesystem::path(path_).filename(); }
-
-  std::string path_;
-  io::Draft model_;
-  std::optional<io::Draft> data_;
-};
 
 RunOptions options_for_fixing(RunOptions options) {
   if (options.original)
@@ -64,32 +22,7 @@ RunOptions options_for_fixing(RunOptions options) {
   const Precision precision =
       options.precision.emplace(options.precision.value_or(Precision::fp16));
   if (precision != Precision::fp16 && precision != Precision::bf16)
-    throw InputError("fix writes --precision fp16 or bf16, not {}", name_of(precision));
-  return options;
-}
-
-// With no trace, no saved outputs and no stop, which belong to the run that is reported.
-RunOptions quietly(RunOptions options) {
-  options.trace = options.save_outputs = "";
-  options.trace_tensors = options.break_at = {};
-  options.break_at_culprit = false;
-  return options;
-}
-
-// The file runs in the types that it declares, against its original.
-RunOptions options_for_verifying(RunOptions options, const Model& original, const std::string& file,
-                                 const std::vector<std::string>& outputs) {
-  options.arguments =
-      without(std::move(options.arguments), "--precision --policy --keep-fp32 --recorded");
-  for (Argument& argument : options.arguments) {
-    if (argument.flag.empty()) argument.value = file;
-  }
-  if (!options.arguments.empty()) options.arguments.push_back({"--reference", original.name()});
-  options.original = original;
-  options.outputs = outputs;
-  options.precision.reset();
-  options.policy.reset();
-  options.keep_fp32.clear();
+    throw InputError("fix writes --precision fp16, bf16 or a recipe, not {}", name_of(precision));
   return options;
 }
 
@@ -119,7 +52,7 @@ Attempt search_and_write(Run& run, double headroom, Destinations& destinations, 
   FixPlan plan = find_fix_plan(*trials, run.settings().policy, copier.writer(), headroom);
   retyping.types = std::move(plan.types);
   for (const auto& [id, array] : samples[0].feeds()) retyping.fed.push_back(id);
-  files.write(copier.writer(), retyping, destinations);
+  files.write([&](const Destination& to) { copier.writer().write(retyping, to); }, destinations);
   Attempt attempt{std::move(plan.fix)};
   for (const auto& [name, id] : retyping.outputs) attempt.outputs.push_back(name);
   return attempt;
@@ -144,7 +77,10 @@ RunReport Session::fix(const Model& model, const FixOptions& options) const {
   Call call{resources_, destinations_of(model, options.run, options.output),
             Monitor(options.run.listener)};
   FixedFiles files(options.output);
-  RunOptions trying = options_for_fixing(with_stored_options(model, options.run, resources_));
+  const RunOptions asked = with_stored_options(model, options.run, resources_);
+  if (asks_for_quantising(model, asked))
+    return fix_quantised(call, model, asked, options.output, files);
+  RunOptions trying = options_for_fixing(asked);
   if (!trying.recorded.empty()) {
     // A recording cannot be run again. It only tells whether a kernel is at fault.
     Run recorded(call, model, quietly(trying));

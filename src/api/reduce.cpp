@@ -1,6 +1,7 @@
 
 #include "api/capture.h"
 #include "api/options/arguments.h"
+#include "api/options/recipe.h"
 #include "api/run.h"
 #include "core/error.h"
 #include "io/output_folder.h"
@@ -115,10 +116,23 @@ class Reducer {
           low.value_or(declared_format(prepared_.program.graph(), node).value_or(Format::fp32)) <
               Format::tf32 ||
           (low == Format::tf32 && multiplies(node.role));
-      if (node.regions.empty() && would_be_low && plan_[id].label >= Format::fp32)
+      const bool is_exempt =
+          multiplies(node.role) && run_->settings().policy.recipe && !plan_[id].quantised;
+      if (is_exempt || (node.regions.empty() && would_be_low && plan_[id].label >= Format::fp32))
         names.push_back(name);
     }
     return names;
+  }
+
+  // The ops may have new names.
+  std::map<std::string, std::vector<Interval>> ranges_in(const WrittenExcerpt& written) const {
+    const auto& fixed = run_->settings().policy.fixed_ranges;
+    std::map<std::string, std::vector<Interval>> ranges;
+    for (const auto& [id, name] : written.ops) {
+      const auto found = fixed.find(prepared_.program.graph().nodes[id].name);
+      if (found != fixed.end()) ranges[name] = found->second;
+    }
+    return ranges;
   }
 
   std::vector<std::string> command_for(const Reproducer& reproducer,
@@ -136,6 +150,12 @@ class Reducer {
     };
     if (const std::optional<Format> low = run_->settings().policy.precision)
       add("--precision", name_of(*low));
+    if (const std::optional<Recipe>& recipe = run_->settings().policy.recipe)
+      add("--precision", recipe->name);
+    for (const std::string& setting : options.recipe) {
+      if (!is_range_setting(setting)) add("--recipe", setting);
+    }
+    for (const auto& [op, ranges] : ranges_in(written)) add("--recipe", range_setting(op, ranges));
     for (const std::string& name : kept_in(written)) add("--keep-fp32", name);
     if (options.accumulator) add("--accumulate", name_of(*options.accumulator));
     if (options.target) add("--target", name_of(*options.target));
@@ -162,7 +182,9 @@ class Reducer {
     if (!program.open_inputs().empty()) return {};
     program.seed_random_ops(prepared_.program.random_seed());
     Settings settings = run_->settings();
-    settings.policy = {settings.policy.precision, settings.policy.accumulator, kept_in(written)};
+    settings.policy.keep_fp32 = kept_in(written);
+    settings.policy.kind = PolicyKind::all;
+    settings.policy.fixed_ranges = ranges_in(written);
     settings.seeks_cure = false;
     return diagnose(std::move(program), prepared_.recording ? &recording : nullptr,
                     run_->backends(), settings)

@@ -4,6 +4,7 @@
 #include "api/inputs/original.h"
 #include "api/options/arguments.h"
 #include "api/options/policy.h"
+#include "api/options/recipe.h"
 #include "api/options/target.h"
 #include "api/run_notes.h"
 #include "api/tracing.h"
@@ -53,6 +54,7 @@ bool has_command(const Model& model, const RunOptions& options) {
   return model.contents().label.empty() &&
          (!options.original || options.original->contents().label.empty()) &&
          std::ranges::all_of(options.inputs, is_path) &&
+         std::ranges::all_of(options.calibration, is_path) &&
          std::ranges::all_of(options.recorded, is_path);
 }
 
@@ -123,6 +125,13 @@ Run::Run(Call& call, Model model, RunOptions options)
       .precision = settings_.policy.precision,
       .policy = settings_.policy.kind,
       .repeats = settings_.repeats};
+  if (const std::optional<Recipe>& recipe = settings_.policy.recipe) {
+    target_.recipe = recipe->name;
+    target_.is_quantised = true;
+    std::ranges::remove_copy_if(options_.recipe, std::back_inserter(target_.recipe_settings),
+                                is_range_setting);
+    settings_.quantised_tolerance = recipe->tolerance();
+  }
   if (!options_.recorded.empty()) target_.kind = TargetKind::recorded;
   if (!has_command(model_, options_)) options_.arguments.clear();
   if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
@@ -141,15 +150,73 @@ std::vector<Sample> Run::samples() {
 }
 
 PreparedSample Run::prepare(const Sample& sample) {
-  const StageTimer timer(call_->monitor, Stage::loading);
+  std::optional<StageTimer> timer(std::in_place, call_->monitor, Stage::loading);
   PreparedSample prepared = prepare_sample(file().graph, model_.name(), options_, sample,
                                            devices().reference, devices().most_bytes);
   if (prepared.recording) follow_recorded_precision(*prepared.recording, prepared);
+  timer.reset();
+  if (!is_set_up_) set_up(prepared);
+  is_set_up_ = true;
   return prepared;
 }
 
+void Run::set_up(const PreparedSample& first) {
+  const Graph& graph = file().graph;
+  const Backends emulation{&devices().reference, &devices().emulated, &devices().threads};
+  target_.is_quantised |= std::ranges::any_of(
+      first.program.nodes(), [&](NodeId id) { return graph.nodes[id].quantised != nullptr; });
+  if (settings_.policy.recipe) set_up_recipe(first.program, emulation);
+  if (!options_.original) return;
+  const Graph& original = options_.original->contents().imported().graph;
+  counterparts_ = find_counterparts(original, graph);
+  if (!is_quantised_from(original, graph)) return;
+  settings_.quantised_tolerance =
+      std::max(settings_.quantised_tolerance.value_or(0), tolerance_of_file(graph));
+  if (!quantisation_) {
+    quantisation_.emplace(original_for(first).program, first.program, counterparts_, settings_,
+                          emulation);
+  }
+}
+
+void Run::set_up_recipe(const Program& program, const Backends& emulation) {
+  backends();
+  require_products(program, settings_.policy, model_.name());
+  if (!options_.calibration.empty()) {
+    const Graph& graph = file().graph;
+    const std::vector<Sample> all = find_samples(graph, options_.calibration, {},
+                                                 devices().most_bytes, shapes_of(graph, options_));
+    call_->destinations.spare(all);
+    RunOptions unmasked = options_;
+    unmasked.output_masks.clear();
+    const auto prepare = [&](const Sample& sample) {
+      return prepare_sample(graph, model_.name(), unmasked, sample, devices().reference,
+                            devices().most_bytes);
+    };
+    calibrate(all, prepare, emulation, settings_);
+    if (settings_.policy.recipe.value_or(Recipe()).can_be_calibrated())
+      target_.calibration_samples = std::ssize(all);
+    // A trace holds the ranges in place of the data.
+    std::erase_if(options_.recipe, is_range_setting);
+    for (const auto& [op, ranges] : settings_.policy.fixed_ranges)
+      options_.recipe.push_back(range_setting(op, ranges));
+  }
+  quantisation_.emplace(program, settings_, emulation);
+}
+
+Original Run::original_for(const PreparedSample& prepared) {
+  const Model& original = options_.original ? *options_.original : model_;
+  return original_of(original.contents().imported().graph, original.name(), prepared,
+                     counterparts_);
+}
+
+Program Run::float_program(const PreparedSample& prepared) {
+  return settings_.policy.recipe ? prepared.program : original_for(prepared).program;
+}
+
 const Backends& Run::backends() {
-  return backends_ ? *backends_ : backends_.emplace(choose_backends(options_, devices(), target_));
+  return backends_
+             ? *backends_
+             : backends_.emplace(choose_backends(options_, settings_.policy, devices(), target_));
 }
 
 RunReport Run::or_give_up(const std::function<RunReport()>& work) {
@@ -196,8 +263,8 @@ RunReport Run::finish(RunReport report) {
 RunReport Run::judge_samples() {
   const std::vector<Sample> all = samples();
   target_.is_live = file().graph.framework == Framework::pytorch;
-  if (options_.original)
-    counterparts_ = find_counterparts(options_.original->contents().imported().graph, file().graph);
+  // A model that cannot be read is reported before any sample.
+  if (options_.original) options_.original->contents().imported();
   // Without the GPU that was asked for, no sample is begun.
   if (options_.target == TargetChoice::cuda) backends();
   SampleSeries series;
@@ -206,6 +273,11 @@ RunReport Run::judge_samples() {
     const bool has_run = call_->monitor.attempt(Stage::sample, [&] {
       const PreparedSample prepared = prepare(sample);
       Diagnosis diagnosis = judge_sample(sample, prepared, series.has_diverged());
+      if (quantisation_) {
+        quantisation_->name_culprit(diagnosis.result);
+        if (options_.ranking != RankingChoice::none)
+          quantisation_->add_sample(float_program(prepared));
+      }
       const bool leads = series.add(sample.name, std::move(diagnosis.result));
       if (leads) site_ = std::move(diagnosis.site);
       if (leads && saved_) outputs = named_as_asked(diagnosis.reference_outputs, prepared);
@@ -215,7 +287,15 @@ RunReport Run::judge_samples() {
     if (call_->monitor.has_lost_device()) break;
   }
   if (saved_) saved_->write(io::format_npz(outputs));
-  return std::move(series).result();
+  RunReport report = std::move(series).result();
+  if (quantisation_ && !call_->monitor.has_lost_device())
+    quantisation_->explain(options_.ranking.value_or(RankingChoice::quick), report);
+  if (target_.is_quantised && !options_.original && !settings_.policy.recipe &&
+      options_.recorded.empty() && report.verdict == Verdict::agree)
+    report.notes.emplace_back(fact::NoOriginal());
+  if (!options_.calibration.empty() && quantisation_ && target_.calibration_samples == 0)
+    report.notes.emplace_back(fact::IdleCalibration());
+  return report;
 }
 
 void Run::follow_recorded_precision(const Recording& recording, PreparedSample& prepared) {
@@ -233,11 +313,7 @@ Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared
   Settings settings = settings_;
   settings.seeks_cure = !has_diverged;
   std::optional<Original> original;
-  if (options_.original) {
-    settings.original =
-        &original.emplace(original_of(options_.original->contents().imported().graph,
-                                      options_.original->name(), prepared, counterparts_));
-  }
+  if (options_.original) settings.original = &original.emplace(original_for(prepared));
   if (trace_) trace_sample(*trace_, options_.trace_tensors, sample.name, prepared, settings.taps);
   const std::vector<bool> breakpoints = breakpoints_in(prepared.program, options_.break_at);
   if (call_->monitor.listener().wants_snapshots()) {

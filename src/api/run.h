@@ -7,6 +7,7 @@
 #include "api/devices.h"
 #include "api/inputs/prepared_sample.h"
 #include "api/model.h"
+#include "api/quantised/quantisation.h"
 #include "explain/diagnose.h"
 #include "io/output_file.h"
 #include "tools/trace/writer.h"
@@ -35,6 +36,12 @@ class Run {
   PreparedSample prepare(const Sample& sample);
   const Backends& backends();
 
+  // Null unless the target is quantised by a recipe, or in a file that has an original. Known once
+  // a sample has been prepared.
+  Quantisation* quantisation() { return quantisation_ ? &*quantisation_ : nullptr; }
+  // The sample on the model that is not quantised.
+  Program float_program(const PreparedSample& prepared);
+
   // Work that cannot start or go on still gives a report, unless the input is at fault.
   RunReport or_give_up(const std::function<RunReport()>& work);
   // Runs every sample.
@@ -46,6 +53,9 @@ class Run {
 
  private:
   Devices& devices();
+  void set_up(const PreparedSample& first);
+  void set_up_recipe(const Program& program, const Backends& emulation);
+  Original original_for(const PreparedSample& prepared);
   RunReport judge_samples();
   Diagnosis judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged);
   void follow_recorded_precision(const Recording& recording, PreparedSample& prepared);
@@ -58,7 +68,9 @@ class Run {
   bool infers_precision_ = false;
   std::optional<Devices> devices_;
   std::optional<Backends> backends_;
+  bool is_set_up_ = false;
   Counterparts counterparts_;
+  std::optional<Quantisation> quantisation_;
   std::optional<CulpritSite> site_;
   std::optional<io::OutputFile> saved_;
   std::optional<trace::Writer> trace_;

@@ -8,7 +8,7 @@ namespace opdiff {
 namespace {
 
 OpReport report_op(const RunContext& context, const FirstPass& first_pass, NodeId id) {
-  OpReport op{context.op_name(id), context.target.numerics(id).label};
+  OpReport op{context.op_name(id), reported_format(context.target.numerics(id))};
   op.bound_ratio = first_pass.kernels[id].bound_ratio;
   op.variation = first_pass.kernels[id].variation;
   op.warning = first_pass.kernels[id].warning;

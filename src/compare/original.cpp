@@ -5,6 +5,14 @@
 
 namespace opdiff {
 
+Array real_array(const Counterparts& counterparts, ValueId id, const Array& array) {
+  if (!counterparts.steps.contains(id)) return array;
+  const ScaleStep step = counterparts.steps.at(id);
+  return generate_array(DType::f64, array.shape, [&](int64_t at) {
+    return (array.at<double>(at) - step.zero) * step.scale;
+  });
+}
+
 OriginalFollower::OriginalFollower(const RunContext& context, const Original& original)
     : context_(&context), original_(&original), interpreter_(original.program) {
   const std::set<NodeId> running(original.program.nodes().begin(), original.program.nodes().end());
@@ -39,19 +47,23 @@ Observation OriginalFollower::follow(Observation seen) {
   run_until(id);
   const Tensor x = std::exchange(ahead_[id], {});
   wanted_.erase(id);
+  const bool holds_codes = original_->counterparts->steps.contains(seen.id);
   if (!x || x.list() || x.shape() != seen.reference->shape ||
-      is_float(x.dtype()) != is_float(seen.reference->dtype))
+      is_float(x.dtype()) != (holds_codes || is_float(seen.reference->dtype)))
     return seen;
+  if (seen.target) seen.target = real_array(*original_->counterparts, seen.id, *seen.target);
   seen.reference = x.download();
   const Comparison now =
       compare(*context_->threads, *seen.reference, seen.target.value_or(*seen.reference));
   reports_[seen.id] = {.reference = now.reference, .drift = now.drift};
+  if (holds_codes && seen.target) reports_[seen.id].target = now.target;
   return seen;
 }
 
 int64_t OriginalFollower::amend(FirstPass& first_pass) {
   for (const auto& [id, report] : reports_) {
     first_pass.tensors[id].reference = report.reference;
+    if (report.target) first_pass.tensors[id].target = report.target;
     first_pass.tensors[id].is_paired = true;
     if (first_pass.tensors[id].target) first_pass.tensors[id].drift = report.drift;
   }

@@ -17,6 +17,8 @@ struct AlteredConstant {
 struct Counterparts {
   std::map<ValueId, ValueId> values;  // the outputs, and results outside loops and branches
   std::map<ValueId, AlteredConstant> constants;
+  std::map<ValueId, ScaleStep>
+      steps;  // of the values that hold codes, and pair by their real values
   // How an op differs from the original's; none if it does not.
   std::function<std::optional<fact::ConversionFault::Difference>(const std::string& op)>
       difference_of;
@@ -26,6 +28,9 @@ struct Original {
   Program program;  // its outputs are the counterparts of the converted one's
   const Counterparts* counterparts;
 };
+
+// In FP64, if the value holds codes; or else the same array.
+Array real_array(const Counterparts& counterparts, ValueId id, const Array& array);
 
 // Runs the original beside the first pass, only as far as that has asked.
 class OriginalFollower {

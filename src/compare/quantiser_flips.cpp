@@ -1,6 +1,7 @@
 #include "compare/quantiser_flips.h"
 
 #include "compare/judge.h"
+#include "graph/quantised.h"
 #include "tensor/primitives.h"
 #include "tensor/statistics.h"
 
@@ -72,17 +73,63 @@ void follow_steps(const RunContext& context, const FirstPass& first_pass, RunRep
   result.outputs = std::move(outputs);
 }
 
+bool hides_codes(const Node& node) { return node.quantised && node.quantised->hides_codes; }
+
+// A recording may lack a quantiser's result, and some ops never give theirs.
+bool has_unseen_steps(const RunContext& context) {
+  return std::ranges::any_of(context.program->nodes(), [&](NodeId id) {
+    const Node& node = context.node(id);
+    return hides_codes(node) || (node.quantises && is_hole(context, node.outputs[0]));
+  });
+}
+
+// Runs the reference with every near tie pushed up, and then down.
+void allow_for_near_ties(const RunContext& context, const FirstPass& first_pass,
+                         RunReport& result) {
+  // Of a tensor's range: what the rounding of a few sums adds up to.
+  const Format narrowest = narrowest_format(*context.program, *context.target.plan);
+  const double reach = std::min(8 * traits(narrowest).unit_roundoff(), 0x1p-10);
+  std::vector<OutputReport> outputs = result.outputs;
+  std::vector<double> drifts(outputs.size());
+  for (const double shift : {reach, -reach}) {
+    const Plan plan(context.graph().nodes.size(), {.arithmetic = {.tie_shift = shift}});
+    Interpreter pushed(*context.program);
+    if (!context.finish(pushed, {context.reference.backend, &plan, context.target.most_iterations}))
+      return;
+    const std::vector<OutputReport> moved =
+        judge_outputs(context, first_pass, first_pass.reference, pushed);
+    for (size_t at = 0; at < std::min(moved.size(), drifts.size()); ++at)
+      drifts[at] = std::hypot(drifts[at], moved[at].tensor.drift);
+  }
+  // A runtime flips some of those ties, and each flip sets off others by chance.
+  constexpr double margin = 1.25;
+  for (size_t at = 0; at < outputs.size(); ++at) {
+    if (std::isfinite(drifts[at])) outputs[at].tolerance += margin * drifts[at];
+  }
+  if (!std::ranges::all_of(outputs, &OutputReport::is_sound)) return;
+  result.notes.emplace_back(fact::NearTies{std::ranges::max(drifts), context.tolerance});
+  result.outputs = std::move(outputs);
+}
+
 }  // namespace
+
+bool has_quantisers(const Program& program) {
+  return std::ranges::any_of(program.nodes(), [&](NodeId id) {
+    const Node& node = program.graph().nodes[id];
+    return node.quantises || hides_codes(node);
+  });
+}
 
 bool forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
                              RunReport& result) {
-  const auto quantises = [&](NodeId id) { return context.node(id).quantises; };
-  if (first_pass.wrong_result || first_pass.failure ||
-      std::ranges::all_of(result.outputs, &OutputReport::is_sound) ||
-      std::ranges::none_of(context.program->nodes(), quantises))
+  const auto agrees = [&] { return std::ranges::all_of(result.outputs, &OutputReport::is_sound); };
+  if (first_pass.wrong_result || first_pass.failure || agrees() ||
+      !has_quantisers(*context.program))
     return true;
-  return context.monitor->attempt(Stage::quantiser_flips,
-                                  [&] { follow_steps(context, first_pass, result); });
+  return context.monitor->attempt(Stage::quantiser_flips, [&] {
+    follow_steps(context, first_pass, result);
+    if (!agrees() && has_unseen_steps(context)) allow_for_near_ties(context, first_pass, result);
+  });
 }
 
 }  // namespace opdiff

@@ -7,9 +7,13 @@
 
 namespace opdiff {
 
+bool has_quantisers(const Program& program);
+
 // Runs both sides again, and lets the reference take the target's step wherever a quantiser's
 // inputs agree and its results are neighbours. Replaces `outputs`, and adds a note, only if they
-// then agree. False if it was cut short, so that the drift may yet be the flips'.
+// then agree. Where the target's steps cannot be seen, it measures what near ties can do instead,
+// and widens the tolerance by that. False if it was cut short, so that the drift may yet be the
+// flips'.
 bool forgive_quantiser_flips(const RunContext& context, const FirstPass& first_pass,
                              RunReport& result);
 

@@ -6,6 +6,7 @@
 #include "core/heap_limit.h"
 #include "core/text.h"
 #include "exec/op_frame.h"
+#include "exec/quantised/products.h"
 #include "exec/range_guard.h"
 #include "tensor/primitives.h"
 
@@ -113,6 +114,24 @@ class Converter {
   DType real_;
 };
 
+Tensors compute_quantised(const Node& node, const QuantisedOp& op, Backend& backend,
+                          Tensors inputs) {
+  for (const auto& [index, change] : op.inputs) inputs[index] = change(inputs[index]);
+  for (const size_t index : op.weights)
+    inputs[index] = inputs[index].as_weight(static_cast<uint8_t>(index));
+  QuantisedProducts products(op, inputs);
+  const Arithmetic own = backend.arithmetic();
+  // The backend must not keep the rule, however the op ends.
+  const auto restore = [&](Backend* changed) { changed->set_arithmetic(own); };
+  const std::unique_ptr<Backend, decltype(restore)> guard(&backend, restore);
+  Arithmetic arithmetic = own;
+  arithmetic.rule = &products;
+  backend.set_arithmetic(arithmetic);
+  Tensors results = node.lowering(Operands(inputs)).tensors;
+  if (op.result) results[0] = op.result(results[0]);
+  return results;
+}
+
 OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumerics& numerics,
                              Backend& backend, std::span<const Tensor> inputs) {
   const Converter convert(graph, node, numerics, backend);
@@ -125,7 +144,9 @@ OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumer
   arithmetic.overflows = numerics.overflows;
   arithmetic.underflows = numerics.underflows;
   backend.set_arithmetic(arithmetic);
-  Tensors results = node.lowering(Operands(op_result.inputs)).tensors;
+  Tensors results = numerics.quantised
+                        ? compute_quantised(node, *numerics.quantised, backend, op_result.inputs)
+                        : node.lowering(Operands(op_result.inputs)).tensors;
   const std::optional<size_t> limited =
       numerics.lifts_guards ? limited_operand(graph, node) : std::nullopt;
   if (limited) results[0] = with_guard_lifted(op_result.inputs[*limited], results[0]);

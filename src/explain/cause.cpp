@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "explain/amplifier.h"
+#include "explain/quantisation_cause.h"
 #include "observe/range_evidence.h"
 #include "tensor/statistics.h"
 
@@ -183,6 +184,13 @@ std::optional<TensorReport> tensor_at(const RunContext& context, const FirstPass
   return TensorReport{report.name, on_reference.shape, now.reference, now.target, now.drift};
 }
 
+void explain_by_recipe(const RunContext& context, const Interpreter& before, const QuantisedOp& op,
+                       Culprit& culprit) {
+  QuantisationEvidence evidence;
+  examine_recipe({context, before}, op, evidence);
+  blame_quantising(evidence.why(), culprit);
+}
+
 }  // namespace
 
 CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass, Replayer& replayer,
@@ -208,6 +216,8 @@ CulpritSite explain_step(const RunContext& context, const FirstPass& first_pass,
       first_pass.tensors[std::ranges::max(context.node(site.node).outputs)].drift};
   const bool is_explained = context.monitor->attempt(Stage::explaining, [&] {
     culprit.tensor = tensor_at(context, first_pass, before, taken);
+    if (const auto op = context.target.numerics(site.node).quantised)
+      return explain_by_recipe(context, before, *op, culprit);
     CauseFinder finder(context, replayer, before, taken, site);
     if (!finder.explain_by_range()) finder.explain_by_rounding(first_pass);
   });

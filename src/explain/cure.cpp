@@ -175,12 +175,13 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
   if (context.recording_check != nullptr) return cure;
   for (const OptionChange& trial : trials_for(context, first_pass, site, policy, format)) {
     // BF16's wider tolerance would only hide what the clamps cost.
-    if (is_clamped && trial.precision) continue;
+    if (trial.precision && (is_clamped || policy.recipe)) continue;
     const Plan plan = make_plan(*context.program, changed_policy(policy, trial));
     RunContext changed = context;
     changed.target.plan = &plan;
     changed.tolerance =
         tolerance.value_or(default_tolerance(narrowest_format(*context.program, plan)));
+    if (policy.recipe) changed.tolerance = context.tolerance;
     StageTimer timer(*context.monitor, Stage::cure_trial);
     Interpreter interpreter(*context.program);
     try {

@@ -14,6 +14,7 @@
 #include "explain/cure.h"
 #include "explain/loss_scale.h"
 #include "explain/padding.h"
+#include "explain/saturated_pairs.h"
 #include "explain/spread_rounding.h"
 #include "kernel_check/recording_check.h"
 #include "locate/conversion_fault.h"
@@ -26,17 +27,6 @@
 
 namespace opdiff {
 namespace {
-
-// Starting again, instead of going on, keeps every later replay in step with the first pass.
-FirstPass first_pass_around_obstacles(Program& program, const RunContext& context) {
-  while (true) {
-    try {
-      return run_first_pass(context);
-    } catch (const BlockedOp& blocked) {
-      program.abandon(blocked.node, blocked.why);
-    }
-  }
-}
 
 // One for each op and cause: in a loop, the first iteration with the most telling effect.
 std::vector<Finding> merge_events(const std::vector<Event>& events) {
@@ -113,11 +103,13 @@ std::optional<CulpritSite> find_conversion_fault(const RunContext& context, Firs
       relative_drift(judge_outputs(context, first_pass, first_pass.reference, own), tolerance);
   RunReport alone{.outputs = judge_outputs(context, first_pass, own, first_pass.target)};
   const double own_drift = relative_drift(alone.outputs, tolerance);
-  if (departure <= std::min(tolerance, own_drift)) return std::nullopt;
+  // Near ties flip, so two runs of a quantised file differ by about as much as it loses.
+  const bool is_noise = has_quantisers(*context.program) && own_drift < 2 * departure;
+  if (departure <= std::min(tolerance, own_drift) && !is_noise) return std::nullopt;
   CulpritSite site = locate_conversion_fault(context, first_pass, original, departure, tolerance);
-  const bool fails_alone =
-      first_pass.wrong_result || first_pass.failure ||
-      (own_drift > tolerance && std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
+  const bool fails_alone = first_pass.wrong_result || first_pass.failure ||
+                           (own_drift > tolerance && !is_noise &&
+                            std::ranges::none_of(alone.outputs, &OutputReport::is_invalid));
   if (!fails_alone) return site;
   FirstPass by_itself = first_pass;
   by_itself.reference = std::move(own);
@@ -196,8 +188,14 @@ void report_culprit(const RunContext& context, FirstPass& first_pass, const Reco
   if (result.loss_scale && !site.is_in_file)
     result.cure = cure_by_loss_scale(*result.loss_scale, context.graph().framework);
   context.monitor->attempt(Stage::cures, [&] {
+    if (recording != nullptr && !site.is_in_file && site.node != no_node) {
+      if (const auto step = recognise_saturated_pairs(context, site)) result.cure = {*step};
+      name_culprit(context, first_pass, site, result);
+    }
     if (!result.cure) result.cure = cure_by_masking(context, first_pass, result.outputs);
-    if (!result.cure && settings.seeks_cure)
+    // The cures of a recipe are tried on all samples at once.
+    if (!result.cure && settings.seeks_cure &&
+        !std::holds_alternative<fact::QuantisationLoss>(site.culprit.evidence))
       result.cure = find_cure(context, first_pass, site, settings.policy, settings.tolerance);
   });
   context.monitor->attempt(Stage::cures, [&] {
@@ -242,6 +240,16 @@ std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter
 
 }  // namespace
 
+FirstPass first_pass_around_obstacles(Program& program, const RunContext& context) {
+  while (true) {
+    try {
+      return run_first_pass(context);
+    } catch (const BlockedOp& blocked) {
+      program.abandon(blocked.node, blocked.why);
+    }
+  }
+}
+
 RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
                       const Settings& settings) {
   const Format narrowest = narrowest_format(program, plan);
@@ -251,7 +259,8 @@ RunContext context_of(const Program& program, const Plan& plan, const Backends& 
           {backends.reference, nullptr, settings.most_iterations, nullptr, lifts_guards},
           {backends.target, &plan, settings.most_iterations},
           backends.threads,
-          settings.tolerance.value_or(default_tolerance(narrowest)),
+          settings.tolerance.value_or(
+              settings.quantised_tolerance.value_or(default_tolerance(narrowest))),
           settings.monitor,
           backends.bounds,
           settings.repeats,

@@ -22,6 +22,8 @@ struct Settings {
   bool seeks_cure = true;
   Taps taps;
   const Original* original = nullptr;  // if set, the reference runs this
+  // In place of the tolerance that the narrowest float format has, where the model is quantised.
+  std::optional<double> quantised_tolerance;
 };
 
 struct Backends {
@@ -35,6 +37,10 @@ struct Backends {
 // Both must outlive it.
 RunContext context_of(const Program& program, const Plan& plan, const Backends& backends,
                       const Settings& settings);
+
+// Abandons each op that cannot run, and starts again. That keeps every later replay in step with
+// the first pass.
+FirstPass first_pass_around_obstacles(Program& program, const RunContext& context);
 
 // Runs both sides and judges the target. Throws ReferenceFailure if an op fails there, and
 // InputError if the policy does not fit the graph.

@@ -103,6 +103,8 @@ struct Stacking {
 // What a sound 16-bit kernel may round to its own type, besides its result.
 enum class InnerRounding : uint8_t { none, steps, steps_and_sums };
 
+struct QuantisedForm;
+
 struct Node {
   std::string name;
   std::string type;  // as the file names it
@@ -127,6 +129,7 @@ struct Node {
   bool truncates = false;     // takes its first input to a whole number, toward one side
   bool rounds = false;        // takes it to the nearest one
   bool quantises = false;
+  std::shared_ptr<const QuantisedForm> quantised;  // if it reads, writes or makes codes
   Format stash = Format::fp32;  // what the file asks its inner steps to be computed in
   InnerRounding inner_rounding = InnerRounding::none;
   bool allows_tf32 = false;  // its FP32 products
@@ -168,7 +171,7 @@ struct Graph {
   // These four are for the tape of a running program.
   ValueIds loose_ends;        // results that no output needs, whose kernels are judged all the same
   bool is_converted = false;  // the program has itself chosen which ops get the low precision
-  bool is_compiled = false;  // the recording is of its compiled code
+  bool is_compiled = false;   // the recording is of its compiled code
   std::optional<fact::Impasse> caveat;  // why an agreement would be no claim about that program
 
   std::optional<ValueId> find(std::string_view name) const;

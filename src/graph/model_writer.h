@@ -48,6 +48,8 @@ struct WrittenExcerpt {
   std::map<NodeId, std::string> ops;
 };
 
+struct Quantising;
+
 // Ids are those of the graph that the same files import as. Writing throws UnsupportedError for
 // what the format cannot express.
 class ModelWriter {
@@ -58,6 +60,10 @@ class ModelWriter {
   virtual std::string objection(NodeId id, DType type) const = 0;
   virtual void write(const Retyping& retyping, const Destination& destination) = 0;
   virtual WrittenExcerpt write(const Excerpt& excerpt) = 0;
+  // A format that has no quantisers refuses.
+  virtual void write_quantised(const Quantising&, const Destination&) {
+    throw UnsupportedError("opdiff writes quantised models only as ONNX");
+  }
 };
 
 }  // namespace opdiff

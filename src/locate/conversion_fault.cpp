@@ -38,7 +38,7 @@ class ConversionSearch {
     for (const ValueId id : frontier) {
       const Tensor x = converted.value(id, backend);
       if (!x) return infinite_drift;
-      cut[counterpart(id)] = x.download();
+      cut[counterpart(id)] = real_array(*original_->counterparts, id, x.download());
     }
     Program tail = original_->program.span(original_->program.outputs(), cut);
     // An output may itself be among them.
@@ -64,7 +64,8 @@ class ConversionSearch {
     const Tensor on_target = result_of(*context_->program, id);
     if (!on_reference || !on_target) return {};
     const Array right = on_reference.download();
-    Closeup closeup = build_closeup(*context_->threads, right, on_target.download(),
+    Closeup closeup = build_closeup(*context_->threads, right,
+                                    real_array(*original_->counterparts, id, on_target.download()),
                                     error_rule_for(Cause::conversion, right, context_->tolerance));
     closeup.tensor = context_->graph().values[id].name;
     closeup.format = context_->target.numerics(context_->graph().values[id].producer).label;

@@ -47,9 +47,13 @@ struct FormatTraits {
 };
 
 // One row for each Format, in its order.
-inline constexpr std::array<FormatTraits, 13> format_table{{
+inline constexpr std::array<FormatTraits, 17> format_table{{
     {"int4", 4, 0, 0, -8, 7, Specials::integer, DType::i8},
     {"uint4", 4, 0, 0, 0, 15, Specials::integer, DType::u8},
+    {"int8", 8, 0, 0, -128, 127, Specials::integer, DType::i8},
+    {"uint8", 8, 0, 0, 0, 255, Specials::integer, DType::u8},
+    {"int16", 16, 0, 0, -32768, 32767, Specials::integer, DType::i16},
+    {"uint16", 16, 0, 0, 0, 65535, Specials::integer, DType::u16},
     {"e8m0", 8, 0, 127, 0x1p-127, 0x1p127, Specials::nan, DType::f32},
     {"e2m1", 4, 1, 1, -6, 6, Specials::none, DType::f32},
     {"e5m2", 8, 2, 15, -57344, 57344, Specials::ieee, DType::f32},

@@ -7,6 +7,8 @@
 
 #include "core/nearest.h"
 #include "policy/precision_choice.h"
+#include "policy/quantised_op.h"
+#include "policy/weights.h"
 
 namespace opdiff {
 namespace {
@@ -84,6 +86,25 @@ std::vector<PrecisionChoice> choices_of_policy(const Program& program, const Pol
   return choices;
 }
 
+void apply_recipe(const Program& program, const Policy& policy, const Recipe& recipe,
+                  const std::vector<bool>& kept, Plan& plan,
+                  std::vector<fact::PrecisionReason>* reasons) {
+  for (const NodeId id : program.nodes()) {
+    if (reasons != nullptr && plan[id].label && !kept[id])
+      (*reasons)[id] = fact::PolicyRule::has_no_weight;
+  }
+  const bool is_fixed = recipe.can_be_calibrated();
+  for (const auto& [id, weights] : products_with_weights(program)) {
+    if (kept[id]) continue;
+    QuantisedOp op{recipe, weights, {}, policy.follows_tensor_cores};
+    const auto fixed = policy.fixed_ranges.find(program.graph().nodes[id].name);
+    for (size_t at = 0; is_fixed && fixed != policy.fixed_ranges.end() && at < weights.size(); ++at)
+      op.ranges[weights[at]] = fixed->second[std::min(at, fixed->second.size() - 1)];
+    plan[id].quantised = std::make_shared<const QuantisedOp>(std::move(op));
+    if (reasons != nullptr) (*reasons)[id] = fact::PolicyRule::has_weight;
+  }
+}
+
 }  // namespace
 
 std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>& patterns,
@@ -136,7 +157,12 @@ Plan make_plan(const Program& program, const Policy& policy,
     }
     if (reasons != nullptr) (*reasons)[id] = std::move(choice.reason);
   }
+  if (policy.recipe) apply_recipe(program, policy, *policy.recipe, kept, plan, reasons);
   return plan;
+}
+
+std::optional<Format> reported_format(const OpNumerics& numerics) {
+  return numerics.quantised ? numerics.quantised->recipe.element() : numerics.label;
 }
 
 Format narrowest_format(const Program& program, const Plan& plan) {

@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "graph/program.h"
+#include "number/scaling.h"
 #include "policy/op_lists.h"
 
 namespace opdiff {
+
+struct QuantisedOp;
 
 // How one op computes. The default is the reference's.
 struct OpNumerics {
@@ -22,6 +25,7 @@ struct OpNumerics {
   bool lifts_guards = false;  // a clamp to FP16's range lets finite values pass
   // Finite constants are cut to this size before they are rounded, as converters do.
   std::optional<double> largest_constant;
+  std::shared_ptr<const QuantisedOp> quantised;
 };
 
 // One entry for each node of the graph.
@@ -37,6 +41,11 @@ struct Policy {
   std::vector<std::string> keep_fp32;  // globs over names and module paths, or "type:OP"
   PolicyKind kind = PolicyKind::all;
   AmpLists lists;
+  // It goes with the types that the file declares.
+  std::optional<Recipe> recipe;
+  // By an op's name, the range of the activations that meet each of its weights, in their order.
+  std::map<std::string, std::vector<Interval>> fixed_ranges;
+  bool follows_tensor_cores = false;
 };
 
 // Throws InputError if a pattern matches no op. `reasons` gets, for each node, why it has its
@@ -48,6 +57,9 @@ Plan make_plan(const Program& program, const Policy& policy,
 // module paths, or "type:OP". Throws InputError, which blames `flag`, if one matches nothing.
 std::vector<bool> matched_by(const Graph& graph, const std::vector<std::string>& patterns,
                              std::string_view flag);
+
+// The op's own format, or the element that a recipe gives its weights.
+std::optional<Format> reported_format(const OpNumerics& numerics);
 
 // The coarsest format of any op that runs, or FP32 if they are all finer.
 Format narrowest_format(const Program& program, const Plan& plan);

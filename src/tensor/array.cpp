@@ -25,7 +25,7 @@ Array make_sequence(DType dtype, std::vector<Array> items) {
 }
 
 Array convert_array(const Array& array, DType dtype) {
-  if (array.dtype == dtype) return array;
+  if (array.dtype == dtype && !array.packing) return array;
   if (is_float(array.dtype) || is_float(dtype)) {
     return generate_array(dtype, array.shape, [&](int64_t at) { return array.at<double>(at); });
   }

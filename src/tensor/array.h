@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -13,6 +14,9 @@
 
 namespace opdiff {
 
+// Of two codes in a byte, the first has the low bits.
+float packed_value(Format format, const std::byte* codes, int64_t index);
+
 // A dense, immutable tensor in host memory. It may point into a mapped file, and so be unaligned.
 struct Array {
   DType dtype = DType::f32;
@@ -20,12 +24,18 @@ struct Array {
   std::shared_ptr<const std::byte> data;
   // An empty array may carry a sequence.
   std::shared_ptr<const std::vector<Array>> items;
+  // A model's weights of eight bits or fewer stay as its file has them: `data` holds codes of this
+  // format. They are unpacked for each op that reads them.
+  std::optional<Format> packing;
 
   int64_t size() const { return element_count(shape); }
-  int64_t bytes() const { return size() * size_of(dtype); }
+  int64_t bytes() const {
+    return packing ? ceil_div(size() * traits(*packing).bits, 8) : size() * size_of(dtype);
+  }
 
   template <class T>
   T at(int64_t index) const {
+    if (packing) return convert<T>(packed_value(*packing, data.get(), index));
     return visit(dtype, [&](auto element) {
       std::memcpy(&element, data.get() + index * size_of(dtype), sizeof element);
       return convert<T>(element);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -46,6 +47,8 @@ struct RangeLoss {
   int64_t underflowed() const { return flushed + coarsened; }
 };
 
+class ProductRule;
+
 // How the op now running multiplies and adds FP32 words.
 struct Arithmetic {
   Format operands = Format::fp64;  // of products; values are rounded to it before matmul sees them
@@ -55,6 +58,11 @@ struct Arithmetic {
   bool stashes = false;
   bool overflows = true;
   bool underflows = true;
+  ProductRule* rule = nullptr;   // for products with a weight
+  bool holds_codes = false;      // the operands are quantised, and need no rounding
+  bool saturates_pairs = false;  // see tensor/pair_sums.h
+  // A quantiser adds this share of its range before it rounds, to learn what near ties can do.
+  double tie_shift = 0;
 };
 
 // The primitives that every op is lowered onto. Callers go through backend/primitives.h, which
@@ -85,6 +93,11 @@ class Backend {
                                             int64_t bytes) = 0;
   virtual std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
                                                     int64_t bytes) = 0;
+
+  // Runs task(0) to task(count - 1) on the host, on as many threads as it has there.
+  virtual void share_out(int64_t count, const std::function<void(int64_t)>& task) {
+    for (int64_t index = 0; index < count; ++index) task(index);
+  }
 
   virtual void unary(Unary op, View x, View out) = 0;
   virtual void binary(Binary op, View a, View b, View out) = 0;

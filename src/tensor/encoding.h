@@ -20,6 +20,10 @@ inline bool is_small_float(Encoding encoding) {
 // Of two codes in a byte, the first has the low bits.
 int64_t encoded_bytes(Format format, int64_t count);
 Array decode_array(Format format, const Shape& shape, const std::byte* codes);
+// The same values with no packing.
+Array unpacked(const Array& array);
+// Its elements are values of the format.
+Array packed(Format format, const Array& array);
 // Its elements are values of the format.
 std::string encode_array(Format format, const Array& array);
 

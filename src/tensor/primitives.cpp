@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "tensor/product_rule.h"
 
 namespace opdiff {
 namespace {
@@ -228,7 +229,9 @@ Tensor scan(Reduce op, const Tensor& x, int64_t axis) {
 }
 
 Tensor product_operand(const Tensor& x) {
-  return is_float(x.dtype()) ? round_to({x.backend().arithmetic().operands}, x).tensor : x;
+  const Arithmetic& how = x.backend().arithmetic();
+  if (!is_float(x.dtype()) || how.holds_codes) return x;
+  return round_to({how.operands}, x).tensor.as_weight(x.weight());
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -236,6 +239,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   require_numbers(a);
   const Shape shape = product_shape(a, b);
   if (a.size() == 0 || b.size() == 0) return full(a.backend(), a.dtype(), shape, 0);
+  ProductRule* rule = a.backend().arithmetic().rule;
+  if (rule != nullptr && a.weight().has_value() != b.weight().has_value())
+    return rule->multiply(a, b);
   Tensor out(a.backend(), a.dtype(), shape);
   const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
   a.backend().count_multiplications(static_cast<double>(out.size() * a.shape().back()));

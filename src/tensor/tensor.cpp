@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "tensor/encoding.h"
 
 namespace opdiff {
 
@@ -21,7 +22,7 @@ Tensor::Tensor(Backend& backend, const Array& array)
       dtype_(array.dtype),
       format_(format_of(array.dtype)),
       shape_(array.shape),
-      data_(backend.upload(array.data, array.bytes())) {
+      data_(backend.upload(unpacked(array).data, size() * size_of(dtype_))) {
   strides_ = dense_strides(shape_);
 }
 
@@ -56,12 +57,19 @@ Tensor Tensor::known_to_fit(Format format) const {
   return result;
 }
 
+Tensor Tensor::as_weight(std::optional<uint8_t> input) const {
+  Tensor result = *this;
+  result.weight_ = input;
+  return result;
+}
+
 Tensor Tensor::restrided(Shape shape, Ints strides, int64_t offset) const {
   if (element_count(shape) == 0) offset = 0;
   Tensor result;
   result.backend_ = backend_;
   result.dtype_ = dtype_;
   result.format_ = format_;
+  result.weight_ = weight_;
   result.shape_ = std::move(shape);
   result.strides_ = std::move(strides);
   result.data_ = {data_, data_.get() + offset * size_of(dtype_)};
@@ -82,7 +90,7 @@ Tensor dense(const Tensor& x) {
   if (x.is_dense()) return x;
   const Tensor result(x.backend(), x.dtype(), x.shape());
   x.backend().copy(x.view(), result.view());
-  return result.known_to_fit(x.format());
+  return result.known_to_fit(x.format()).as_weight(x.weight());
 }
 
 Tensor moved_to(Backend& backend, const Tensor& x) {

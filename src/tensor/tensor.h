@@ -53,6 +53,11 @@ class Tensor {
   Format format() const { return format_; }
   Tensor known_to_fit(Format format) const;
 
+  // The input of the running op that it is made of, if a recipe takes that for a weight. Views and
+  // dense copies keep the mark.
+  std::optional<uint8_t> weight() const { return weight_; }
+  Tensor as_weight(std::optional<uint8_t> input) const;
+
   // The same memory, `offset` elements on.
   Tensor restrided(Shape shape, Ints strides, int64_t offset = 0) const;
 
@@ -64,6 +69,7 @@ class Tensor {
   DType dtype_ = DType::f32;
   Format format_ = Format::fp64;
   bool dead_ = false;
+  std::optional<uint8_t> weight_;
   Shape shape_;
   Ints strides_;
   std::shared_ptr<std::byte> data_;

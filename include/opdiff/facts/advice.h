@@ -25,7 +25,12 @@ enum class Step : uint8_t {
   lower_loss_scale,
   report_kernel,
   report_compiler,
-  follow_original
+  follow_original,
+  reduce_range,
+  try_reduce_range,
+  quantise_less,
+  quantise_again,
+  widen_bias_scale
 };
 
 struct WidenBefore {
@@ -75,7 +80,14 @@ struct Precaution {
   std::string op;  // the one that makes the whole number, or the one in the other layer
 };
 
-using KeepReason = std::variant<Text, KeptOnRequest, LargeValue, HarmfulRounding, Precaution>;
+// The drift is the outputs' when only this op is quantised.
+struct CostlyToQuantise {
+  double drift;
+  QuantisationCause why;
+};
+
+using KeepReason =
+    std::variant<Text, KeptOnRequest, LargeValue, HarmfulRounding, Precaution, CostlyToQuantise>;
 
 struct Rewrite {
   enum class Kind : uint8_t {
@@ -112,6 +124,11 @@ struct ToolList {
   std::string text;  // safe to print, and to paste
 };
 
-using KeepLists = std::variant<KeepList, std::vector<ToolList>>;
+// The ops that are not to be quantised.
+struct ExclusionList {
+  std::vector<OpName> ops;
+};
+
+using KeepLists = std::variant<KeepList, std::vector<ToolList>, ExclusionList>;
 
 }  // namespace opdiff::fact

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "opdiff/facts/changes.h"
+#include "opdiff/facts/quantisation.h"
 #include "opdiff/source.h"
 #include "opdiff/terms.h"
 
@@ -185,10 +186,23 @@ struct WrongGradient {
   Element worst;
 };
 
+struct QuantisationLoss {
+  QuantisationCause why;
+  std::optional<BuildUp> build_up;
+};
+
+// A runtime's result is what x86 without VNNI gives, which adds two INT8 products in 16 bits.
+struct SaturatedPairs {
+  OpName op;
+  double drift;            // of the recorded tensor from the exact one
+  double drift_if_paired;  // and from one that was computed that way
+};
+
 using Evidence =
     std::variant<Text, LostValues, SquaresOverflow, NarrowSteps, RoundingError, OpFailure,
                  PathSplit, DriftedShape, WrongShape, OutsideBound, Permutation, NanValues,
-                 ConversionFault, BeyondEmulation, EmulationOverflows, Unexplained, WrongGradient>;
+                 ConversionFault, BeyondEmulation, EmulationOverflows, Unexplained, WrongGradient,
+                 QuantisationLoss, SaturatedPairs>;
 
 // A list has no shape.
 struct OpShapes {

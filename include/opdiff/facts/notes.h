@@ -157,11 +157,25 @@ struct SurrogateGradient {
   OpName op;
 };
 
-using Note = std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
-                          IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
-                          AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision,
-                          ReferenceNan, SecondFault, LaterFailure, Clamps, ClampingCures,
-                          QuantiserFlips, SpreadRounding, CulpritReadsInputs, Interruption,
-                          NothingWritten, UnequalSamples, FileOrder, SurrogateGradient>;
+// Values lie so near the edge of a quantiser's step that a sound runtime may put them on either
+// side. That can move the outputs this far, and so the tolerance is wider.
+struct NearTies {
+  double drift;
+  double usual_tolerance;
+};
+
+// Both sides run the quantised file, so the run does not show what quantising has cost.
+struct NoOriginal {};
+
+// The recipe has no scale for a whole tensor of activations, which is all that calibration fixes.
+struct IdleCalibration {};
+
+using Note =
+    std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
+                 IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
+                 AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
+                 SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
+                 CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder,
+                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration>;
 
 }  // namespace opdiff::fact

@@ -21,7 +21,9 @@ enum class PolicyRule : uint8_t {
   follows_merge,
   not_fp32,
   casts_to_fp32,
-  makes_floats
+  makes_floats,
+  has_weight,
+  has_no_weight
 };
 
 struct AutocastListing {

@@ -22,6 +22,7 @@ Arguments verdict_arguments(const RunOptions& options) {
   if (options.tolerance) add("--tolerance", *options.tolerance);
   for (const std::string& name : options.gradient_seeds) add("--gradient-seed", name);
   for (const std::string& pattern : options.keep_fp32) add("--keep-fp32", pattern);
+  for (const std::string& setting : options.recipe) add("--recipe", setting);
   for (const auto& [output, mask] : options.output_masks)
     add("--output-mask", fmt::format("{}={}", output, mask));
   for (const std::string& name : options.outputs) add("--outputs", name);
@@ -37,9 +38,11 @@ Arguments without(Arguments arguments, std::string_view flags) {
 Arguments with_change(Arguments arguments, const OptionChange& change) {
   if (arguments.empty()) return {};
   const std::vector<std::string> flags = reports::flags_for(change);
-  // Kept ops add to those that were kept before.
+  if (!change.recipe.empty()) arguments = without(std::move(arguments), "--recipe");
+  // Kept ops and a recipe's settings add to those that were given before.
   for (size_t at = 0; at < flags.size(); at += 2) {
-    if (flags[at] != "--keep-fp32") arguments = without(std::move(arguments), flags[at]);
+    if (!is_among("--keep-fp32 --recipe", flags[at]))
+      arguments = without(std::move(arguments), flags[at]);
   }
   for (size_t at = 0; at < flags.size(); at += 2) arguments.push_back({flags[at], flags[at + 1]});
   return arguments;

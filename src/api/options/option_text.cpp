@@ -70,6 +70,11 @@ const std::map<std::string, FlagRule>& flag_rules() {
     {"--gradient-seed", {[](Request& to, Text x) { to.run.gradient_seeds.push_back(x); }}},
     {"--precision", {[](Request& to, Text x) {
       to.run.precision = static_cast<Precision>(choice_in("--precision", x)); }}},
+    {"--recipe", {[](Request& to, Text x) { to.run.recipe.push_back(x); }}},
+    {"--calibration", {[](Request& to, Text x) {
+      to.run.calibration.emplace_back(tensor_path_in(x)); }}},
+    {"--ranking", {[](Request& to, Text x) {
+      to.run.ranking = static_cast<RankingChoice>(choice_in("--ranking", x)); }}},
     {"--policy", {[](Request& to, Text x) {
       to.run.policy = static_cast<PolicyKind>(choice_in("--policy", x)); }}},
     {"--keep-fp32", {[](Request& to, Text x) { to.run.keep_fp32.push_back(x); }}},
@@ -118,14 +123,16 @@ void apply_argument(Request& request, const Argument& argument) {
   const auto rule = flag_rules().find(argument.flag);
   if (rule == flag_rules().end()) throw InputError("there is no flag {}", argument.flag);
   // An unset variable of a shell leaves such a flag as if it were not given. It must not drop data.
-  const bool names_data = is_among("--inputs --recorded --outputs --keep-fp32", argument.flag);
+  const bool names_data =
+      is_among("--inputs --calibration --recorded --outputs --keep-fp32", argument.flag);
   if (argument.value.empty() && !argument.flag.empty() && !names_data) return;
   rule->second.apply(request, argument.value);
   if (rule->second.repeats_run) request.run.arguments.push_back(argument);
 }
 
 std::vector<std::string> choices_of(const std::string& flag) {
-  if (flag == "--precision") return names_up_to(Precision::bf16);
+  if (flag == "--precision") return names_up_to(Precision::int4);
+  if (flag == "--ranking") return names_up_to(RankingChoice::none);
   if (flag == "--policy") return names_up_to(PolicyKind::torch_amp);
   if (flag == "--accumulate") return {"fp32", "fp16"};
   if (flag == "--target") return names_up_to(TargetChoice::emulated);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "api/options/recipe.h"
 #include "policy/precision_choice.h"
 
 namespace opdiff::api {
@@ -14,6 +15,7 @@ Policy policy_of(const RunOptions& options) {
   // Whoever asks for mixed precision and names no precision means the usual one.
   const Precision usual = policy.kind == PolicyKind::all ? Precision::graph : Precision::fp16;
   policy.precision = format_named(name_of(options.precision.value_or(usual)));
+  add_recipe(options, policy);
   if (!is_tensorflows(policy.kind)) return policy;
   policy.lists = AmpLists([&](const char* name) -> const char* {
     const std::string start = std::string(name) + '=';

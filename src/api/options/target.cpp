@@ -5,7 +5,32 @@
 
 namespace opdiff::api {
 
-Backends choose_backends(const RunOptions& options, Devices& devices, TargetReport& target) {
+namespace {
+
+void check_target_of_recipe(const RunOptions& options, const Devices& devices,
+                            const Recipe& recipe) {
+  if (!options.recorded.empty()) {
+    throw InputError(
+        "--precision {} is emulated, and a recording cannot be held to it; give the quantised "
+        "model that made the recording",
+        recipe.name);
+  }
+  if (options.target == TargetChoice::cuda || devices.device)
+    throw InputError("--precision {} runs only in the emulation, and not on a GPU", recipe.name);
+  const TensorCore* core = find_tensor_core(options.gpu_model);
+  const bool has_fp8 = recipe.activations && recipe.weights && is_fp8(recipe.weights->element) &&
+                       is_fp8(recipe.activations->element);
+  if (recipe.sums == Sums::fast && (core == nullptr || !has_fp8))
+    throw InputError("--recipe sums=fast needs FP8 operands, and --gpu-model ada, h100 or b200");
+  if (core != nullptr && has_fp8 && !core->takes(recipe.element()))
+    throw InputError("--gpu-model {} has no tensor cores for FP8", core->name);
+}
+
+}  // namespace
+
+Backends choose_backends(const RunOptions& options, const Policy& policy, Devices& devices,
+                         TargetReport& target) {
+  if (policy.recipe) check_target_of_recipe(options, devices, *policy.recipe);
   if (!options.recorded.empty()) {
     if (options.target || !options.gpu_model.empty() || options.repeats || devices.device) {
       throw InputError(
@@ -19,7 +44,7 @@ Backends choose_backends(const RunOptions& options, Devices& devices, TargetRepo
             &devices.emulated};
   }
   const TensorCore* core = find_tensor_core(options.gpu_model);
-  const bool emulate = options.target == TargetChoice::emulated || core != nullptr;
+  const bool emulate = options.target == TargetChoice::emulated || core != nullptr || policy.recipe;
   if (emulate && (options.target == TargetChoice::cuda || devices.device)) {
     throw InputError("{} asks for a GPU, and {} for its emulation",
                      devices.device ? "--device" : "--target cuda",

@@ -68,7 +68,7 @@ Array TensorReader::read(const TensorProto& tensor) {
       throw InputError("{} {} takes {} bytes, but it has {}", name_of(dtype), to_string(shape),
                        expected, data.size);
     }
-    return encoding ? decode_array(*encoding, shape, data.data.get())
+    return encoding ? Array{dtype, shape, data.data, nullptr, encoding}
                     : adopt_array(dtype, shape, data.data);
   } catch (const Error& error) {
     throw InputError("tensor \"{}\": {}", tensor.name(), error.what());
@@ -117,7 +117,7 @@ NamedArray read_tensor(const std::string& path, const io::Bytes& bytes) {
     if (!tensor.ParseFromString(outline_of_tensor(bytes.text())) || !tensor.has_data_type())
       throw InputError("it is damaged, or of another format");
     io::ModelFiles files;
-    return {tensor.name(), TensorReader(files, path, bytes).read(tensor)};
+    return {tensor.name(), unpacked(TensorReader(files, path, bytes).read(tensor))};
   } catch (const Error& error) {
     throw InputError("cannot read {} as a TensorProto: {}", path, error.what());
   }

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "ops/layers/normalization.h"
 #include "ops/math/arithmetic.h"
+#include "tensor/product_rule.h"
 
 namespace opdiff::ops {
 namespace {
@@ -35,8 +36,10 @@ bool is_pointwise(const Window& window, const Tensor& images) {
          std::ranges::equal(window.output, IntSpan(images.shape()).subspan(2));
 }
 
-Tensor correlate(const Tensor& images, const Tensor& weights, const Tensor& bias,
+Tensor correlate(const Tensor& given, const Tensor& weights, const Tensor& bias,
                  const Window& window, int64_t groups) {
+  ProductRule* rule = given.backend().arithmetic().rule;
+  const Tensor images = rule != nullptr ? rule->before_patches(given, weights) : given;
   const int64_t outputs = weights.size(0);
   const int64_t depth = element_count(IntSpan(weights.shape()).subspan(1));
   const Tensor filters = product_operand(reshape(weights, {groups, outputs / groups, depth}));

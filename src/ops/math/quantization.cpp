@@ -58,6 +58,16 @@ Tensor to_power_of_two(const Tensor& x, Toward toward, bool saturates) {
   return select(equal(size, size), select(outside, beyond, power), size);
 }
 
+Tensor scales_of_bytes(const Tensor& bytes) {
+  const auto value = [](int64_t code) {
+    const auto byte = static_cast<std::byte>(code);
+    return packed_value(Format::e8m0, &byte, 0);
+  };
+  Backend& backend = bytes.backend();
+  return gather({backend, generate_array(backend.real(), {256}, value)}, cast(bytes, DType::i64),
+                0);
+}
+
 Tensor to_four_bits(const Tensor& x, Format format) {
   const double lowest = traits(format).lowest;
   const Tensor whole = cast(x, DType::i64);
@@ -84,11 +94,13 @@ Tensor per_block(const Tensor& parameter, const Tensor& x, int64_t axis, int64_t
 
 Tensor quantize(const Tensor& x, const Tensor& scale, const Tensor& zero, const Levels& levels) {
   const Tensor real = as_real(x);
-  const Tensor quotient = in_single(real / in_single(cast(scale, real.dtype())));
+  const auto [lowest, largest] = range_of(levels);
+  Tensor quotient = in_single(real / in_single(cast(scale, real.dtype())));
+  if (const double shift = x.backend().arithmetic().tie_shift; shift != 0)
+    quotient = quotient + shift * std::min(largest - lowest, 1024.0);
   const auto shifted = [&](const Tensor& y) { return zero ? y + cast(zero, y.dtype()) : y; };
   if (levels.encoding && is_small_float(levels.encoding))
     return to_small_float(shifted(quotient), *levels.encoding, levels.saturates);
-  const auto [lowest, largest] = range_of(levels);
   // The last rounding changes nothing, but tells the bound that sums of whole numbers are exact.
   return unary(Unary::round_even,
                clamp(shifted(unary(Unary::round_even, quotient)), lowest, largest));

@@ -18,6 +18,8 @@ Tensor to_small_float(const Tensor& x, Format format, bool saturates);
 enum class Toward : uint8_t { up, down, nearest };
 Tensor to_power_of_two(const Tensor& x, Toward toward, bool saturates);
 
+// The powers of two that these bytes are the E8M0 codes of.
+Tensor scales_of_bytes(const Tensor& bytes);
 // An integer keeps its low four bits. A float out of range is undefined, and gives 0.
 Tensor to_four_bits(const Tensor& x, Format format);
 

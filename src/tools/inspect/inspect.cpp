@@ -56,6 +56,7 @@ Inspection inspect(const Program& program, const Policy& policy,
   const Graph& graph = program.graph();
   Inspection inspection{
       .framework = graph.framework, .precision = policy.precision, .policy = policy.kind};
+  if (policy.recipe) inspection.recipe = policy.recipe->name;
   describe_values(program, inspection);
   std::vector<fact::PrecisionReason> reasons;
   const Plan plan = make_plan(program, policy, &reasons);
@@ -72,9 +73,11 @@ Inspection inspect(const Program& program, const Policy& policy,
       add_unsupported(inspection.unsupported, name, node.unsupported);
     }
     const bool computes = node.control == Control::none;
-    const std::optional<Format> precision = computes ? plan[id].label : std::nullopt;
-    inspection.ops.push_back({name, precision, needed[id], precision && *precision < Format::fp32,
-                              computes ? reasons[id] : fact::PolicyRule::has_regions, asked[id]});
+    const std::optional<Format> precision = computes ? reported_format(plan[id]) : std::nullopt;
+    inspection.ops.push_back(
+        {name, precision, needed[id],
+         policy.recipe ? plan[id].quantised != nullptr : precision && *precision < Format::fp32,
+         computes ? reasons[id] : fact::PolicyRule::has_regions, asked[id]});
   }
   count_types(inspection);
   return inspection;

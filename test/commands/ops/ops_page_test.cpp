@@ -27,6 +27,7 @@ TEST_CASE("the page of ops is the one that the op tables give") {
       "[TensorFlow](tensorflow.md) list the forms that are not supported.\n" +
       section("ONNX", onnx::supported_ops()) +
       section("ONNX Runtime, domain com.microsoft", onnx::supported_ops(onnx::runtime_domain)) +
+      section("TensorRT, domain trt", onnx::supported_ops(onnx::tensorrt_domain)) +
       section("TensorFlow", tf::supported_ops());
   if (std::getenv("OPDIFF_WRITE_OPS_PAGE") != nullptr)
     std::ofstream(project_file("docs/reference/ops.md")) << page;

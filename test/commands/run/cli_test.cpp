@@ -46,7 +46,7 @@ TEST_CASE("help has examples, and bad usage is exit 2") {
   expect(call({"--version"}), 0, "opdiff 0.");
   expect(call({}), 2, "Usage:");
   expect(call({"run"}), 2, "MODEL is required");
-  expect(call(demo({"--precision", "fp8"})), 2, "fp8 not in");
+  expect(call(demo({"--precision", "fp6"})), 2, "fp6 not in");
   expect(call(demo({"--threads", "0"})), 2, "--threads takes a whole number from 1");
   expect(call(demo({"--tolerance", "0,5"})), 2, "but got \"0,5\"");
   expect(call(demo({"--max-memory", "lots"})), 2, "--max-memory takes a size");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/quantised.h"
 #include "import/onnx/tensors.h"
 
 namespace opdiff::onnx {
@@ -34,6 +35,10 @@ Element Binding::input_element(size_t index) const {
 void Binding::yields(Element element, size_t output) {
   Binder::yields(element.dtype, output);
   if (output < output_elements_.size()) output_elements_[output] = element;
+}
+
+void Binding::has_form(QuantisedForm form) {
+  node_->quantised = std::make_shared<const QuantisedForm>(std::move(form));
 }
 
 bool Binding::wants_output(size_t index) const {

@@ -34,6 +34,8 @@ class Binding : public Binder {
   void gives_exact_from(size_t output) { node_->first_exact_output = output; }
   void sums_over(Rows rows) { node_->rows = rows; }
   void quantises() { node_->quantises = true; }
+  void has_form(QuantisedForm form);
+  void keeps_these_exact(std::vector<size_t> inputs) { node_->exact_inputs = std::move(inputs); }
   // Reads the attribute that names the type of the op's inner steps.
   DType stash(std::string_view name = "stash_type");
   // The text must be a literal.

@@ -7,7 +7,9 @@ namespace {
 
 constexpr auto kind_rows = std::to_array<KindRow>({
     {OpKind::matmul, "Gemm MatMul"},
-    {OpKind::compound_matmul, "FusedMatMul GroupedMatMul MatMulInteger MatMulNBits QLinearMatMul"},
+    {OpKind::compound_matmul,
+     "DynamicQuantizeMatMul FusedMatMul GroupedMatMul MatMulInteger MatMulIntegerToFloat "
+     "MatMulNBits QGemm QLinearMatMul"},
     {OpKind::einsum, "Einsum"},
     {OpKind::convolution, "Conv"},
     {OpKind::transposed_convolution, "ConvTranspose"},
@@ -82,8 +84,11 @@ constexpr auto kind_rows = std::to_array<KindRow>({
     {OpKind::unit_norm, "LpNormalization"},
     {OpKind::cast, "Cast"},
     {OpKind::cast_like, "CastLike"},
-    {OpKind::quantise, "DynamicQuantizeLinear QuantizeLinear"},
-    {OpKind::dequantise, "DequantizeLinear"},
+    {OpKind::quantise,
+     "DynamicQuantizeLinear QuantizeLinear TRT_FP4DynamicQuantize TRT_FP4QDQ TRT_FP8QuantizeLinear "
+     "TRT_INT4QuantizeLinear TRT_MXFP8DynamicQuantize TRT_MXFP8QuantizeLinear"},
+    {OpKind::dequantise,
+     "DequantizeLinear TRT_FP8DequantizeLinear TRT_INT4DequantizeLinear TRT_MXFP8DequantizeLinear"},
     {OpKind::shape, "Shape"},
     {OpKind::size, "Size"},
     {OpKind::identity, "Identity"},

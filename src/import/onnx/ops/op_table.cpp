@@ -10,11 +10,27 @@ namespace {
 const std::map<std::array<std::string_view, 2>, OpRow>& table() {
   static const auto rows = [] {
     std::map<std::array<std::string_view, 2>, OpRow> all;
-    for (const auto family :
-         {activation_ops, attention_ops, bit_ops, elementwise_ops, indexing_ops, layout_ops,
-          loss_ops, normalization_ops, product_ops, quantization_ops, recurrent_ops, reduction_ops,
-          resize_ops, runtime_attention_ops, runtime_fusion_ops, sampling_ops, sequence_ops,
-          signal_ops, window_ops}) {
+    for (const auto family : {activation_ops,
+                              attention_ops,
+                              bit_ops,
+                              elementwise_ops,
+                              indexing_ops,
+                              layout_ops,
+                              loss_ops,
+                              normalization_ops,
+                              product_ops,
+                              quantization_ops,
+                              recurrent_ops,
+                              reduction_ops,
+                              resize_ops,
+                              runtime_attention_ops,
+                              runtime_fusion_ops,
+                              runtime_quantised_ops,
+                              sampling_ops,
+                              sequence_ops,
+                              signal_ops,
+                              tensorrt_ops,
+                              window_ops}) {
       for (const OpRow& row : family()) all.insert({{row.domain, row.type}, row});
     }
     return all;

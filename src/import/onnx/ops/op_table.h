@@ -9,6 +9,7 @@
 namespace opdiff::onnx {
 
 constexpr std::string_view runtime_domain = "com.microsoft";
+constexpr std::string_view tensorrt_domain = "trt";
 
 struct OpRow {
   // In an aggregate, clang's analyzer takes a function's memory for a leak.
@@ -44,10 +45,15 @@ OpRows reduction_ops();
 OpRows resize_ops();
 OpRows runtime_attention_ops();
 OpRows runtime_fusion_ops();
+OpRows runtime_quantised_ops();
 OpRows sampling_ops();
 OpRows sequence_ops();
 OpRows signal_ops();
+OpRows tensorrt_ops();
 OpRows window_ops();
+
+// ONNX Runtime's Attention, whose inputs its quantised twin has in other places.
+Lowering bind_attention_with_weights(Binding& node);
 
 OpKind kind_of(std::string_view type);
 

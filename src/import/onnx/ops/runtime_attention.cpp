@@ -126,22 +126,7 @@ Lowering bind_multi_head(Binding& node) {
 
 Lowering bind_projecting_attention(Binding& node) {
   refuse_inputs(node, {6}, "a shared buffer for the cache");
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer"))
-    throw UnsupportedError("rotation or a shared buffer");
-  return [masking = Masking(node), given = node.integers("qkv_hidden_sizes")](const Operands& in) {
-    const Tensor projected = affine(matrix_product(in[0], in[1]), {}, in.optional(2));
-    Tensors parts =
-        split(projected, -1, given.size() == 3 ? given : Ints(3, projected.size(-1) / 3));
-    for (Tensor& part : parts) part = split_heads(part, masking.heads);
-    for (int64_t at = 0; in.has(4) && at < 2; ++at)
-      parts[1 + at] = concat(Tensors{entry(in[4], 0, at), parts[1 + at]}, 2);
-    const Tensor output =
-        masking.apply({parts[0], parts[1], parts[2]}, in.has(4) ? in[4].size(3) : 0, in.optional(3),
-                      in.optional(5));
-    return Tensors{output, parts[1].shape() == parts[2].shape()
-                               ? stack(std::span(parts).subspan(1), 0)
-                               : Tensor()};
-  };
+  return bind_attention_with_weights(node);
 }
 
 struct GroupQuery {
@@ -243,6 +228,25 @@ Lowering bind_group_query(Binding& node) {
 }
 
 }  // namespace
+
+Lowering bind_attention_with_weights(Binding& node) {
+  if (node.flag("do_rotary") || node.flag("past_present_share_buffer"))
+    throw UnsupportedError("rotation or a shared buffer");
+  return [masking = Masking(node), given = node.integers("qkv_hidden_sizes")](const Operands& in) {
+    const Tensor projected = affine(matrix_product(in[0], in[1]), {}, in.optional(2));
+    Tensors parts =
+        split(projected, -1, given.size() == 3 ? given : Ints(3, projected.size(-1) / 3));
+    for (Tensor& part : parts) part = split_heads(part, masking.heads);
+    for (int64_t at = 0; in.has(4) && at < 2; ++at)
+      parts[1 + at] = concat(Tensors{entry(in[4], 0, at), parts[1 + at]}, 2);
+    const Tensor output =
+        masking.apply({parts[0], parts[1], parts[2]}, in.has(4) ? in[4].size(3) : 0, in.optional(3),
+                      in.optional(5));
+    return Tensors{output, parts[1].shape() == parts[2].shape()
+                               ? stack(std::span(parts).subspan(1), 0)
+                               : Tensor()};
+  };
+}
 
 OpRows runtime_attention_ops() {
   return {

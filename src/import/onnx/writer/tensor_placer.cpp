@@ -21,7 +21,8 @@ void TensorPlacer::fill(TensorProto& tensor, const Array& array, Encoding encodi
   tensor.clear_double_data();
   tensor.clear_int32_data();
   if (encoding) return place(tensor, encode_array(*encoding, array));
-  place(tensor, io::Bytes{array.data, static_cast<size_t>(array.bytes())}.text());
+  const Array plain = unpacked(array);
+  place(tensor, io::Bytes{plain.data, static_cast<size_t>(plain.bytes())}.text());
 }
 
 void TensorPlacer::carry(TensorProto& tensor) {

@@ -6,6 +6,7 @@
 #include "import/onnx/ops/op_table.h"
 #include "import/onnx/writer/excerpt.h"
 #include "import/onnx/writer/narrow_types.h"
+#include "import/onnx/writer/qdq.h"
 #include "import/onnx/writer/retype.h"
 
 namespace opdiff::onnx {
@@ -76,7 +77,8 @@ class OnnxWriter : public ModelWriter {
     };
     if (hidden_.contains(id)) return "opdiff does not rewrite the bodies of Scan and SequenceMap";
     if (touches([](const Value& x) { return x.is_sequence; })) return "a sequence keeps its type";
-    if (node.quantises || op == "DequantizeLinear" || op == "GatherBlockQuantized" ||
+    if (node.quantises || node.kind == OpKind::dequantise ||
+        (node.quantised && op != "MatMulNBits") ||
         touches([](const Value& x) { return x.encoding.has_value(); }))
       return "quantisation keeps its types";
     if (op == "BitCast") return "its bits would change";
@@ -91,6 +93,10 @@ class OnnxWriter : public ModelWriter {
       if (signature.exists()) follow_signature(reading_.graph, reading_.graph.nodes[id], signature);
     }
     write_retyped(reading_, retyping, destination);
+  }
+
+  void write_quantised(const Quantising& quantising, const Destination& destination) override {
+    write_qdq(reading_, quantising, destination);
   }
 
   WrittenExcerpt write(const Excerpt& excerpt) override { return write_excerpt(reading_, excerpt); }

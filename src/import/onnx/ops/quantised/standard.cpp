@@ -1,9 +1,9 @@
-#include "ops/math/quantization.h"
 #include "import/onnx/ops/op_table.h"
 #include "import/onnx/ops/windows.h"
 #include "ops/layers/linear.h"
 #include "ops/layers/normalization.h"
 #include "ops/math/arithmetic.h"
+#include "ops/math/quantization.h"
 #include "ops/movement/indexing.h"
 #include "ops/movement/layout.h"
 
@@ -11,14 +11,6 @@ namespace opdiff::onnx {
 namespace {
 
 using namespace ops;
-
-Levels levels_of(Binding& node, Element element) {
-  if (is_float(element.dtype) && !is_small_float(element.encoding))
-    throw InputError("it cannot quantise to {}", name_of(element.dtype));
-  node.yields(element);
-  node.quantises();
-  return {element.dtype, element.encoding};
-}
 
 Lowering bind_quantize(Binding& node) {
   const int64_t code = node.integer("output_dtype", 0);
@@ -28,6 +20,7 @@ Lowering bind_quantize(Binding& node) {
   // Inside an op, that is always FP32 or better.
   node.ignore("precision");
   node.keeps_exact({1, 2});
+  node.has_form({.writes = result_codes(1, 2)});
   return [levels, axis = node.integer("axis", 1),
           block = node.integer("block_size", 0)](const Operands& in) {
     return quantize(in[0], per_block(in[1], in[0], axis, block),
@@ -39,28 +32,21 @@ Lowering bind_dequantize(Binding& node) {
   const int64_t code = node.integer("output_dtype", 0);
   node.yields(code != 0 ? dtype_from_code(code) : node.input_type(1));
   node.keeps_exact({1, 2});
-  return
-      [axis = node.integer("axis", 1), block = node.integer("block_size", 0)](const Operands& in) {
-        return dequantize(in[0], per_block(in[1], in[0], axis, block),
-                          per_block(in.optional(2), in[0], axis, block));
-      };
+  const int64_t axis = node.integer("axis", 1);
+  const int64_t block = node.integer("block_size", 0);
+  node.has_form({.reads = {codes_at(0).at(0, axis, block)}});
+  return [=](const Operands& in) {
+    return dequantize(in[0], per_block(in[1], in[0], axis, block),
+                      per_block(in.optional(2), in[0], axis, block));
+  };
 }
 
 Lowering bind_dynamic_quantize(Binding& node) {
   levels_of(node, {DType::u8});
   node.yields(DType::u8, 2);
   node.gives_exact_from(1);
+  node.has_form({.dynamic = Scheme{Format::uint8}});
   return [](const Operands& in) { return quantize_dynamically(in[0]); };
-}
-
-// A list of them for the left operand of a product has one for each row.
-Tensor by_rows(const Tensor& x) {
-  return x && x.rank() == 1 && x.size() > 1 ? insert_axis(x, -1) : x;
-}
-
-Tensor integer_product(const Tensor& a, const Tensor& a_zero, const Tensor& b,
-                       const Tensor& b_zero) {
-  return matrix_product(centred_exactly(a, by_rows(a_zero)), centred_exactly(b, b_zero));
 }
 
 Tensor integer_convolution(const Tensor& x, const Tensor& x_zero, const Tensor& weights,
@@ -69,15 +55,29 @@ Tensor integer_convolution(const Tensor& x, const Tensor& x_zero, const Tensor& 
                   centred_exactly(weights, per_block(weights_zero, weights, 0)), {}, spec);
 }
 
+// The scales are not the op's business.
+QuantisedForm integer_form(int64_t axis) {
+  return {.reads = {CodeInputs{0, no_input, 2}.at(0), CodeInputs{1, no_input, 3}.at(1, axis)},
+          .multiplies = true};
+}
+
+QuantisedForm linear_form(int64_t axis) {
+  return {.reads = {codes_at(0).at(0), codes_at(3).at(1, axis), bias_codes(8, 1, 4)},
+          .writes = result_codes(6, 7),
+          .multiplies = true};
+}
+
 Lowering bind_matmul_integer(Binding& node) {
   node.yields(DType::i32);
-  return [](const Operands& in) {
-    return cast(integer_product(in[0], in.optional(2), in[1], in.optional(3)), DType::i64);
+  node.has_form(integer_form(-1));
+  return [product = IntegerProduct(node, 0, 1)](const Operands& in) {
+    return cast(product(in[0], in.optional(2), in[1], in.optional(3)), DType::i64);
   };
 }
 
 Lowering bind_conv_integer(Binding& node) {
   node.yields(DType::i32);
+  node.has_form(integer_form(0));
   return [spec = convolution_of(node)](const Operands& in) {
     return cast(integer_convolution(in[0], in.optional(2), in[1], in.optional(3), spec),
                 DType::i64);
@@ -86,15 +86,17 @@ Lowering bind_conv_integer(Binding& node) {
 
 Lowering bind_qlinear_matmul(Binding& node) {
   node.keeps_exact({1, 4, 6});
-  return [levels = levels_of(node, node.input_element(7))](const Operands& in) {
-    const Tensor real =
-        dequantize(integer_product(in[0], in[2], in[3], in[5]), by_rows(in[1]) * in[4], {});
+  node.has_form(linear_form(-1));
+  return [levels = levels_of(node, node.input_element(7)),
+          product = IntegerProduct(node, 0, 3)](const Operands& in) {
+    const Tensor real = dequantize(product(in[0], in[2], in[3], in[5]), by_rows(in[1]) * in[4], {});
     return quantize(real, by_rows(in[6]), by_rows(in[7]), levels);
   };
 }
 
 Lowering bind_qlinear_conv(Binding& node) {
   node.keeps_exact({1, 4, 6});
+  node.has_form(linear_form(0));
   return [spec = convolution_of(node),
           levels = levels_of(node, node.input_element(7))](const Operands& in) {
     Tensor sums = integer_convolution(in[0], in[2], in[3], in[5], spec);
@@ -127,6 +129,18 @@ Lowering bind_matmul_bits(Binding& node) {
   if (node.integer("accuracy_level", 0) > 1)
     node.has_no_bound("its accuracy_level lets a runtime narrow its input");
   node.keeps_exact({2, 3});
+  const auto parts = [=](const Operands& in) {
+    if (!in.has(1) || !in.has(2)) return Tensors(3);
+    const Tensor scales = reshape_inferring(in[2], {columns, -1});
+    const auto wide = [](const Tensor& x) { return x ? widened(x.backend(), x) : x; };
+    const Tensor codes =
+        reshape_inferring(unpack_bytes(wide(in[1]), bits, scales.dtype()), {columns, -1});
+    return Tensors{transposed(narrow(codes, 1, 0, depth)), transposed(scales),
+                   transposed(zero_points(wide(in.optional(3)), scales, bits))};
+  };
+  node.has_form({.reads = {{1, 1, parts, 0, block, bits == 8 ? Format::uint8 : Format::uint4}},
+                 .plain_inputs = {{0, 0}},
+                 .multiplies = true});
   return [=](const Operands& in) {
     const Tensor scales = reshape_inferring(in[2], {columns, -1});
     const Tensor levels =
@@ -149,6 +163,15 @@ Lowering bind_gather_quantized(Binding& node) {
   node.yields(node.input_type(2));
   node.keeps_exact({2});
   node.looks_up(axis);
+  const auto parts = [=](const Operands& in) {
+    if (!in.has(0) || !in.has(2) || in[0].rank() != 2) return Tensors(3);
+    if (!packed) return Tensors{in[0], in[2], in.optional(3)};
+    const auto wide = [](const Tensor& x) { return x ? widened(x.backend(), x) : x; };
+    return Tensors{unpack_bytes(wide(in[0]), bits, in[2].dtype()), in[2],
+                   zero_points(wide(in.optional(3)), in[2], bits)};
+  };
+  const Format of_bytes = bits == 8 ? Format::uint8 : Format::uint4;
+  node.has_form({.reads = {{0, 0, parts, along, block, data.encoding.value_or(of_bytes)}}});
   return [=](const Operands& in) {
     const int64_t rank = in[0].rank();
     if (rank != 2 || resolve_axis(axis, rank) != 0 || resolve_axis(along, rank) != 1)

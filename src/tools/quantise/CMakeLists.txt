@@ -1,0 +1,1 @@
+opdiff_layer(quantise USES explain ops)
