@@ -292,7 +292,7 @@ std::string summary_of(const Finding& finding) {
                               "unwritten memory from",
                               "a stale copy was read by",
                               "updates were lost in",
-                              "the check of its step names",
+                              "a drift from FP64 began in",
                               "a forward with a derivative of zero leaves nothing to check in"};
   return fmt::format(
       "{} {} ({}), {} step {}{}", events.at(static_cast<size_t>(finding.event)),

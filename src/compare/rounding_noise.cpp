@@ -31,7 +31,7 @@ bool inherits(const RunContext& context, const Node& node, const OpResult& op_re
               const std::vector<bool>& noisy) {
   const auto is_noise = [&](ValueId id) { return id != no_value && noisy[id]; };
   if (std::ranges::none_of(node.inputs, is_noise)) return false;
-  if (node.role == Role::move || node.role == Role::scale) return true;
+  if (node.role == Role::move || node.role == Role::scale || node.kind == OpKind::cast) return true;
   if (node.role != Role::sum && node.role != Role::product) return false;
   // A product's addend comes after its two factors.
   const size_t first_addend = node.role == Role::product ? 2 : 0;

@@ -87,12 +87,13 @@ Fingerprints take_fingerprints(const RunContext& context, const Program& program
   return prints;
 }
 
-ValuePairs pair_by_value(const RunContext& context, const Program& original, Format constants) {
+ValuePairs pair_by_value(const RunContext& context, const Program& original, Format constants,
+                         double negligible) {
   ValuePairs found{take_fingerprints(context, *context.program),
                    take_fingerprints(context, original)};
   const Fingerprints moved = take_fingerprints(context, jittered(original, constants));
   // Numbers inside an op, such as an epsilon, are rounded too.
-  const double least = times_the_noise * traits(constants).unit_roundoff();
+  const double least = std::max(times_the_noise * traits(constants).unit_roundoff(), negligible);
   const auto tolerance_for = [&](double noise) {
     return least + (std::isfinite(noise) ? times_the_noise * noise : 0);
   };

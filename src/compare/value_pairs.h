@@ -40,7 +40,9 @@ struct ValuePairs {
   std::vector<double> tolerances;
 };
 
-// The model is the context's program. `constants` is the format that they were rounded to.
-ValuePairs pair_by_value(const RunContext& context, const Program& original, Format constants);
+// The model is the context's program. `constants` is the format that they were rounded to, and
+// tensors that are `negligible` apart pair in any case.
+ValuePairs pair_by_value(const RunContext& context, const Program& original, Format constants,
+                         double negligible = 0);
 
 }  // namespace opdiff

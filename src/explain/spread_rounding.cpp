@@ -37,11 +37,22 @@ bool widening_helps(RunContext context, const FirstPass& first_pass, const Culpr
                                                     interpreter))) < drift / luck_of_flips;
 }
 
+// In FP32 a single ReLU at its kink is enough, and over many steps of training one will be.
+bool is_a_flip(const fact::RoundingError& error) {
+  constexpr double jump = 1000;
+  const std::optional<fact::Amplification>& later = error.amplification;
+  return error.format == Format::fp32 &&
+         (error.tipped || (later && !later->subtracts && (later->factor == 0 || later->factor > jump)));
+}
+
 // A recording cannot be run again, so the emulation shows what rounding does to this model.
 bool is_like_the_emulation(RunContext context, const std::vector<OutputReport>& recorded) {
   context.target = {context.emulation, context.target.plan, context.target.most_iterations};
   context.recording_check = nullptr;
   const auto emulated = outputs_of_ordinary_run(context);
+  // Every kernel on a tape is inside its bound, so which ReLUs have flipped is only luck.
+  const Graph& graph = context.graph();
+  if (graph.framework == Framework::pytorch && !graph.is_compiled) return emulated.has_value();
   return emulated &&
          std::ranges::equal(recorded, *emulated, [](const auto& got, const auto& usual) {
            return got.is_sound() || got.tensor.drift <= luck_of_flips * usual.tensor.drift;
@@ -64,8 +75,9 @@ bool is_spread_rounding(const RunContext& context, const FirstPass& first_pass,
   if (!may_be_spread_rounding(context, outputs) || first_pass.failure || first_pass.wrong_result ||
       site.is_in_file)
     return false;
-  if (context.recording_check != nullptr) return is_like_the_emulation(context, outputs);
   const auto* error = std::get_if<fact::RoundingError>(&site.culprit.evidence);
+  if (error != nullptr && context.graph().framework == Framework::pytorch && is_a_flip(*error)) return true;
+  if (context.recording_check != nullptr) return is_like_the_emulation(context, outputs);
   if (error == nullptr || std::ranges::any_of(first_pass.events, [](const Event& event) {
         return event.finding.effect == Effect::harmful;
       }))

@@ -48,6 +48,7 @@ class Checker {
 
   BoundCheck check() {
     BoundCheck check;
+    int64_t bounded_less_unbounded = 0;
     for (size_t index = 0; index < call_->got.size(); ++index) {
       if (!call_->got[index] || !call_->expected[index]) continue;
       BoundedResult bounded = bound_result(*bounds_, call_->expected[index], call_->got[index]);
@@ -61,7 +62,8 @@ class Checker {
         errors.ratio = excused->ratio;
       }
       check.width = std::max(check.width, errors.relative_radius);
-      check.too_wide |= 2 * errors.unbounded > errors.size;
+      bounded_less_unbounded += errors.size - 2 * errors.unbounded;
+      check.too_wide = bounded_less_unbounded < 0;
       if (worst_ && errors.ratio <= errors_.ratio) continue;
       worst_ = index;
       errors_ = errors;

@@ -124,6 +124,7 @@ class RecordingChecker {
     for (const ValueId input : reads_of(*graph_, node)) history.add(histories_[input]);
     const bool is_span = history.rounds || node.control != Control::none;
     const bool computes = node.role != Role::move && node.kind != OpKind::cast &&
+ !(node.implied && graph_->framework == Framework::pytorch) &&
                           std::ranges::any_of(node.outputs, [&](ValueId output) {
                             return graph_->holds_floats(output);
                           });

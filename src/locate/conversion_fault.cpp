@@ -3,7 +3,9 @@
 #include <ranges>
 
 #include "compare/judge.h"
+#include "compare/quantiser_flips.h"
 #include "kernel_check/recording_check.h"
+#include "locate/departure.h"
 #include "observe/closeups.h"
 
 namespace opdiff {
@@ -154,10 +156,8 @@ Difference explain(const RunContext& context, const Counterparts& counterparts,
   return conclude(span.back(), Cause::rounding, fact::CoarseConstants());
 }
 
-}  // namespace
-
-CulpritSite locate_conversion_fault(const RunContext& context, const FirstPass& first_pass,
-                                    const Original& original, double drift, double tolerance) {
+CulpritSite locate_by_names(const RunContext& context, const FirstPass& first_pass,
+                            const Original& original, double drift, double tolerance) {
   const ConversionSearch search(context, first_pass, original);
   if (search.paired().empty())
     throw InputError("no op of the model has a counterpart in the original");
@@ -190,6 +190,42 @@ CulpritSite locate_conversion_fault(const RunContext& context, const FirstPass& 
       std::ranges::find_if(steps, [&](const Instruction& x) { return x.node >= site.node; });
   site.position = {0, step - steps.begin()};
   return site;
+}
+
+Format narrowest_constant(const Graph& graph) {
+  Format narrowest = Format::fp32;
+  for (const Value& value : graph.values) {
+    if (value.constant && is_float(value.dtype))
+      narrowest = std::min(narrowest, format_of(value.dtype));
+  }
+  return narrowest;
+}
+
+// A converter may approximate an op, and the first such op need not be the one that does the harm.
+constexpr double harmless_share = 0.01;
+
+}  // namespace
+
+CulpritSite locate_conversion_fault(const RunContext& context, const FirstPass& first_pass,
+                                    const Original& original, double drift, double tolerance) {
+  CulpritSite site = locate_by_names(context, first_pass, original, drift, tolerance);
+  // Names tell nothing inside a long span, nor where a fault that is in every layer begins.
+  constexpr size_t longest_telling_span = 8;
+  const bool is_told = site.culprit.span.size() <= longest_telling_span && site.culprit.dominates;
+  if (is_told || site.culprit.cause != Cause::conversion || has_quantisers(*context.program))
+    return site;
+  const ValuePairs paired = pair_by_value(
+      context, original.program, narrowest_constant(context.graph()), harmless_share * tolerance);
+  ValueIds wrong = context.program->outputs();
+  std::erase_if(wrong, [&](ValueId id) { return paired.pairs.contains(id); });
+  if (wrong.empty() || paired.pairs.empty()) return site;
+  CulpritSite first = locate_departure(context, original.program.graph(), paired, wrong);
+  if (first.node == site.node) return site;
+  if (const AlteredConstant* altered =
+          changed_constant(context.graph(), *original.counterparts, context.node(first.node)))
+    first.culprit.evidence = fact::ConversionFault{altered->change};
+  first.culprit.drift_after = drift;
+  return first;
 }
 
 }  // namespace opdiff

@@ -14,21 +14,41 @@ constexpr double nearly_equal = 0.01;
 class DepartureFinder {
  public:
   DepartureFinder(const RunContext& context, const Graph& original, const ValuePairs& paired)
-      : context_(&context), graph_(&context.graph()), original_(&original), paired_(&paired) {}
+      : context_(&context),
+        graph_(&context.graph()),
+        original_(&original),
+        paired_(&paired),
+        follows_inputs_(graph_->values.size()) {
+    for (const auto& [id, data] : context.program->feeds()) follows_inputs_[id] = true;
+    for (const NodeId id : context.program->nodes()) {
+      const Node& node = graph_->nodes[id];
+      const bool follows = std::ranges::any_of(reads_of(*graph_, node),
+                                               [&](ValueId x) { return follows_inputs_[x]; });
+      for (const ValueId output : node.outputs) {
+        if (output != no_value) follows_inputs_[output] = follows;
+      }
+    }
+  }
 
   CulpritSite find(const ValueIds& wrong_outputs) {
     find_lost_ops(wrong_outputs);
     if (lost_.empty()) throw InputError("the model's outputs are not computed by any op");
     // A mask or a table may be built in another way, and be lost only because its reader is wrong.
     auto first =
-        std::ranges::find_if(lost_, [&](NodeId id) { return reads_paired(id) != no_value; });
+        std::ranges::find_if(lost_, [&](NodeId id) { return reads_sound(id) != no_value; });
     if (first == lost_.end()) first = lost_.begin();
     std::vector<NodeId> span{with_wrong_weights(first).value_or(*first)};
     fact::Departure departure;
-    if (const ValueId last = reads_paired(span[0]); last != no_value)
+    if (const ValueId last = reads_sound(span[0]); last != no_value)
       departure.last_agreeing =
           context_->op_name(computing(*graph_, graph_->values[last].producer));
+    const NodeId before_view = computing(*graph_, span[0]);
+    const bool is_view = context_->node(span[0]).implied;
+    span[0] = reader_of_view(span[0]);
     const std::optional<ValueId> nearest = follow_to_a_likeness(span, departure);
+    // Of a fused result that the original lacks, just this part may be wrong.
+    if (is_view && !paired_->pairs.contains(context_->node(before_view).outputs[0]))
+      span.insert(span.begin(), before_view);
 
     CulpritSite site{.node = computing(*graph_, span.back()), .is_in_file = true};
     Culprit& culprit = site.culprit;
@@ -90,14 +110,22 @@ class DepartureFinder {
     std::ranges::reverse(lost_);
   }
 
-  // A result that pairs, or whose part in a later one that does shows it to be right.
-  ValueId reads_paired(NodeId id) const {
-    for (const ValueId input : reads_of(*graph_, context_->node(id))) {
-      const NodeId producer = graph_->values[input].producer;
+  NodeId reader_of_view(NodeId id) const {
+    for (auto next = std::ranges::find(lost_, id);
+         next != lost_.end() && context_->node(id).implied; ++next) {
+      const ValueIds reads = reads_of(*graph_, context_->node(*next));
+      if (std::ranges::count(reads, context_->node(id).outputs[0]) > 0) id = *next;
+    }
+    return id;
+  }
 
+  // An operand that depends on the model's inputs, and is not lost.
+  ValueId reads_sound(NodeId id) const {
+    for (const ValueId input : reads_of(*graph_, context_->node(id))) {
       const auto print = paired_->model.of_results.find(input);
-      if (print != paired_->model.of_results.end() && print->second.is_telling() &&
-          producer != no_node && !std::ranges::binary_search(lost_, producer))
+      if (follows_inputs_[input] && print != paired_->model.of_results.end() &&
+          print->second.is_telling() &&
+          !std::ranges::binary_search(lost_, graph_->values[input].producer))
         return input;
     }
     return no_value;
@@ -160,7 +188,8 @@ class DepartureFinder {
   const Graph* graph_;
   const Graph* original_;
   const ValuePairs* paired_;
-  std::vector<NodeId> lost_;  // in the order of the run
+  std::vector<bool> follows_inputs_;  // for each value
+  std::vector<NodeId> lost_;          // in the order of the run
 };
 
 }  // namespace

@@ -77,7 +77,9 @@ void explain_unjudged(const RunContext& context, const FirstPass& first_pass, Cu
     culprit.cause = check->second.cause;
     culprit.evidence = *violation;
     culprit.closeups = check->second.closeups;
-  } else {
+  } else if (context.graph().framework != Framework::pytorch || context.graph().is_compiled) {
+    // A single op on a tape is inside its bound, however wide, and another order of sums is no
+    // fault.
     for (const ValueId output : context.node(site.node).outputs) {
       if (!recording_check.usable.contains(output) || !context.graph().holds_floats(output))
         continue;

@@ -81,6 +81,7 @@ class Watcher {
   std::vector<std::weak_ptr<OpenSuspect>> suspects_;
   int64_t opened_ = 0;
   int64_t checked_ops_ = 0;
+  std::map<std::string, double> peaks_;  // of each output of a checked step, so far
   std::optional<Taint> escaped_;  // in this step
   bool is_escape_float_ = false;
   int64_t latest_skipped_ = -1;       // the order of the latest suspect before a skipped step

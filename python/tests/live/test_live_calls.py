@@ -178,8 +178,8 @@ def test_patterns_of_the_export_still_match(pattern):
 def test_a_cure_for_real_kernels_is_tried_on_their_emulation():
     x = (300 + torch.randn(2, 8)).half()
     cure = opdiff.check(Norm(False).half(), x).data["cure"]
-    assert cure["change"]["keep_fp32"]
-    assert opdiff.check(Norm(False).half(), x, keep_fp32=cure["change"]["keep_fp32"]).agrees
+    assert cure["flags"][0] == "--keep-fp32"
+    assert opdiff.check(Norm(False).half(), x, keep_fp32=cure["flags"][1::2]).agrees
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="autocast is on where there is a GPU")

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -84,9 +85,36 @@ def test_a_straight_through_estimator_is_a_note():
     assert "straight-through" in report.text
 
 
-def test_a_forward_that_opdiff_cannot_see_is_listed():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("factor", [2, 2.5])
+def test_a_forward_outside_pytorch_is_differentiated_by_differences(factor, dtype):
     function = function_of(
-        lambda x: torch.from_numpy(x.detach().numpy() ** 2), lambda x, g: 2 * x * g
+        lambda x: torch.from_numpy(x.detach().numpy() ** 2), lambda x, g: factor * x * g
+    )
+    report = checked(function, dtype)
+    assert (report.culprit and report.culprit.cause) == (None if factor == 2 else "wrong-gradient")
+    assert report.data["not_judged"] == []
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_backward_of_a_library_op(sign):
+    @torch.library.custom_op(f"opdiff_tests::sine_{sign + 1}", mutates_args=())
+    def sine(x: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(np.sin(x.detach().numpy()))
+
+    def keep_operand(ctx, inputs, output):
+        ctx.save_for_backward(*inputs)
+
+    sine.register_autograd(
+        lambda ctx, g: sign * g * ctx.saved_tensors[0].cos(), setup_context=keep_operand
+    )
+    report = checked(sine)
+    assert (report.culprit and report.culprit.cause) == (None if sign == 1 else "wrong-gradient")
+
+
+def test_a_forward_that_does_not_run_in_fp64_is_listed():
+    function = function_of(
+        lambda x: torch.from_numpy(x.detach().numpy().astype("f") ** 2), lambda x, g: 2 * x * g
     )
     report = checked(function)
     assert report.agrees

@@ -29,19 +29,13 @@ class Layer(nn.Module):
         self.down = nn.Parameter(mlp.down_proj.weight.T)
 
     def norm(self, x, gain):
-        return (
-            gain
-            * x
-            / (
-                (x * x).sum(-1, keepdim=True) / WIDTH + (1e-5 if self.slip == "epsilon" else 1e-6)
-            ).sqrt()
-        )
+        epsilon = 1e-5 if self.slip == "epsilon" else 1e-6
+        return gain * x / ((x * x).sum(-1, keepdim=True) / WIDTH + epsilon).sqrt()
 
     def rotate(self, x, angles):
         a, b = (x[..., ::2], x[..., 1::2]) if self.slip == "rope" else x.chunk(2, -1)
-        return torch.cat(
-            [a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1
-        )
+        cos, sin = angles.cos(), angles.sin()
+        return torch.cat([a * cos - b * sin, b * cos + a * sin], -1)
 
     def forward(self, x, angles):
         q, k, v = (
@@ -135,3 +129,22 @@ def test_a_module_against_its_export(tmp_path):
 def test_outputs_that_cannot_be_paired_are_refused():
     with pytest.raises(opdiff.InputError, match="same names, or be as many"):
         opdiff.compare(lambda x: (x + 1, x * 2), lambda x: x + 1, torch.ones(2))
+
+
+@pytest.mark.parametrize("layers", [[2], [0, 1, 2]])
+def test_a_reference_file_pairs_by_value_too(llama, tmp_path, layers):
+    for name, model in (
+        ("original", Port(llama, {})),
+        ("port", Port(llama, dict.fromkeys(layers, "rope"))),
+    ):
+        exported = torch.onnx.export(model.eval(), (TOKENS,), output_names=["y"], verbose=False)
+        for at, node in enumerate(exported.model.graph):
+            node.name = f"{name}_{at}"
+            for index, value in enumerate(node.outputs):
+                value.name = value.name if value.name == "y" else f"{name}_{at}_{index}"
+        exported.save(tmp_path / f"{name}.onnx")
+    report = opdiff.check(tmp_path / "port.onnx", TOKENS, reference=tmp_path / "original.onnx")
+    assert (report.culprit.cause, report.culprit.source.module) == (
+        "conversion",
+        f"blocks.{layers[0]}",
+    ), report

@@ -52,6 +52,54 @@ def test_sound_training_is_judged_whole_and_stays_as_it_was(name, dtype):
     assert weights == train(dtype=dtype, make_optimizer=OPTIMIZERS[name])
 
 
+def test_a_relu_that_flips_in_fp32_is_no_fault():
+    # FP32 rounds the first sum to 0, where FP64 has 2**-25.
+    weight = torch.ones(64, requires_grad=True)
+    x = torch.cat([torch.tensor([2.0**-25]), torch.ones(63)])
+    with opdiff.watch(check=True) as watch:
+        ((weight + x) - 1).relu().sum().backward()
+    assert weight.grad[0] == 0
+    assert watch.report.agrees, watch.report
+
+
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16])
+def test_a_fit_that_converges_raises_no_alarm(dtype):
+    model, x = nn.Linear(2, 1), torch.randn(32, 2)
+    optimizer = torch.optim.SGD(model.parameters(), 0.4)
+    with opdiff.watch(check=True) as watch:
+        for _ in range(30):
+            with torch.autocast("cpu", dtype, enabled=dtype is not None):
+                loss = nn.functional.mse_loss(model(x), 3 * x[:, :1] + 1)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    assert loss < (1e-10 if dtype is None else 1e-3)
+    assert watch.report.agrees, watch.report
+
+
+def test_a_loss_that_cancels_is_judged_by_its_gradients():
+    model, advantages = nn.Linear(8, 1), torch.randn(64)
+    with opdiff.watch(check=True) as watch:
+        scores = model(torch.randn(64, 8)).flatten()
+        (
+            (scores - scores.detach()).exp() * (advantages - advantages.mean().item())
+        ).mean().backward()
+    assert watch.report.agrees, watch.report
+
+
+def test_a_variance_that_cancels_is_a_fault():
+    layer = nn.Linear(8, 8)
+
+    class Spread(nn.Module):
+        def forward(self, x):
+            y = layer(x) + 3000
+            return y.square().mean(0) - y.mean(0).square()
+
+    with opdiff.watch(check=True) as watch:
+        Spread()(torch.randn(64, 8)).sum().backward()
+    assert watch.report.culprit.cause == "cancellation"
+
+
 def coarse_root(x):
     return torch.from_numpy(np.asarray(np.sqrt(x.numpy()) * np.float32(1.001)))
 

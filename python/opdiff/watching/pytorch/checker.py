@@ -175,7 +175,10 @@ class Checker:
             if loss not in tape.outputs.values():
                 self._add_output("loss", loss)
         are_finite = _is_finite(value for _, value in finished.gradients)
-        names = {id(x): name for _, name, x in self._modules.weights_and_buffers()}
+        names = {
+            id(x): f"weight {name}" if name.startswith("of shape") else name
+            for _, name, x in self._modules.weights_and_buffers()
+        }
         seeded = _following_seeds(tape)
         for leaf, value in finished.gradients if are_finite else ():
             if value in seeded:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -14,7 +15,7 @@ from torch.autograd.function import BackwardCFunction, Function, FunctionMeta
 
 from opdiff.watching.patches import Patches
 from opdiff.watching.pytorch.places import Place
-from opdiff.watching.pytorch.taping import derivatives
+from opdiff.watching.pytorch.taping import derivatives, differences
 from opdiff.watching.pytorch.taping.derivatives import Backward, Forward
 from opdiff.watching.pytorch.taping.entries import Entry, Value
 from opdiff.watching.pytorch.taping.formulas import apart_from_the_program
@@ -107,9 +108,10 @@ class Follower:
     @contextlib.contextmanager
     def _noting_forward(self, recorder: Recorder, forward: Any, args: Any) -> Iterator[list[Any]]:
         number = torch._C._autograd._get_sequence_nr() - 1
-        call, results = Forward([]), list[Any]()
+        call, results = Forward([], layout=weakref.ref(recorder.layout)), list[Any]()
         self._owner.guarded(self._note_inputs)(recorder, call, forward, args)
         start, unexplained = len(recorder.tape.entries), recorder.layout.unexplained_count
+        collectives = recorder.collective_count
         self.custom_depth += 1
         try:
             yield results
@@ -123,6 +125,7 @@ class Follower:
             ]
             call.entries = recorder.tape.entries[start:]
             call.is_whole &= recorder.layout.unexplained_count == unexplained
+            call.communicates = recorder.collective_count > collectives
             if any(value for _, value in call.inputs) and len(self._forwards) < _MOST_OPEN_CALLS:
                 self._forwards[number] = call
 
@@ -133,6 +136,7 @@ class Follower:
         names = list(inspect.signature(forward).parameters)
         tensors = [(at, x) for at, x in enumerate(args) if isinstance(x, torch.Tensor)]
         values = [recorder.value_of(x) for _, x in tensors]
+        call.probe = differences.probe_of(forward, args, values)
         for (at, tensor), value in zip(tensors, values, strict=True):
             # From here on its ops must read this very value, and not what it is a view of.
             with Unobserved():
@@ -143,6 +147,10 @@ class Follower:
                     and recorder.layout.pin(tensor, value)
                 )
             call.is_whole &= is_pinned or not tensor.requires_grad
+            if is_pinned and value is not None:
+                call.places.append(
+                    (weakref.ref(tensor.untyped_storage()), Placement.of(tensor), value)
+                )
             name = names[at] if at < len(names) - 1 or len(names) == len(args) else f"argument {at}"
             call.inputs.append((name, value if tensor.requires_grad else None))
 
@@ -221,12 +229,16 @@ class Follower:
         forward = self._forwards.pop(node._sequence_nr(), None)
         if forward is None:
             return
+        is_on_this_tape = forward.layout() is recorder.layout
         values = [None if x is None else recorder.value_of(x) for x in incoming]
         plain = [
             (x, value) for x, value in zip(incoming, values, strict=True) if value and is_plain(x)
         ]
         backward = Backward(forward, self._owner.place_here(node.name()), 0, values)
         with Unobserved():
+            for reference, place, saved in forward.places if is_on_this_tape else ():
+                if (storage := reference()) is not None:
+                    recorder.layout.pin_again(storage, place, saved)
             for tensor, value in plain:
                 if not Placement.of(tensor).repeats_elements:
                     recorder.layout.pin(tensor, value)
@@ -241,12 +253,13 @@ class Follower:
                 and x.untyped_storage() in storages
             ]
         backward.position = len(recorder.tape.entries)
-        unexplained = recorder.layout.unexplained_count
+        unexplained, collectives = recorder.layout.unexplained_count, recorder.collective_count
 
         def leave(outgoing: Any, incoming: Any) -> None:
             backward.outgoing = [None if x is None else recorder.value_of(x) for x in outgoing]
             backward.entries = recorder.tape.entries[backward.position :]
-            backward.is_whole = recorder.layout.unexplained_count == unexplained
+            backward.is_whole = is_on_this_tape and recorder.layout.unexplained_count == unexplained
+            forward.communicates |= recorder.collective_count > collectives
             places = [x.place for x in backward.entries if x.place is not None]
             if places:
                 backward.place = backward.place._replace(origin=places[-1].origin)
@@ -270,7 +283,13 @@ class Follower:
         for leaf, gradient in returned:
             self._note_gradient(recorder, current, leaf, [gradient])
         with apart_from_the_program():
+            probed: set[str] = set()
             for backward in current.customs:
+                # Probing takes many calls, so one call of each function stands for the others.
+                if not backward.forward.is_on_the_tape:
+                    if backward.place.node in probed:
+                        continue
+                    probed.add(backward.place.node)
                 entries, is_surrogate = derivatives.compare(backward)
                 current.faults += [(backward.position, entry) for entry in entries]
                 place = backward.place

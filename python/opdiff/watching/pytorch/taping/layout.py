@@ -223,6 +223,13 @@ class Layout:
         self._lay(self._contents_of(tensor), place, value)
         return True
 
+    def pin_again(self, storage: Any, place: Placement, value: Value) -> None:
+        """Unless that memory has changed since."""
+        if place.end * value.data.itemsize <= storage.nbytes():
+            tensor = place.part_of(over(storage, value.data.dtype))
+            if same_bits(value.data, tensor):
+                self.pin(tensor, value)
+
     def forget(self, tensor: Tensor, kind: Kind = Kind.CONSTANT) -> None:
         """Something that the tape does not hold has written it."""
         contents, place = self._contents_of(tensor), Placement.of(tensor)

@@ -130,6 +130,7 @@ class Recorder:
         self.tape = Tape()
         self.store = Store(most_bytes)
         self.layout = Layout(self.store, self.tape.entries.append)
+        self.collective_count = 0
         self.has_drawn = False  # random numbers
         self.numbers_read: list[Value] = []
         self.source: Source | None = None  # for code that knows better than its frames
@@ -166,6 +167,7 @@ class Recorder:
             if op.role is Role.NUMBER:
                 self.numbers_read += [self.layout.read(x).value for x in call.reads]
                 return lambda result: None
+            self.collective_count += op.role is Role.COLLECTIVE
             if op.role is Role.COLLECTIVE or self._only_draws(call):
                 return functools.partial(self._forget_results, call)
             pieces = call.pieces()
