@@ -92,7 +92,7 @@ class Backend(TorchDispatchMode):
 
 def language_model(name: str, layers: str) -> Callable[[], Any]:
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32, **{layers: 2}
+        name, dtype=torch.float32, **{layers: 1}
     )
     model.resize_token_embeddings(WORDS)
     model.train()

@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 import opdiff
 
 TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
-# docs/accuracy.md has the proof of each.
+# python/tests/live/test_live_pytorch_faults.py has the proof of each.
 KNOWN_FAULTS = {
     "grid_sampler_2d",
     "grid_sampler_3d",

@@ -1,5 +1,5 @@
-"""The proofs of the faults in PyTorch's CPU kernels that docs/accuracy.md lists. Each test takes
-the right value from arithmetic, and fails once PyTorch has mended its kernel."""
+"""The proofs of the faults in PyTorch's CPU kernels that the manual lists. Each test takes the
+right value from arithmetic, and fails once PyTorch has mended its kernel."""
 
 import math
 
