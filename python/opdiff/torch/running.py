@@ -126,7 +126,9 @@ class Taping:
         return False
 
     def end_backward(self, finished: Pass) -> None:
-        self.gradients += finished.gradients
+        # Later passes of a fit have gradients that have shrunk to their rounding.
+        known = {id(leaf) for leaf, _ in self.gradients}
+        self.gradients += [x for x in finished.gradients if id(x[0]) not in known]
 
     def guarded(self, action: Callable[..., None]) -> Callable[..., None]:
         return action

@@ -292,3 +292,28 @@ def test_beyond_its_memory_the_tape_goes_to_the_disk(tmp_path, monkeypatch):
     # Half the limit holds 64 of the 201 tensors.
     assert len(spilt) == 201 - 64
     assert drift(outputs["output"], chain(x.double())) < 1e-14
+
+
+def test_the_scratch_results_of_an_op_are_not_judged():
+    def loss(x):
+        targets = torch.tensor([[1, 2, 3], [2, 1, 0]])
+        return nn.functional.ctc_loss(x.log_softmax(-1), targets, [9, 5], [3, 2])
+
+    # With this, what a kernel leaves unwritten is NaN in one run and anything in the next.
+    was_on = torch.are_deterministic_algorithms_enabled()
+
+    def with_poison(x):
+        torch.use_deterministic_algorithms(True)
+        try:
+            return loss(x)
+        finally:
+            torch.use_deterministic_algorithms(was_on)
+
+    opdiff.assert_agrees(with_poison, torch.randn(9, 2, 4, requires_grad=True), loss=torch.sum)
+
+
+def test_gradients_by_functorch():
+    def per_sample(x):
+        return torch.vmap(torch.func.grad(lambda row: row.sin().sum()))(x)
+
+    assert opdiff.assert_agrees(per_sample, torch.randn(3, 4)).data["not_judged"] == []

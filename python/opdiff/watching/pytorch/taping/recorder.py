@@ -41,6 +41,14 @@ Finish = Callable[[Any], None]
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "_scaled_mm"}
 # The values that these pick may differ between the two sides, but not how many they pick.
 _PICKS_BY_MASK = {"index", "masked_select", "index_put", "_index_put_impl", "masked_scatter"}
+# Their later results are for their backward ops, and are partly unwritten memory.
+_MEANINGFUL_RESULTS = {
+    "_ctc_loss": 1,
+    "_embedding_bag": 1,
+    "_embedding_bag_forward_only": 1,
+    "mkldnn_rnn_layer": 3,
+    "_cudnn_rnn": 3,
+}
 _DRAWS = {"bernoulli", "multinomial", "poisson", "binomial"}
 
 
@@ -56,6 +64,8 @@ def _defaults(func: Any) -> dict[str, Any]:
 
 def is_plain(tensor: Tensor) -> bool:
     """Whether its elements lie in a storage, in a type that the engine reads."""
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return False
     is_pairs = (
         tensor.dtype in (torch.complex64, torch.complex128) and tensor.layout is torch.strided
     )
@@ -153,6 +163,8 @@ class Recorder:
                 self.layout.names.setdefault(x.untyped_storage(), name.replace("_orig_mod.", ""))
 
     def value_of(self, tensor: Tensor) -> Value | None:
+        if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+            return None
         with Unobserved():
             part = tensor if is_plain(tensor) else dense_part(tensor)
             return None if part is None else self.layout.read(part).value
@@ -211,7 +223,7 @@ class Recorder:
             name: self._operands(call, name, x, known is not None)
             for name, x in call.named_arguments()
         }
-        limit = known[1] if known and not op.takes_lists else None
+        limit = known[1] if known and not op.takes_lists else _MEANINGFUL_RESULTS.get(op.stem)
         entry.invocation = Invocation(
             op.func,
             [operands[name] for name in op.names[: len(call.args)]],
