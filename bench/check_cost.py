@@ -8,11 +8,14 @@ A training step is timed plain, with every op repeated in FP64, and under `watch
 
 import argparse
 import contextlib
+import functools
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,9 +24,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 import opdiff
+from opdiff import library
 from opdiff.case import Request
 from opdiff.job import Job
 from opdiff.jobs import live_model
+from timing import memory_of
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 Step = Callable[[], None]
@@ -88,18 +93,15 @@ def time_steps(name: str, step: Step, rounds: int) -> None:
             raise SystemExit(watch.report.text)
 
     step()
-    times = [[seconds_of(lambda x=x: run(x)) for x in variants.values()] for _ in range(rounds)]
+    times = [
+        [seconds_of(functools.partial(run, x)) for x in variants.values()] for _ in range(rounds)
+    ]
     medians = [statistics.median(column) for column in zip(*times, strict=True)]
     for variant, median in zip(variants, medians, strict=True):
         print(f"{name:34} {variant:22} {median:6.2f} s  {median / medians[0]:.1f}x", flush=True)
 
 
 def time_check(rounds: int) -> None:
-    import tempfile
-    from pathlib import Path
-
-    from opdiff import library
-
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32).eval()
     inputs = {"input_ids": torch.randint(49_000, (1, 32)), "use_cache": False}
 
@@ -115,8 +117,6 @@ def time_check(rounds: int) -> None:
 
 def own_peak(limit: str) -> None:
     """Of a checked GPT-2 pass, in a process of its own. Pages of files are not its own."""
-    from timing import memory_of
-
     child = subprocess.Popen([sys.executable, __file__, "--limit", limit])
     peak = 0
     while child.poll() is None:

@@ -121,7 +121,7 @@ def resnet18() -> Callable[[], Any]:
     return loss
 
 
-MODELS = {
+MODELS: dict[str, Callable[[], Callable[[], Any]]] = {
     "gpt2": lambda: language_model("openai-community/gpt2", "n_layer"),
     "resnet18": resnet18,
     "smollm": lambda: language_model("HuggingFaceTB/SmolLM2-135M-Instruct", "num_hidden_layers"),

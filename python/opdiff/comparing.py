@@ -4,19 +4,34 @@ import dataclasses
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from opdiff import library
 from opdiff.case import Request
 from opdiff.frontends import frontend_of, is_pytorch
 from opdiff.job import Job, LiveModel, StoredModel
 from opdiff.jobs import name_of
-from opdiff.options import Options, flags_of
-from opdiff.paths import is_file
+from opdiff.options import flags_of
+from opdiff.paths import StrPath, is_file
 from opdiff.report import Report
 from opdiff.tensors import plain_inputs
 
-_REPORTS = frozenset({"html", "junit", "markdown", "tolerance", "threads", "max_memory"})
+
+class CompareOptions(TypedDict, total=False):
+    """Those of `Options` that apply."""
+
+    tolerance: float
+    html: StrPath
+    junit: StrPath
+    markdown: StrPath
+    threads: int
+    max_memory: int | str
+
+
+class KernelOptions(CompareOptions, total=False):
+    precision: Literal["graph", "tf32"]
+    trace: StrPath
+    save_outputs: StrPath
 
 
 def _flags(call: str, options: Mapping[str, object], allowed: frozenset[str]) -> list[str]:
@@ -49,7 +64,7 @@ def compare(
     inputs: Any = None,
     *,
     kwargs: Mapping[str, Any] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[CompareOptions],
 ) -> Report:
     """Runs two implementations in FP64, and names the first op of `model` at which they part.
 
@@ -57,7 +72,7 @@ def compare(
     and inputs and outputs by name or else by position. By default the outputs may differ only by
     what rounding the constants to FP32 could cause.
     """
-    flags = _flags("compare", options, _REPORTS)
+    flags = _flags("compare", options, CompareOptions.__optional_keys__)
     with tempfile.TemporaryDirectory(prefix="opdiff-") as folder:
         ours, theirs = (
             _side(Request(each, inputs, kwargs), Path(folder, name))
@@ -72,7 +87,7 @@ def check_kernel(
     inputs: Any = None,
     *,
     kwargs: Mapping[str, Any] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[KernelOptions],
 ) -> Report:
     """Holds a kernel to the rounding-error bound of the formula that it stands for.
 
@@ -82,6 +97,6 @@ def check_kernel(
     """
     from opdiff.torch.kernels import kernel_case
 
-    flags = _flags("check_kernel", options, _REPORTS | {"precision", "trace", "save_outputs"})
+    flags = _flags("check_kernel", options, KernelOptions.__optional_keys__)
     name, case = kernel_case(Request(kernel, inputs, kwargs), reference)
     return Report(*library.judge(Job("run", LiveModel(name, [case]), flags)))

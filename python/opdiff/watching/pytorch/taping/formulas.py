@@ -164,7 +164,7 @@ def _in_pytorch(invocation: Invocation, tensors: Sequence[Tensor]) -> list[Any]:
 def _is_near(real: Tensor, exact: Tensor) -> bool:
     """The kernel of a custom op may take FP64 without a word, and read it as something else."""
     if not real.is_floating_point():
-        return real.dtype == exact.dtype
+        return bool(real.dtype == exact.dtype)
     finite = real.isfinite()
     error = (real.double() - exact)[finite].norm()
     return exact.dtype == torch.float64 and bool(error <= 0.5 * exact[finite].norm())

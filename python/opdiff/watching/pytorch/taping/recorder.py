@@ -70,7 +70,7 @@ def is_plain(tensor: Tensor) -> bool:
         tensor.dtype in (torch.complex64, torch.complex128) and tensor.layout is torch.strided
     )
     return (is_pairs and not tensor.is_meta) or (
-        dense_part(tensor) is tensor and tensor.dtype in ELEMENT_TYPES
+        tensor.dtype in ELEMENT_TYPES and dense_part(tensor) is tensor
     )
 
 
