@@ -11,6 +11,7 @@ layers, with their trained weights, and the language models to a part of their v
 import argparse
 import collections
 import contextlib
+import copy
 import random
 import sys
 import warnings
@@ -111,9 +112,13 @@ def resnet18() -> Callable[[], Any]:
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).train()
     model.layer3 = model.layer4 = torch.nn.Identity()
     model.fc = torch.nn.Linear(128, 10)
+    statistics = copy.deepcopy(dict(model.named_buffers()))
 
     def loss() -> Any:
         model.zero_grad()
+        # An earlier fault may have spoiled the running statistics. NumPy's writes are no kernels.
+        for name, buffer in model.named_buffers():
+            buffer.numpy()[...] = statistics[name].numpy()
         return torch.nn.functional.cross_entropy(
             model(torch.randn(4, 3, 32, 32)), torch.randint(10, (4,))
         )

@@ -85,5 +85,5 @@ def record(
     tensor, and PyTorch always gives them all.
     """
     wanted = True if tensors is None else tensors
-    request = Request(model, inputs, kwargs, loss, outputs, wanted, is_live=True)
+    request = Request(model, inputs, kwargs, loss, outputs, wanted, is_live=True, is_kept=True)
     return with_samples(request, lambda samples: write_samples(samples, path, options))

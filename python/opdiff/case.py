@@ -31,6 +31,8 @@ class Request:
     # Whether the options ask for a target other than the framework's own kernels.
     emulates: bool = False
     max_memory: int | str | None = None
+    # Whether its tape goes into a file, which `opdiff fix` and `opdiff reduce` may be given.
+    is_kept: bool = False
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Of a call. A tuple goes by position, a mapping by name, and all else is one."""

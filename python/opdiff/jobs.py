@@ -1,5 +1,6 @@
 """From a call's arguments to a job for the engine."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from opdiff.case import Case, Frontend, Request
 from opdiff.errors import InputError
-from opdiff.frontends import frontend_of
+from opdiff.frontends import frontend_of, is_instance
 from opdiff.job import Command, Job, LiveModel, StoredModel
 from opdiff.names import output_flags
 from opdiff.options import STORED, flags_of
@@ -31,7 +32,26 @@ def tape_samples(frontend: Frontend, samples: Sequence[Request], folder: Path) -
         ):
             raise other_graph(index)
         cases.append(replace(first, inputs=case.inputs, recorded=case.recorded))
+    if samples[0].is_kept:
+        files.update(exported_files(samples[0], folder))
+        first.files[:] = files
     return cases
+
+
+def exported_files(request: Request, folder: Path) -> dict[str, Any]:
+    """None if it is no module, or one that cannot be exported."""
+    import numpy as np
+
+    if not is_instance(request.model, "torch.nn", "Module"):
+        return {}
+    request = replace(request, is_live=False, record=False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            case = frontend_of(request).export(request, folder)
+    # The exporter has many kinds of error, and the tape needs none of its work.
+    except Exception:
+        return {}
+    return {name: np.fromfile(folder / name, np.uint8) for name in case.files}
 
 
 def other_graph(index: int) -> InputError:

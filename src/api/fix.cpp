@@ -73,19 +73,20 @@ RunReport report_no_cure(Call& call, const Model& model, const RunOptions& optio
 }  // namespace
 
 RunReport Session::fix(const Model& model, const FixOptions& options) const {
+  const Model writable = writable_form(model);
   if (!(options.headroom >= 1)) throw InputError("the option headroom must be 1 or more");
-  Call call{resources_, destinations_of(model, options.run, options.output),
+  Call call{resources_, destinations_of(writable, options.run, options.output),
             Monitor(options.run.listener)};
   FixedFiles files(options.output);
-  const RunOptions asked = with_stored_options(model, options.run, resources_);
-  if (asks_for_quantising(model, asked))
-    return fix_quantised(call, model, asked, options.output, files);
+  const RunOptions asked = with_stored_options(writable, options.run, resources_);
+  if (asks_for_quantising(writable, asked))
+    return fix_quantised(call, writable, asked, options.output, files);
   RunOptions trying = options_for_fixing(asked);
   if (!trying.recorded.empty()) {
     // A recording cannot be run again. It only tells whether a kernel is at fault.
-    Run recorded(call, model, quietly(trying));
+    Run recorded(call, writable, quietly(trying));
     const std::optional<Culprit> culprit = recorded.judge().culprit;
-    if (culprit && !is_of_precision(culprit->cause)) return report_no_cure(call, model, trying);
+    if (culprit && !is_of_precision(culprit->cause)) return report_no_cure(call, writable, trying);
     if (trying.inputs.empty()) trying.inputs = trying.recorded;
     trying.recorded.clear();
     trying.precision =
@@ -94,7 +95,7 @@ RunReport Session::fix(const Model& model, const FixOptions& options) const {
 
   Attempt attempt;
   {
-    Run search(call, model, quietly(trying));
+    Run search(call, writable, quietly(trying));
     RunReport stopped = search.or_give_up([&] {
       attempt = search_and_write(search, options.headroom, call.destinations, files);
       return RunReport();
@@ -104,10 +105,10 @@ RunReport Session::fix(const Model& model, const FixOptions& options) const {
       return stopped;
     }
   }
-  if (!attempt.fix) return report_no_cure(call, model, trying);
+  if (!attempt.fix) return report_no_cure(call, writable, trying);
 
   Run check(call, files.read_back(),
-            options_for_verifying(trying, model, options.output, attempt.outputs));
+            options_for_verifying(trying, writable, options.output, attempt.outputs));
   RunReport report = check.judge();
   FixReport& fix = report.fix.emplace(std::move(*attempt.fix));
   fix.drift_after = worst_drift(report.outputs);

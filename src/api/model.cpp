@@ -54,6 +54,19 @@ Model Model::load(const std::string& path, const LoadOptions& options) {
   return Model(contents);
 }
 
+Model api::writable_form(const Model& model) {
+  const std::string exported = "model.onnx";
+  const ModelFile& file = model.contents().file;
+  if (file.graph.framework != Framework::pytorch || !file.files.opened().contains(exported))
+    return model;
+  const auto contents = std::make_shared<Model::Contents>(model.contents());
+  trace::CarriedModel carried{file.files.opened(), exported};
+  std::erase_if(carried.files, [&](const auto& each) { return !each.first.starts_with(exported); });
+  contents->file = import_carried(std::move(carried));
+  if (std::optional<trace::Capture>& capture = contents->capture) capture->recorded = false;
+  return Model(contents);
+}
+
 const std::string& Model::name() const {
   return contents_->label.empty() ? contents_->path : contents_->label;
 }

@@ -22,4 +22,11 @@ struct Model::Contents {
   std::vector<std::string> sources() const;
 };
 
+namespace api {
+
+// No model can be written from a tape, so the file of one may carry the module's export too. Gives
+// that, without the recording; or else the same model.
+Model writable_form(const Model& model);
+
+}  // namespace api
 }  // namespace opdiff

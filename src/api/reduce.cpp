@@ -231,10 +231,11 @@ class Reducer {
 }  // namespace
 
 RunReport Session::reduce(const Model& model, const ReduceOptions& options) const {
-  Call call{resources_, destinations_of(model, options.run, options.output),
+  const Model writable = writable_form(model);
+  Call call{resources_, destinations_of(writable, options.run, options.output),
             Monitor(options.run.listener)};
   io::OutputFolder folder(options.output);
-  Run run(call, model, with_stored_options(model, options.run, resources_));
+  Run run(call, writable, with_stored_options(writable, options.run, resources_));
   if (run.options().original)
     throw InputError(
         "reduce writes one model, and so takes no --reference; --trace FILE packs both");

@@ -83,7 +83,7 @@ std::optional<fact::Obstacle> find_obstacle(const RunContext& context,
   const bool idle =
       context.recording_check != nullptr && std::ranges::none_of(program.nodes(), was_compared);
   if (idle) return fact::Impasse::nothing_to_compare;
-  if (context.graph().caveat) return *context.graph().caveat;
+  if (const std::optional<fact::Impasse>& caveat = context.graph().caveat) return *caveat;
   return std::nullopt;
 }
 

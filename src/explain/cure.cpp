@@ -118,6 +118,11 @@ class Chooser {
   double largest_;
 };
 
+fact::Step step_for_wrong_result(const Graph& graph) {
+  if (graph.framework != Framework::pytorch) return fact::Step::change_runtime;
+  return graph.is_compiled ? fact::Step::report_compiler : fact::Step::report_kernel;
+}
+
 Policy changed_policy(Policy policy, const OptionChange& change) {
   if (change.precision) policy.precision = change.precision;
   policy.accumulator = change.accumulator.value_or(policy.accumulator);
@@ -157,10 +162,8 @@ std::set<NodeId> ops_around_rounding(const RunContext& context, const FirstPass&
 Cure find_cure(const RunContext& context, const FirstPass& first_pass, const CulpritSite& site,
                const Policy& policy, std::optional<double> tolerance) {
   if (site.is_in_file) return {fact::Step::convert_again};
-  if (context.recording_check != nullptr && site.culprit.cause == Cause::wrong_result) {
-    if (context.graph().framework != Framework::pytorch) return {fact::Step::change_runtime};
-    return {context.graph().is_compiled ? fact::Step::report_compiler : fact::Step::report_kernel};
-  }
+  if (context.recording_check != nullptr && site.culprit.cause == Cause::wrong_result)
+    return {step_for_wrong_result(context.graph())};
   if (!is_of_precision(site.culprit.cause))
     return {fact::UsualCure{site.culprit.cause, Format::fp64}};
   const Format format = context.target.numerics(site.node).label.value_or(Format::fp32);

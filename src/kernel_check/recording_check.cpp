@@ -123,8 +123,8 @@ class RecordingChecker {
     History history;
     for (const ValueId input : reads_of(*graph_, node)) history.add(histories_[input]);
     const bool is_span = history.rounds || node.control != Control::none;
-    const bool computes = node.role != Role::move && node.kind != OpKind::cast &&
- !(node.implied && graph_->framework == Framework::pytorch) &&
+    const bool is_view = node.implied && graph_->framework == Framework::pytorch;
+    const bool computes = node.role != Role::move && node.kind != OpKind::cast && !is_view &&
                           std::ranges::any_of(node.outputs, [&](ValueId output) {
                             return graph_->holds_floats(output);
                           });

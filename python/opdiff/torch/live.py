@@ -247,7 +247,9 @@ def case_of_trial(request: Request, trial: Trial) -> Case:
     shapes = {name: x.data.shape for name, x in tape.outputs.items()}
     if request.outputs:
         shapes = {name: shapes[name] for name in case.flags[1::2] if name in shapes}
-    if request.loss is None:
+    if request.loss is not None:
+        case.flags += ["--gradient-seed", SEED]
+    else:
         case.flags += mask_flags({x.name: x.data.shape for x in tape.arguments}, shapes)
     if taping.has_compiled_code and not request.emulates:
         return compiled.most_telling(case, taping, trial.untaped, request.flags)

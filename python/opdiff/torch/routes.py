@@ -31,7 +31,11 @@ def live_request(request: Request, options: Mapping[str, Any]) -> Request:
         _is_given(options, _OTHER_PRECISIONS) and not request.record
     )
     return dataclasses.replace(
-        request, is_live=True, emulates=emulates, max_memory=options.get("max_memory")
+        request,
+        is_live=True,
+        emulates=emulates,
+        max_memory=options.get("max_memory"),
+        is_kept=_is_given(options, ("trace",)),
     )
 
 

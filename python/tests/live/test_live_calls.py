@@ -317,3 +317,15 @@ def test_gradients_by_functorch():
         return torch.vmap(torch.func.grad(lambda row: row.sin().sum()))(x)
 
     assert opdiff.assert_agrees(per_sample, torch.randn(3, 4)).data["not_judged"] == []
+
+
+def test_the_trace_of_a_module_can_still_be_fixed_and_reduced(tmp_path):
+    x, trace = 300 + torch.randn(2, 8), tmp_path / "trace.h5"
+    report = opdiff.check(Norm(False), x, precision="fp16", trace=trace)
+    assert opdiff.check(trace).culprit.op == report.culprit.op == "pow"
+    assert opdiff.fix(trace, to=tmp_path / "fixed.onnx").agrees
+    recorded = opdiff.record(Norm(False).half(), x.half(), tmp_path / "run.h5")
+    assert opdiff.reduce(recorded, to=tmp_path / "small").culprit.type == "Pow"
+    function = opdiff.record(lambda x: x * x, x.half(), tmp_path / "function.h5")
+    with pytest.raises(opdiff.InputError, match="no model can be written"):
+        opdiff.reduce(function, to=tmp_path / "nothing")

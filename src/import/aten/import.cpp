@@ -55,6 +55,20 @@ Lowering shaped(Lowering lowering, std::vector<std::optional<ResultType>> declar
   };
 }
 
+void bind_view(const Json& op, Node& node) {
+  std::vector<Placement> places;
+  for (const Json& place : op.at("places")) places.push_back(placement_in(place));
+  if (places.size() != node.inputs.size()) throw InputError("\"{}\" lacks a place", node.name);
+  node.role = places.size() == 1 ? Role::move : Role::general;
+  node.kind = places.size() == 1 ? OpKind::reshape : OpKind::other;
+  node.implied = true;
+  // A view is the same memory, which nothing rounds.
+  node.first_exact_output = 0;
+  for (size_t at = 0; node.role != Role::move && at < node.inputs.size(); ++at)
+    node.exact_inputs.push_back(at);
+  node.lowering = view_lowering(places, placement_in(op.at("view")), op.at("size"));
+}
+
 class TapeReader {
  public:
   TapeReader(io::ModelFiles& files, const ForeignOp& foreign_op, int depth)
@@ -132,7 +146,7 @@ class TapeReader {
       node.outputs.push_back(output.is_null() ? no_value : value_at(output));
       call.results.emplace_back();
       if (output.is_null()) continue;
-      Value& value = graph_.values[node.outputs.back()];
+      const Value& value = graph_.values[node.outputs.back()];
       call.results.back() = {value.dtype, shape_of(value)};
     }
     if (node.outputs.empty()) throw InputError("\"{}\" has no outputs", node.name);
@@ -175,17 +189,7 @@ class TapeReader {
     if (op.contains("operand") || op.contains("victim"))
       node.if_wrong = {op.value("operand", ""), op.value("victim", "")};
     if (op.contains("view")) {
-      std::vector<Placement> places;
-      for (const Json& place : op.at("places")) places.push_back(placement_in(place));
-      if (places.size() != node.inputs.size()) throw InputError("\"{}\" lacks a place", node.name);
-      node.role = places.size() == 1 ? Role::move : Role::general;
-      node.kind = places.size() == 1 ? reshape : other;
-      node.implied = true;
-      // A view is the same memory, which nothing rounds.
-      node.first_exact_output = 0;
-      for (size_t at = 0; node.role != Role::move && at < node.inputs.size(); ++at)
-        node.exact_inputs.push_back(at);
-      node.lowering = view_lowering(std::move(places), placement_in(op.at("view")), op.at("size"));
+      bind_view(op, node);
     } else if (op.contains("formula")) {
       Graph formula = TapeReader(*files_, *foreign_op_, depth_ + 1).read(op.at("formula"));
       node.inner_rounding = InnerRounding::steps;

@@ -34,7 +34,8 @@ Tensor part_at(const Tensor& memory, const Placement& place) {
 
 }  // namespace
 
-Lowering view_lowering(std::vector<Placement> inputs, Placement result, int64_t size) {
+Lowering view_lowering(const std::vector<Placement>& inputs, const Placement& result,
+                       int64_t size) {
   require_inside(result, size);
   for (const Placement& place : inputs) require_inside(place, size);
   if (inputs.empty() || element_count(inputs[0].shape) != size)

@@ -14,6 +14,6 @@ struct Placement {
 
 // Writes its inputs into `size` elements of memory, each over those before it, and reads `result`
 // from there. Throws InputError if one of them lies outside.
-Lowering view_lowering(std::vector<Placement> inputs, Placement result, int64_t size);
+Lowering view_lowering(const std::vector<Placement>& inputs, const Placement& result, int64_t size);
 
 }  // namespace opdiff::aten

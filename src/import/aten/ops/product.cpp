@@ -94,7 +94,9 @@ Results lower_convolution_backward(const Arguments& in) {
     after = std::max<int64_t>(after - extra, 0);
   }
   if (in.wants(0)) gradients[0] = convolve(cut, in["weight"], {}, back);
-  if (in.wants(1)) gradients[1] = convolution_weight_gradient(cut, images, back);
+  // The two change roles in the ordinary convolution that this one is the transpose of.
+  const Tensor& its_gradient = images;
+  if (in.wants(1)) gradients[1] = convolution_weight_gradient(cut, its_gradient, back);
   return gradients;
 }
 
