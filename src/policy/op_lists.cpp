@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/text.h"
 
@@ -51,26 +52,12 @@ constexpr std::array<std::array<const char*, 2>, 4> list_names{
     {{"ALLOW", "WHITE"}, {"INFER", "GRAY"}, {"DENY", "BLACK"}, {"CLEAR", nullptr}}};
 constexpr std::string_view variable_prefix = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_";
 
-struct ListChange {
-  AmpList list;
-  bool adds;
-  std::string variable;
-};
+using TypeSet = std::set<std::string, std::less<>>;
 
-// Removals come first, so that an op can move from one list to another.
-std::vector<ListChange> possible_changes() {
-  std::vector<ListChange> changes;
-  for (const bool adds : {false, true}) {
-    for (size_t list = 0; list < list_names.size(); ++list) {
-      for (const char* name : list_names.at(list)) {
-        if (name == nullptr) continue;
-        changes.push_back(
-            {static_cast<AmpList>(list), adds,
-             fmt::format("{}{}LIST_{}", variable_prefix, name, adds ? "ADD" : "REMOVE")});
-      }
-    }
-  }
-  return changes;
+// A stateful op keeps its type even then, and so does a Cast.
+bool can_be_forced(const Node& node) {
+  return !node.housekeeping && !node.is_random() && node.kind != OpKind::cast &&
+         !is_among("ReadVariableOp ResourceGather SoftmaxCrossEntropyWithLogits", node.type);
 }
 
 }  // namespace
@@ -84,24 +71,51 @@ AmpLists::AmpLists() {
 }
 
 AmpLists::AmpLists(const Environment& environment) : AmpLists() {
-  for (const auto& [list, adds, variable] : possible_changes()) {
+  const auto setting = [&](const std::string& name) -> std::string {
+    const std::string variable = std::string(variable_prefix) + name;
     const char* value = environment(variable.c_str());
-    if (value == nullptr || *value == '\0') continue;
+    if (value == nullptr || *value == '\0') return {};
     changes_.push_back(fmt::format("{}={}", variable, value));
-    for (const std::string_view type : words_of(value, ", ")) {
-      AmpList& now = lists_.try_emplace(std::string(type), AmpList::none).first->second;
-      // TensorFlow gives up on the whole graph then, which is never what was meant.
-      if (adds && now != list && now != AmpList::none) {
-        throw InputError("{} adds {}, which is on another list; take it off with {}{}LIST_REMOVE",
-                         variable, type, variable_prefix,
-                         list_names.at(static_cast<size_t>(now))[0]);
+    return value;
+  };
+  const std::string level = uppercase(setting("LEVEL"));
+  forces_all_ = level == "UNSAFE_FORCE_ALL";
+  std::array<TypeSet, 4> sets;
+  for (auto& [type, list] : lists_)
+    sets.at(static_cast<size_t>(std::exchange(list, AmpList::none))).insert(type);
+  for (size_t list = 0; list < sets.size(); ++list) {
+    for (const char* name : list_names.at(list)) {
+      if (name == nullptr) continue;
+      const std::string added = setting(fmt::format("{}LIST_ADD", name));
+      const std::string removed = setting(fmt::format("{}LIST_REMOVE", name));
+      for (const std::string_view type : words_of(added, ", ")) sets.at(list).emplace(type);
+      for (const std::string_view type : words_of(removed, ", ")) {
+        sets.at(list).erase(std::string(type));
+        lists_.try_emplace(std::string(type), AmpList::none);
       }
-      if (adds || now == list) now = adds ? list : AmpList::none;
     }
+  }
+  const size_t lists_in_use = level == "TENSOR_CORES_ONLY" ? 1 : sets.size();
+  for (size_t index = 0; index < lists_in_use; ++index) {
+    const auto named = static_cast<AmpList>(index);
+    const bool is_denied = named == AmpList::infer && level == "TREAT_INFER_AS_DENY";
+    for (const std::string& type : sets.at(index)) enlist(type, is_denied ? AmpList::deny : named);
   }
 }
 
+void AmpLists::enlist(const std::string& type, AmpList list) {
+  AmpList& now = lists_.try_emplace(type, AmpList::none).first->second;
+  // TensorFlow gives up on the whole graph then, which is never what was meant.
+  if (now != AmpList::none && now != list) {
+    throw InputError("{} is on two lists; take it off one with {}{}LIST_REMOVE or {}{}LIST_REMOVE",
+                     type, variable_prefix, list_names.at(static_cast<size_t>(now))[0],
+                     variable_prefix, list_names.at(static_cast<size_t>(list))[0]);
+  }
+  now = list;
+}
+
 AmpList AmpLists::of(const Graph& graph, const Node& node) const {
+  if (forces_all_) return can_be_forced(node) ? AmpList::allow : AmpList::none;
   static const AmpLists standard;
   const std::string_view twin = tensorflow_type(graph, node);
   // ONNX's Sum, for one, is not the Sum on TensorFlow's lists.

@@ -32,6 +32,9 @@ class AmpLists {
   const std::vector<std::string>& changes() const { return changes_; }
 
  private:
+  void enlist(const std::string& type, AmpList list);
+
+  bool forces_all_ = false;
   std::map<std::string, AmpList, std::less<>> lists_;
   std::vector<std::string> changes_;
 };

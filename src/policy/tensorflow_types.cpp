@@ -101,6 +101,9 @@ constexpr auto tensorflow_twins = std::to_array<KindRow>({
 }  // namespace
 
 std::string_view tensorflow_type(const Graph& graph, const Node& node) {
+  // The pass begins by giving these their second version, which has an FP16 form.
+  if (node.type == "FusedBatchNorm") return "FusedBatchNormV2";
+  if (node.type == "FusedBatchNormGrad") return "FusedBatchNormGradV2";
   if (graph.framework == Framework::tensorflow) return node.type;
   const auto* twin = std::ranges::find(tensorflow_twins, node.kind, &KindRow::kind);
   return twin == tensorflow_twins.end() ? node.type : twin->types;
