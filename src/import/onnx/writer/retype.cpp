@@ -23,6 +23,9 @@ AttributeProto& attribute_of(NodeProto& node, const char* name, int type) {
   return attribute;
 }
 
+// It was read as a Loop and some implied nodes, whose inputs are not in the file's order.
+bool is_iteration(const Node& node) { return node.type == "Scan" || node.type == "SequenceMap"; }
+
 // The values whose name must keep its type: a graph's inputs and outputs, and what an op that
 // opdiff lacks may read from inside its own graphs.
 std::vector<bool> boundary_of(const Graph& graph, const Retyping& retyping) {
@@ -38,7 +41,7 @@ std::vector<bool> boundary_of(const Graph& graph, const Retyping& retyping) {
   for (const auto& [name, id] : retyping.outputs) boundary[id] = true;
   for (const Node& node : graph.nodes) {
     if (!node.unsupported.empty()) mark(node.inputs);
-    if (is_opaque(node)) mark(reads_of(graph, node));
+    if (is_iteration(node)) mark(node.inputs);
     for (const Region& region : node.regions) mark(region.outputs);
   }
   return boundary;
@@ -152,8 +155,7 @@ class Retyper {
     const auto named = std::ranges::find_if_not(source.output(), &std::string::empty);
     const ValueId first = named == source.output().end() ? no_value : ids_.at({&home, *named});
     const NodeId id = first == no_value ? no_node : graph_->values[first].producer;
-    if (id != no_node && graph_->nodes[id].unsupported.empty() && !is_opaque(graph_->nodes[id]))
-      return add_op(id, source);
+    if (id != no_node && graph_->nodes[id].unsupported.empty()) return add_op(id, source);
     placer_.carry(node);
     if (const std::optional<Array> data = first == no_value ? std::nullopt : converted(first)) {
       node.clear_attribute();
@@ -165,7 +167,7 @@ class Retyper {
   void add_op(NodeId id, const NodeProto& source) {
     const Node& op = graph_->nodes[id];
     NodeProto node = source;
-    for (int index = 0; index < node.input_size(); ++index) {
+    for (int index = 0; !is_iteration(op) && index < node.input_size(); ++index) {
       const ValueId input = op.inputs[index];
       if (input != no_value)
         node.set_input(index, read_as(input, retyping_->wanted(*graph_, id, index)));

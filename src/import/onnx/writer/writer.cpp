@@ -1,7 +1,5 @@
 #include "import/onnx/writer/writer.h"
 
-#include <set>
-
 #include "core/text.h"
 #include "import/onnx/ops/op_table.h"
 #include "import/onnx/writer/excerpt.h"
@@ -56,15 +54,7 @@ void follow_signature(const Graph& graph, Node& node, Signature signature) {
 
 class OnnxWriter : public ModelWriter {
  public:
-  OnnxWriter(io::ModelFiles& files, const std::string& path) : reading_(files, path) {
-    // Inner nodes have the lower ids.
-    for (NodeId id = static_cast<NodeId>(reading_.graph.nodes.size()); id-- > 0;) {
-      const Node& node = reading_.graph.nodes[id];
-      if (!is_opaque(node) && !hidden_.contains(id)) continue;
-      for (const Region& region : node.regions)
-        hidden_.insert(region.nodes.begin(), region.nodes.end());
-    }
-  }
+  OnnxWriter(io::ModelFiles& files, const std::string& path) : reading_(files, path) {}
 
   std::string objection(NodeId id, DType type) const override {
     const Node& node = reading_.graph.nodes[id];
@@ -75,7 +65,6 @@ class OnnxWriter : public ModelWriter {
       };
       return std::ranges::any_of(node.inputs, test) || std::ranges::any_of(node.outputs, test);
     };
-    if (hidden_.contains(id)) return "opdiff does not rewrite the bodies of Scan and SequenceMap";
     if (touches([](const Value& x) { return x.is_sequence; })) return "a sequence keeps its type";
     if (node.quantises || node.kind == OpKind::dequantise ||
         (node.quantised && op != "MatMulNBits") ||
@@ -127,7 +116,6 @@ class OnnxWriter : public ModelWriter {
   }
 
   Reading reading_;
-  std::set<NodeId> hidden_;
 };
 
 }  // namespace
