@@ -5,6 +5,7 @@
 #include "compare/near_ties.h"
 #include "compare/output_masks.h"
 #include "compare/parts/part_drift.h"
+#include "compare/parts/updates.h"
 #include "compare/rounding_noise.h"
 #include "kernel_check/recording_check.h"
 #include "tensor/primitives.h"
@@ -110,14 +111,17 @@ std::vector<OutputReport> judge_outputs(const RunContext& context, const FirstPa
   std::map<ValueId, Tensor> mended;
   if (candidate.done()) mended = without_near_ties(context, expected, candidate);
   std::vector<OutputReport> reports;
+  ValueIds judged;
   for (const ValueId id : outputs) {
     const Tensor reference = expected.value(id, backend);
     if (!reference) continue;
+    judged.push_back(id);
     const bool tied = mended.contains(id);
     OutputReport& report = reports.emplace_back(judge_output(
         context, first_pass, id, reference, tied ? mended.at(id) : candidate.value(id, backend)));
     if (tied) report.exemptions = {fact::Leniency::near_ties};
   }
+  judge_updates(context, judged, expected, reports);
   for (const auto& [id, reference] : expected.stranded()) {
     const auto found = candidate.stranded().find(id);
     const bool missing = found == candidate.stranded().end();

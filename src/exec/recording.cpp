@@ -22,6 +22,11 @@ bool is_same_input(const Array& given, const Array& dumped) {
   return true;
 }
 
+bool is_same_array(const Array& a, const Array& b) {
+  return a.dtype == b.dtype && a.shape == b.shape &&
+         std::equal(a.data.get(), a.data.get() + a.bytes(), b.data.get());
+}
+
 class RecordingBinder {
  public:
   explicit RecordingBinder(Program& program) : program_(&program), graph_(&program.graph()) {
@@ -67,8 +72,11 @@ class RecordingBinder {
                        name_of(value.dtype));
     }
     const bool as_it_is = is_float(value.dtype) || !typed;
-    if (!result_.tensors.emplace(id, as_it_is ? array : convert_array(array, value.dtype)).second)
-      throw InputError("{} is given twice", what);
+    const Array stored = as_it_is ? array : convert_array(array, value.dtype);
+    const auto [entry, is_new] = result_.tensors.emplace(id, stored);
+    // What a call or a loop hands on unchanged has several names.
+    if (!is_new && !is_same_array(entry->second, stored))
+      throw InputError("{} is given twice, with different values", what);
   }
 
   void bind_input(ValueId id, const std::string& what, const Array& array) {

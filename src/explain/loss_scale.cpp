@@ -117,30 +117,52 @@ std::optional<ScaleWindow> find_window(const RunContext& context, const FirstPas
 
 // The one value that an operand holds, if it is a constant, an input or a copy of one.
 std::optional<double> given_number(const RunContext& context, ValueId id) {
-  while (context.program->given(id) == nullptr) {
+  while (id != no_value && context.program->given(id) == nullptr) {
     const NodeId producer = context.graph().values[id].producer;
-    if (producer == no_node || context.node(producer).role != Role::move) return std::nullopt;
+    if (producer == no_node || context.node(producer).role != Role::move ||
+        context.node(producer).inputs.empty())
+      return std::nullopt;
     id = context.node(producer).inputs[0];
   }
+  if (id == no_value) return std::nullopt;
   const Array& data = *context.program->given(id);
   return data.size() == 1 ? std::optional(data.at<double>(0)) : std::nullopt;
 }
 
-// A graph that scales its loss multiplies the seed first of all.
+// Whether some op divides by this factor, or multiplies by its reciprocal.
+bool is_undone(const RunContext& context, double factor) {
+  return std::ranges::any_of(context.graph().nodes, [&](const Node& node) {
+    if (!node.is_one_of({OpKind::divide, OpKind::multiply}) || node.inputs.size() != 2)
+      return false;
+    const double undoing = node.kind == OpKind::divide ? factor : 1 / factor;
+    const auto undoes = [&](ValueId id) {
+      return std::abs(given_number(context, id).value_or(0) - undoing) <= 1e-6 * undoing;
+    };
+    return undoes(node.inputs[1]) || (node.kind == OpKind::multiply && undoes(node.inputs[0]));
+  });
+}
+
+// A graph that scales its loss multiplies the seed first of all, and does nothing else with it. A
+// term's weight looks the same, but is not undone, and is seldom a power of two.
 double own_factor(const RunContext& context) {
   std::set<ValueId> copies;
   const auto is_seed = [&](ValueId id) {
     return copies.contains(id) || context.program->is_gradient_seed(id);
   };
+  std::vector<const Node*> readers;
   for (const NodeId id : context.program->nodes()) {
     const Node& node = context.node(id);
-    if (std::ranges::none_of(node.inputs, is_seed)) continue;
+    if (std::ranges::none_of(node.inputs, is_seed) || node.kind == OpKind::shape) continue;
     if (node.role == Role::move) copies.insert(node.outputs.begin(), node.outputs.end());
-    if (node.kind != OpKind::multiply || node.inputs.size() != 2) continue;
-    const ValueId other = node.inputs[is_seed(node.inputs[0]) ? 1 : 0];
-    return std::max(given_number(context, other).value_or(1), 1.0);
+    if (node.role != Role::move) readers.push_back(&node);
   }
-  return 1;
+  if (readers.size() != 1 || readers[0]->kind != OpKind::multiply || readers[0]->inputs.size() != 2)
+    return 1;
+  const ValueIds& factors = readers[0]->inputs;
+  const double factor = given_number(context, factors[is_seed(factors[0]) ? 1 : 0]).value_or(1);
+  int exponent = 0;
+  const bool is_power_of_two = std::frexp(factor, &exponent) == 0.5;
+  return factor > 1 && (is_power_of_two || is_undone(context, factor)) ? factor : 1;
 }
 
 }  // namespace

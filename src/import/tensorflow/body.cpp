@@ -33,8 +33,10 @@ Reference parse_reference(std::string_view text) {
   return reference;
 }
 
+}  // namespace
+
 // A function that was traced inside a scope often has that scope in its names already.
-std::string qualified(const std::string& caller, const std::string& name) {
+std::string qualified_name(const std::string& caller, const std::string& name) {
   if (caller.empty()) return name;
   for (size_t start = 0; start != std::string::npos;) {
     if (name.starts_with(caller.substr(start) + '/')) return caller.substr(0, start) + name;
@@ -43,8 +45,6 @@ std::string qualified(const std::string& caller, const std::string& name) {
   }
   return caller + '/' + name;
 }
-
-}  // namespace
 
 class Flattener {
  public:
@@ -71,7 +71,7 @@ class Flattener {
                  const std::string& caller, Scope& scope, int depth) {
     std::vector<Named> added;
     for (const NodeDef& node : nodes) {
-      const std::string name = qualified(caller, node.name());
+      const std::string name = qualified_name(caller, node.name());
       const size_t entry = body.size();
       const FunctionDef* function = callee_of(node);
       function != nullptr ? add_call(*function, name, depth + 1) : add({name, &node});
@@ -136,19 +136,6 @@ class Flattener {
     return function != nullptr ? library_->find(function->func().name()) : nullptr;
   }
 
-  // Where the outputs of that name begin.
-  size_t first_output(const NodeDef& node, std::string_view output) const {
-    std::vector<std::string_view> names;
-    if (const FunctionDef* function = library_->find(node.op())) {
-      for (const ArgDef& result : function->signature().output_arg())
-        names.emplace_back(result.name());
-    } else if (const OpRow* row = find_op(node.op())) {
-      names = words_of(row->outputs);
-    }
-    const auto found = std::ranges::find(names, output);
-    return found == names.end() ? 0 : found - names.begin();
-  }
-
   void connect(Op& op, std::string_view input, const Scope& scope) const {
     const bool control = input.starts_with('^');
     const Reference reference = parse_reference(input.substr(control ? 1 : 0));
@@ -158,8 +145,7 @@ class Flattener {
     if (argument != scope.arguments.end() && reference.output.empty()) {
       port = argument->second;
     } else if (node != scope.nodes.end() && reference.index < most_outputs) {
-      port = {node->second.exit,
-              first_output(*node->second.node, reference.output) + reference.index};
+      port = {node->second.exit, library_->output_index(*node->second.node, input)};
     } else {
       if (op.flaw.empty()) op.flaw = fmt::format("nothing defines its input \"{}\"", input);
       return;
@@ -186,6 +172,37 @@ Library::Library(const FunctionDefLibrary& library) {
 const FunctionDef* Library::find(const std::string& name) const {
   const auto found = functions_.find(name);
   return found == functions_.end() ? nullptr : found->second;
+}
+
+size_t Library::output_index(const NodeDef& node, std::string_view input) const {
+  const Reference reference = parse_reference(input);
+  std::vector<std::string_view> names;
+  if (const FunctionDef* function = find(node.op())) {
+    for (const ArgDef& result : function->signature().output_arg())
+      names.emplace_back(result.name());
+  } else if (const OpRow* row = find_op(node.op())) {
+    names = words_of(row->outputs);
+  }
+  const auto found = std::ranges::find(names, reference.output);
+  return (found == names.end() ? 0 : found - names.begin()) + reference.index;
+}
+
+bool Library::may_write(const NodeDef& node, int depth) {
+  const auto writes = [&](const std::string& name) {
+    const FunctionDef* function = find(name);
+    if (function == nullptr || depth > deepest_call) return false;
+    if (writers_.emplace(function, false).second) {
+      writers_[function] = std::ranges::any_of(
+          function->node_def(), [&](const NodeDef& inner) { return may_write(inner, depth + 1); });
+    }
+    return writers_[function];
+  };
+  const auto names_writer = [&](const auto& attribute) {
+    return writes(attribute.second.func().name()) ||
+           std::ranges::any_of(attribute.second.list().func(), writes, &NameAttrList::name);
+  };
+  return writes_variables(node.op()) || writes(node.op()) ||
+         std::ranges::any_of(node.attr(), names_writer);
 }
 
 Body Library::flatten(const GraphDef& graph) {

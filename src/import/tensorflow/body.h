@@ -24,8 +24,8 @@ struct Op {
   const NodeDef* node = nullptr;
   std::vector<Port> inputs;
   std::vector<size_t> controls;
-  std::string flaw;  // why its inputs cannot be found
-  bool ends_call = false;
+  std::string flaw;           // why its inputs cannot be found
+  bool ends_call = false;     // its first control is then the call's start
   bool is_outermost = false;  // it gives the outputs of a node of the graph itself
 
   // Also true of the variant for references, as RefSwitch is to Switch.
@@ -41,6 +41,11 @@ class Library {
 
   const FunctionDef* find(const std::string& name) const;
 
+  // Which of the node's outputs the text of an input means.
+  size_t output_index(const NodeDef& node, std::string_view input) const;
+  // Whether it, or a function that it runs, has an op that writes a variable.
+  bool may_write(const NodeDef& node, int depth = 0);
+
   // Both throw InputError. A function's ops get their caller's name before their own.
   Body flatten(const GraphDef& graph);
   Body flatten(const FunctionDef& function, const std::string& caller);
@@ -49,8 +54,12 @@ class Library {
   friend class Flattener;
 
   std::unordered_map<std::string_view, const FunctionDef*> functions_;
+  std::unordered_map<const FunctionDef*, bool> writers_;
   size_t op_count_ = 0;
 };
+
+// The name that a node of a function has in the graph.
+std::string qualified_name(const std::string& caller, const std::string& name);
 
 // Follows a port back through calls and Identity ops.
 Port origin_of(const Body& body, Port port);

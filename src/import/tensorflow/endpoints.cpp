@@ -4,6 +4,8 @@
 #include <set>
 
 #include "import/tensorflow/ops/op_table.h"
+#include "import/tensorflow/types.h"
+#include "import/tensorflow/variables/writes.h"
 
 namespace opdiff::tf {
 namespace {
@@ -47,6 +49,36 @@ void adopt_signature(Graph& graph, const SignatureDef& signature) {
   for (const auto& [key, id] : keys) graph.names[key] = id;
   for (const ValueId id : graph.main.inputs)
     graph.values[id].unlisted = std::ranges::count(inputs, id) == 0;
+}
+
+State state_at_outputs(const Reading& reading) {
+  const std::set outputs(reading.graph.main.outputs.begin(), reading.graph.main.outputs.end());
+  const auto is_output = [&](ValueId id) { return outputs.contains(id); };
+  State state;
+  for (size_t op = 0; op < reading.body.size(); ++op) {
+    if (reading.body[op].is_outermost && std::ranges::any_of(reading.outputs[op], is_output))
+      state.join(reading.states[op]);
+  }
+  return state;
+}
+
+// The Python package ends a function's graph with such a node, which waits for all its writes.
+bool adopt_listed_outputs(Reading& reading) {
+  for (size_t op = 0; op < reading.body.size(); ++op) {
+    const Op& end = reading.body[op];
+    const AttrValue* names = end.is("NoOp") ? find_attribute(*end.node, "_outputs") : nullptr;
+    if (names == nullptr) continue;
+    for (const std::string& name : names->list().s()) {
+      const std::optional<ValueId> id = reading.graph.find_loosely(name);
+      if (!id) throw InputError("its outputs include \"{}\", which nothing defines", name);
+      reading.graph.main.outputs.push_back(*id);
+    }
+    if (const AttrValue* tape = find_attribute(*end.node, "_tape"))
+      adopt_tape(reading.graph, {tape->list().s().begin(), tape->list().s().end()});
+    add_written_outputs(reading, reading.states[op]);
+    return true;
+  }
+  return false;
 }
 
 // A constant or a variable, or a copy of one.
@@ -146,8 +178,10 @@ bool seeds(const Op& source, const Op& reader) {
 
 void find_outputs(Reading& reading, const MetaGraphDef& model) {
   if (const SignatureDef* signature = serving_signature(model)) {
-    return adopt_signature(reading.graph, *signature);
+    adopt_signature(reading.graph, *signature);
+    return add_written_outputs(reading, state_at_outputs(reading));
   }
+  if (adopt_listed_outputs(reading)) return;
   ValueIds& outputs = reading.graph.main.outputs;
   outputs = applied_gradients(reading);
   const bool trains = !outputs.empty();

@@ -1,6 +1,7 @@
 #include "import/tensorflow/graph_reader.h"
 
 #include <algorithm>
+#include <set>
 
 #include "import/tensorflow/conditions.h"
 #include "import/tensorflow/frames.h"
@@ -20,6 +21,7 @@ struct Pass {
         frames(frames_of(body)),
         outputs(body.size()),
         conditions(body.size()),
+        states(body.size()),
         outputs_read(body.size(), 1) {
     for (const Op& op : body) {
       for (const Port input : op.inputs)
@@ -36,17 +38,46 @@ struct Pass {
     for (const Frame::Member member : frames[0].members) {
       if (!member.is_frame) always_runs[member.index] = conditions[member.index].empty();
     }
-    return {std::move(body), std::move(outputs), always_runs};
+    return {std::move(body), std::move(outputs), always_runs, std::move(states)};
+  }
+
+  // A call ends only when all its ops have run.
+  State& gather_state(size_t index) {
+    const Op& op = body[index];
+    for (const size_t control : op.controls) states[index].join(states[control]);
+    for (const Port input : op.inputs) states[index].join(states[input.op]);
+    const bool waits = op.ends_call && !op.controls.empty();
+    for (size_t inner = index; waits && inner-- > op.controls.front();)
+      states[index].join(states[inner]);
+    return states[index];
   }
 
   Body body;
   std::vector<Frame> frames;
   std::vector<ValueIds> outputs;
   std::vector<Conditions> conditions;
+  std::vector<State> states;
   std::vector<size_t> outputs_read;
   // For a Merge that begins an iteration and for an Exit, what the loop hands to it.
   std::map<size_t, ValueId> carried;
+  // For each loop of TensorFlow 1 that is being read, the variables that it writes.
+  std::vector<std::set<ValueId>> written_in_frames;
 };
+
+bool is_resource(const NodeDef& proto, size_t index) {
+  const AttrValue* type = find_attribute(proto, "T");
+  if (type == nullptr) return false;
+  const auto at = static_cast<int>(index);
+  return (at < type->list().type_size() ? type->list().type(at) : type->type()) == DT_RESOURCE;
+}
+
+// Its results stand for the variable that it is given, and are no copy of its value.
+bool hands_on_variable(const NodeDef& proto) {
+  return proto.op().starts_with("Ref") ||
+         (is_among("Enter Identity Switch", proto.op()) && is_resource(proto, 0));
+}
+
+Results first_alive(const Operands& in) { return in.has(0) ? in[0] : in[1]; }
 
 class GraphReader {
  public:
@@ -135,6 +166,7 @@ class GraphReader {
     if (!pass.outputs[index].empty()) return;
     const ValueIds inputs = inputs_of(pass, index);
     const Op& op = pass.body[index];
+    const State& state = pass.gather_state(index);
     Conditions& conditions = pass.conditions[index];
     for (const size_t control : op.controls)
       conditions.insert(pass.conditions[control].begin(), pass.conditions[control].end());
@@ -148,7 +180,15 @@ class GraphReader {
         .name = op.name, .type = op.node != nullptr ? op.node->op() : "call", .inputs = inputs};
     node.kind = kind_of(node.type);
     if (op.node != nullptr) node.source = source_of(*op.node, op.name);
-    const ValueIds outputs = pass.outputs[index] = read_node(pass, index, std::move(node), region);
+    const bool is_handle = op.node == nullptr || hands_on_variable(*op.node);
+    if (!is_handle && !has_function(*op.node)) {
+      for (ValueId& input : node.inputs) input = current_value(state, input);
+    }
+    const ValueIds outputs = pass.outputs[index] =
+        read_node(pass, index, std::move(node), inputs, region);
+    if (is_handle && !inputs.empty() && variables_.contains(inputs[0])) {
+      for (const ValueId output : outputs) variables_[output] = variables_.at(inputs[0]);
+    }
     for (size_t output = 0; output < outputs.size(); ++output) {
       Conditions own = conditions;
       if (op.is("Switch") && inputs.size() > 1) own[{inputs[1], output == 1}] = outputs[output];
@@ -157,7 +197,87 @@ class GraphReader {
     }
   }
 
-  ValueIds read_node(const Pass& pass, size_t index, Node node, Region& region) {
+  // An input stays as it is, unless it stands for a variable that has been written.
+  ValueId current_value(const State& state, ValueId input) const {
+    const auto variable = variables_.find(input);
+    if (variable == variables_.end()) return input;
+    const ValueId version = state.version_of(variable->second);
+    return version == variable->second ? input : version;
+  }
+
+  ValueIds variables_among(const ValueIds& inputs) const {
+    std::set<ValueId> found;
+    for (const ValueId input : inputs) {
+      if (variables_.contains(input)) found.insert(variables_.at(input));
+    }
+    return {found.begin(), found.end()};
+  }
+
+  void note_write(Pass& pass, size_t index, ValueId variable, ValueId version, Region& region) {
+    if (!pass.written_in_frames.empty()) {
+      for (std::set<ValueId>& written : pass.written_in_frames) written.insert(variable);
+      return;
+    }
+    State& state = pass.states[index];
+    if (!pass.conditions[index].empty())
+      version =
+          or_older(version, state.version_of(variable), pass.conditions[index], variable, region);
+    state.write(variable, version);
+  }
+
+  // In a branch of TensorFlow 1 a write may be dead. The variable then keeps its older value, or
+  // has the one that the other side wrote.
+  ValueId or_older(ValueId version, ValueId older, const Conditions& conditions, ValueId variable,
+                   Region& region) {
+    for (const auto& [side, witness] : conditions) {
+      const auto other = written_in_branches_.find({variable, side.first, !side.second});
+      if (other != written_in_branches_.end()) older = std::max(older, other->second);
+    }
+    const Node merge{.name = graph_.values[version].name,
+                     .type = "Merge",
+                     .inputs = {version, older},
+                     .role = Role::move,
+                     .lowering = first_alive,
+                     .implied = true,
+                     .merges = true,
+                     .exact_inputs = {0, 1},
+                     .first_exact_output = 0};
+    const ValueId merged = add_node(merge, {like(variable)}, region)[0];
+    for (const auto& [side, witness] : conditions)
+      written_in_branches_[{variable, side.first, side.second}] = merged;
+    return merged;
+  }
+
+  void note_writes(Pass& pass, size_t index, const ValueIds& targets, const ValueIds& outputs,
+                   Region& region) {
+    for (size_t at = 0; at < std::min(targets.size(), outputs.size()); ++at) {
+      if (!variables_.contains(targets[at])) continue;
+      const ValueId variable = variables_.at(targets[at]);
+      // In TensorFlow 1 the result is the variable again.
+      variables_[outputs[at]] = variable;
+      note_write(pass, index, variable, outputs[at], region);
+    }
+  }
+
+  // Nothing is known of what it may have written, so those values are results of it too.
+  ValueIds add_unsupported(Pass& pass, size_t index, Node node, const ValueIds& handles,
+                           Region& region) {
+    const Op& op = pass.body[index];
+    const NodeDef& proto = op.node != nullptr ? *op.node : NodeDef::default_instance();
+    node.attributes = describe_attributes(proto);
+    const size_t count = pass.outputs_read[index];
+    std::vector<Value> outputs = describe_outputs(proto, count);
+    const ValueIds written = library_.may_write(proto) ? variables_among(handles) : ValueIds();
+    for (const ValueId variable : written) outputs.push_back(like(variable));
+    ValueIds values = add_node(std::move(node), std::move(outputs), region);
+    for (size_t at = 0; at < written.size(); ++at)
+      note_write(pass, index, written[at], values[count + at], region);
+    values.resize(count);
+    return values;
+  }
+
+  // `handles` are its inputs as the file gives them, before any stands for a newer version.
+  ValueIds read_node(Pass& pass, size_t index, Node node, const ValueIds& handles, Region& region) {
     const Op& op = pass.body[index];
     const ValueIds inputs = node.inputs;
     const Conditions& conditions = pass.conditions[index];
@@ -165,13 +285,17 @@ class GraphReader {
     try {
       if (!op.flaw.empty()) throw InputError("{}", op.flaw);
       if (std::optional<Value> source = read_source(op, owner_)) return {add_source(op, *source)};
-      if (op.is("If") || op.is("StatelessIf")) return read_if(*op.node, node, conditions, region);
+      State& state = pass.states[index];
+      if (op.is("If") || op.is("StatelessIf"))
+        return read_if(*op.node, node, conditions, state, region);
       if (op.is("While") || op.is("StatelessWhile"))
-        return read_while(*op.node, node, conditions, region);
+        return read_while(*op.node, node, conditions, state, region);
       if (op.is("Merge")) guard_constants(node, region);
       std::vector<Value> outputs = bind_node(*op.node, graph_, node);
       node.guards = tracker_.guards(conditions, node.inputs);
-      return add_node(std::move(node), std::move(outputs), region);
+      const ValueIds values = add_node(std::move(node), std::move(outputs), region);
+      if (writes_variables(op.node->op())) note_writes(pass, index, handles, values, region);
+      return values;
     } catch (const InputError& error) {
       node.flaw = error.what();
       node.unsupported = "malformed";
@@ -180,15 +304,14 @@ class GraphReader {
     }
     node.inputs = inputs;
     node.guards = tracker_.guards(conditions, inputs);
-    const NodeDef& proto = op.node != nullptr ? *op.node : NodeDef::default_instance();
-    node.attributes = describe_attributes(proto);
-    return add_node(std::move(node), describe_outputs(proto, pass.outputs_read[index]), region);
+    return add_unsupported(pass, index, std::move(node), handles, region);
   }
 
   ValueId add_source(const Op& op, Value value) {
     value.name = op.name;
     const ValueId id = add_value(std::move(value));
     if (!op.is("Const")) graph_.main.inputs.push_back(id);
+    if (graph_.values[id].is_variable) variables_[id] = id;
     return id;
   }
 
@@ -237,7 +360,10 @@ class GraphReader {
       results.push_back(*back);
     }
     const size_t variables = results.size() - 1;
+    pass.written_in_frames.emplace_back();
     read_members(pass, index, body);
+    const std::set<ValueId> written = std::move(pass.written_in_frames.back());
+    pass.written_in_frames.pop_back();
     for (const size_t exit : frame.exits) {
       results.push_back(pass.body[exit].inputs.empty() ? Port{exit, SIZE_MAX}
                                                        : pass.body[exit].inputs[0]);
@@ -249,6 +375,8 @@ class GraphReader {
       body.outputs.push_back(pass.value_at(result));
       if (body.outputs.size() > 1) outputs.push_back(like(body.outputs.back()));
     }
+    if (!written.empty()) loop.unsupported = "a loop of TensorFlow 1 that writes a variable";
+    for (const ValueId variable : written) outputs.push_back(like(variable));
     if (std::ranges::count(body.outputs, no_value) > 0) {
       loop.flaw = "the loop has no LoopCond, or a result that nothing defines";
       loop.unsupported = "malformed";
@@ -259,6 +387,9 @@ class GraphReader {
     const ValueIds values = add_node(std::move(loop), std::move(outputs), region);
     for (size_t exit = 0; exit < frame.exits.size(); ++exit) {
       tracker_.assign(pass.carried[frame.exits[exit]] = values[variables + exit], conditions);
+      size_t at = variables + frame.exits.size();
+      for (const ValueId variable : written)
+        pass.states[frame.exits[exit]].write(variable, values[at++]);
     }
   }
 
@@ -279,13 +410,15 @@ class GraphReader {
     return library_.flatten(*function, caller.name);
   }
 
-  ValueIds read_function(Body body, const ValueIds& arguments, Region& region) {
+  ValueIds read_function(Body body, const ValueIds& arguments, State& state, Region& region) {
     Pass pass(std::move(body));
+    pass.states.front() = state;
     pass.outputs.front() = arguments;
     ++depth_;
     read_members(pass, 0, region);
     --depth_;
     if (!pass.body.back().flaw.empty()) throw InputError("{}", pass.body.back().flaw);
+    state = pass.states.back();
     return functions_.emplace_back(std::move(pass).finished()).outputs.back();
   }
 
@@ -302,22 +435,45 @@ class GraphReader {
     return add_node(std::move(node), std::move(outputs), region);
   }
 
-  ValueIds read_if(const NodeDef& proto, Node node, const Conditions& conditions, Region& region) {
+  // The last of a node's results are the new versions of these variables.
+  void take_versions(const ValueIds& variables, ValueIds& results, State& state) {
+    const size_t first = results.size() - variables.size();
+    for (size_t at = 0; at < variables.size(); ++at) {
+      Value& version = graph_.values[results[first + at]];
+      version.name = graph_.nodes[version.producer].name + '/' + graph_.values[variables[at]].name;
+      state.write(variables[at], results[first + at]);
+    }
+    results.resize(first);
+  }
+
+  ValueIds read_if(const NodeDef& proto, Node node, const Conditions& conditions, State& state,
+                   Region& region) {
     if (node.inputs.empty()) throw InputError("it has no condition");
     const ValueId condition = node.inputs[0];
     const ValueIds arguments(node.inputs.begin() + 1, node.inputs.end());
     std::vector<Region> branches;
+    std::vector<State> states;
     for (const char* name : {"then_branch", "else_branch"}) {
       Region& branch = branches.emplace_back();
-      branch.outputs =
-          read_function(function_body(proto, name, node, arguments.size()), arguments, branch);
+      branch.outputs = read_function(function_body(proto, name, node, arguments.size()), arguments,
+                                     states.emplace_back(state), branch);
+    }
+    ValueIds written = variables_among(arguments);
+    std::erase_if(written, [&](ValueId variable) {
+      return states[0].version_of(variable) == states[1].version_of(variable);
+    });
+    for (const ValueId variable : written) {
+      for (const size_t side : {0, 1})
+        branches[side].outputs.push_back(states[side].version_of(variable));
     }
     node.guards = tracker_.guards(conditions, {condition});
-    return add_branch(std::move(node), condition, std::move(branches), region);
+    ValueIds results = add_branch(std::move(node), condition, std::move(branches), region);
+    take_versions(written, results, state);
+    return results;
   }
 
   // An iteration is the test, and then an implied branch that runs the body or changes nothing.
-  ValueIds read_while(const NodeDef& proto, Node node, const Conditions& conditions,
+  ValueIds read_while(const NodeDef& proto, Node node, const Conditions& conditions, State& state,
                       Region& region) {
     const size_t count = node.inputs.size();
     Body step = function_body(proto, "body", node, count);
@@ -330,18 +486,28 @@ class GraphReader {
     std::vector<size_t> changing;
     Region body = loop_body();
     std::vector<Region> branches(2);
+    const auto carry = [&](ValueId start) {
+      node.inputs.push_back(start);
+      body.inputs.push_back(add_value(like(start)));
+      return branches[1].outputs.emplace_back(body.inputs.back());
+    };
+    const ValueIds written = library_.may_write(proto) ? variables_among(values) : ValueIds();
     for (size_t index = 0; index < count; ++index) {
-      if (step.back().inputs[index] == Port{0, index}) continue;
+      if (step.back().inputs[index] == Port{0, index} || is_resource(proto, index)) continue;
       changing.push_back(index);
-      node.inputs.push_back(values[index]);
-      values[index] = add_value(like(values[index]));
-      body.inputs.push_back(values[index]);
-      branches[1].outputs.push_back(values[index]);
+      values[index] = carry(values[index]);
     }
-    body.outputs = read_function(function_body(proto, "cond", node, count), values, body);
+    State inner = state;
+    for (const ValueId variable : written) inner.write(variable, carry(state.version_of(variable)));
+    body.outputs = read_function(function_body(proto, "cond", node, count), values, inner, body);
+    const size_t first_version = changing.size();
+    for (size_t at = 0; at < written.size(); ++at)
+      branches[1].outputs[first_version + at] = inner.version_of(written[at]);
     if (body.outputs.size() != 1) throw InputError("its cond must give one result");
-    const ValueIds results = read_function(std::move(step), values, branches[0]);
+    const ValueIds results = read_function(std::move(step), values, inner, branches[0]);
     for (const size_t index : changing) branches[0].outputs.push_back(results[index]);
+    for (const ValueId variable : written)
+      branches[0].outputs.push_back(inner.version_of(variable));
     Node gate{.name = node.name, .type = "If"};
     gate.implied = true;
     std::vector<Value> outputs;
@@ -352,7 +518,8 @@ class GraphReader {
     node.control = Control::loop;
     node.guards = tracker_.guards(conditions, node.inputs);
     node.regions.push_back(std::move(body));
-    const ValueIds finals = add_node(node, std::move(outputs), region);
+    ValueIds finals = add_node(node, std::move(outputs), region);
+    take_versions(written, finals, state);
     for (size_t at = 0; at < changing.size(); ++at) {
       graph_.values[finals[at]].name = value_name(node.name, changing[at]);
       values[changing[at]] = finals[at];
@@ -365,6 +532,9 @@ class GraphReader {
   Graph graph_;
   ConditionTracker tracker_;
   std::vector<Part> functions_;
+  std::map<ValueId, ValueId> variables_;  // by each handle or reference that stands for one
+  // By variable, predicate and side.
+  std::map<std::tuple<ValueId, ValueId, bool>, ValueId> written_in_branches_;
   int depth_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include "graph/graph.h"
 #include "import/tensorflow/body.h"
+#include "import/tensorflow/variables/state.h"
 #include "io/model_files.h"
 
 namespace opdiff::tf {
@@ -13,6 +14,7 @@ struct Part {
   Body body;
   std::vector<ValueIds> outputs;
   std::vector<bool> always_runs;  // it lies in no loop and no branch of this part
+  std::vector<State> states;      // after it has run
 };
 
 // The graph, with no outputs yet. As a part, it is all outside the functions of If and While.

@@ -5,7 +5,7 @@
 #include "import/tensorflow/endpoints.h"
 #include "import/tensorflow/model_file.h"
 #include "import/tensorflow/types.h"
-#include "import/tensorflow/variables.h"
+#include "import/tensorflow/variables/first_values.h"
 
 namespace opdiff::tf {
 namespace {

@@ -49,6 +49,12 @@ std::string missing_types(const NodeDef& proto, const OpRow& row) {
                      listed(missing), missing.size() > 1 ? "are" : "is");
 }
 
+bool has_complex_type(const NodeDef& proto) {
+  return std::ranges::any_of(proto.attr(), [](const auto& attribute) {
+    return attribute.second.type() == DT_COMPLEX64 || attribute.second.type() == DT_COMPLEX128;
+  });
+}
+
 const AttrValue* first_of(const NodeDef& proto, std::string_view names) {
   for (const std::string_view name : words_of(names)) {
     if (const AttrValue* found = find_attribute(proto, name)) return found;
@@ -85,8 +91,17 @@ std::vector<Value> bind_node(const NodeDef& proto, const Graph& graph, Node& nod
                            decodes_image(node.type) ? "decodes no images" : "reads no datasets",
                            shell_word(node.name + ":0=FILE.npy"));
   }
+  if (node.type == "XlaCallModule") {
+    throw UnsupportedError(
+        "it holds a program that JAX compiled, which opdiff cannot read; export the model from "
+        "Keras with KERAS_BACKEND=tensorflow, or convert it to ONNX");
+  }
   if (row == nullptr) throw UnsupportedError("not implemented");
+  if (has_complex_type(proto) && !takes_complex(node.type))
+    throw UnsupportedError("complex numbers");
   node.role = row->role;
+  // On the CPU, many of its 16-bit kernels sum in their own type.
+  node.inner_rounding = InnerRounding::steps_and_sums;
   node.flaw = missing_types(proto, *row);
   Binding binding(proto, graph, node, std::max<size_t>(words_of(row->outputs).size(), 1));
   node.lowering = row->bind(binding);

@@ -130,6 +130,10 @@ Tensor align_region(const Tensor& image, const Tensor& box, const RegionPooling&
 
 }  // namespace
 
+Tensor sample_pixels(const Tensor& images, const Tensors& positions, const Sampling& how) {
+  return sample_at(images, positions, how);
+}
+
 Tensor grid_sample(const Tensor& images, const Tensor& grid, const Sampling& how) {
   const int64_t axes = images.rank() - 2;
   if (axes < 1 || grid.rank() != images.rank() || grid.size(-1) != axes)

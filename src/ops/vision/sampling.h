@@ -15,6 +15,9 @@ struct Sampling {
   bool align_corners = false;  // the ends of an axis are the centres of pixels, and not their edges
 };
 
+// Each axis has its positions [batch, count], in pixels. Gives [batch, channels, count].
+Tensor sample_pixels(const Tensor& images, const Tensors& positions, const Sampling& how);
+
 // The grid is [batch, output..., axes], the last axis first, and goes from -1 to 1.
 Tensor grid_sample(const Tensor& images, const Tensor& grid, const Sampling& how);
 

@@ -1,12 +1,10 @@
 // Ops that hand on a value: those of variables, checks, and TensorFlow 1's control flow.
 
 #include "import/tensorflow/ops/op_table.h"
-#include "ops/math/arithmetic.h"
+#include "tensor/primitives.h"
 
 namespace opdiff::tf {
 namespace {
-
-using namespace ops;
 
 Results first_input(const Operands& in) { return in[0]; }
 
@@ -46,7 +44,6 @@ Lowering bind_merge(Binding& node) {
 }  // namespace
 
 OpRows control_ops() {
-  using In = const Operands&;
   return {
       {"Identity RefIdentity Snapshot StopGradient PreventGradient DeepCopy", Role::move,
        passing()},
@@ -56,10 +53,6 @@ OpRows control_ops() {
       {"IdentityN", Role::general, bind_identities},
       {"PlaceholderWithDefault", Role::move, passing("shape"), "dtype"},
       {"ReadVariableOp", Role::move, passing(), "dtype"},
-      // Each gives what the variable would become, and leaves it as it is.
-      {"Assign", Role::general, plain([](In in) { return in[1]; })},
-      {"AssignAdd", Role::sum, plain([](In in) { return in[0] + in[1]; })},
-      {"AssignSub", Role::sum, plain([](In in) { return in[0] - in[1]; })},
 
       {"Switch RefSwitch", Role::move, plain(switch_sides), "T", "output_false output_true"},
       {"Merge RefMerge", Role::move, bind_merge, "T", "output value_index"},

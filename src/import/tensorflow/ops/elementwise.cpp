@@ -2,6 +2,7 @@
 
 #include "import/tensorflow/ops/op_table.h"
 #include "ops/math/arithmetic.h"
+#include "ops/math/bits.h"
 #include "ops/movement/list.h"
 
 namespace opdiff::tf {
@@ -85,6 +86,17 @@ Lowering bind_cast(Binding& node) {
   node.yields(type);
   if (!is_float(type) && type != DType::boolean) node.truncates();
   return [](const Operands& in) { return in[0]; };
+}
+
+// Keras reads a float's sign so.
+Lowering bind_bitcast(Binding& node) {
+  const DType from = node.input_type(0);
+  const DType to = node.type("type");
+  if (size_of(from) != size_of(to)) throw UnsupportedError("types of two widths");
+  node.yields(to);
+  node.keeps_exact({0});
+  node.keeps_outputs_exact(0);
+  return [=](const Operands& in) { return reinterpret(in[0], from, to); };
 }
 
 }  // namespace
@@ -176,6 +188,11 @@ OpRows elementwise_ops() {
       test("IsInf", [](In in) { return is_infinite(in[0], true, true); }),
       test("IsFinite", [](In in) { return abs(in[0]) < std::numeric_limits<double>::infinity(); }),
 
+      of_two("BitwiseAnd", [](X a, X b) { return combine_bits(a, b, std::bit_and()); }),
+      of_two("BitwiseOr", [](X a, X b) { return combine_bits(a, b, std::bit_or()); }),
+      of_two("BitwiseXor", [](X a, X b) { return combine_bits(a, b, std::bit_xor()); }),
+
+      {"Bitcast", Role::general, bind_bitcast, "T type"},
       {"Cast", Role::move, bind_cast, "SrcT DstT"},
   };
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "import/tensorflow/ops/op_table.h"
 #include "ops/math/arithmetic.h"
@@ -34,9 +35,10 @@ Lowering bind_gather(Binding& node) {
   };
 }
 
-Bind scattering(std::optional<Reduce> fold) {
-  return plain(
-      [fold](const Operands& in) { return scatter_nd(in[0], non_negative(in[1]), in[2], fold); });
+Bind scattering(std::optional<Reduce> fold, double sign = 1) {
+  return plain([=](const Operands& in) {
+    return scatter_nd(in[0], non_negative(in[1]), in[2] * sign, fold);
+  });
 }
 
 Results scatter_into_zeros(const Operands& in) {
@@ -56,6 +58,33 @@ Tensor into_rows(const Tensor& table, const Tensor& indices, const Tensor& data,
   const Tensor slices = take(reshape(data, {indices.size(), width}), 0, kept);
   return reshape(scatter_rows(reshape(table, {table.size(0), width}), rows, slices, fold),
                  table.shape());
+}
+
+// The update of a variable's rows may be one number for them all.
+Bind writing_rows(std::optional<Reduce> fold, double sign = 1) {
+  return plain([=](const Operands& in) {
+    if (in[0].rank() == 0) throw OpError("a scalar has no rows");
+    const Shape shape = join(in[1].shape(), IntSpan(in[0].shape()).subspan(1));
+    return into_rows(in[0], non_negative(in[1]), broadcast_to(in[2] * sign, shape), fold);
+  });
+}
+
+// In the order in which they first occur.
+Lowering bind_unique(Binding& node) {
+  if (is_float(node.input_type(0))) throw UnsupportedError("floats");
+  node.yields(node.type("out_idx", DType::i32), 1);
+  return [](const Operands& in) {
+    std::map<int64_t, int64_t> places;
+    Ints values;
+    Ints indices;
+    for (const int64_t value : in.integers(0)) {
+      const auto [place, is_new] = places.emplace(value, std::ssize(values));
+      if (is_new) values.push_back(value);
+      indices.push_back(place->second);
+    }
+    return Tensors{index_tensor(in[0].backend(), {std::ssize(values)}, values),
+                   index_tensor(in[0].backend(), {std::ssize(indices)}, indices)};
+  };
 }
 
 Tensor empty_rows(int64_t count, const Tensor& indices, const Tensor& data) {
@@ -125,8 +154,17 @@ OpRows indexing_ops() {
       {"GatherNd", Role::move,
        plain([](In in) { return gather_nd(in[0], non_negative(in[1]), 0); }), "Tparams Tindices"},
       {"ScatterNd", Role::sum, plain(scatter_into_zeros), "T Tindices"},
-      {"TensorScatterUpdate", Role::general, scattering(std::nullopt), "T Tindices"},
-      {"TensorScatterAdd", Role::sum, scattering(Reduce::sum), "T Tindices"},
+      {"TensorScatterUpdate ScatterNdUpdate ResourceScatterNdUpdate", Role::general,
+       scattering(std::nullopt), "T Tindices"},
+      {"TensorScatterAdd ScatterNdAdd ResourceScatterNdAdd", Role::sum, scattering(Reduce::sum),
+       "T Tindices"},
+      {"TensorScatterSub ScatterNdSub ResourceScatterNdSub", Role::sum, scattering(Reduce::sum, -1),
+       "T Tindices"},
+      {"ScatterUpdate ResourceScatterUpdate", Role::general, writing_rows(std::nullopt),
+       "Tindices"},
+      {"ScatterAdd ResourceScatterAdd", Role::sum, writing_rows(Reduce::sum), "Tindices"},
+      {"ScatterSub ResourceScatterSub", Role::sum, writing_rows(Reduce::sum, -1), "Tindices"},
+      {"Unique", Role::general, bind_unique, "T", "y idx"},
       {"UnsortedSegmentSum", Role::sum, plain(segment_sum), "T Tindices"},
       {"DynamicStitch", Role::general, plain(stitch)},
       {"OneHot", Role::general, bind_one_hot},

@@ -154,6 +154,15 @@ Lowering bind_strided_slice_gradient(Binding& node) {
   };
 }
 
+Lowering bind_strided_slice_update(Binding& node) {
+  return [subscript = Subscript(node)](const Operands& in) {
+    Tensor result = clone(in[0]);
+    const Tensor part = subscript.view(result, in);
+    copy_into(part, broadcast_to(in[4], part.shape()));
+    return result;
+  };
+}
+
 // `pairs` holds what goes before and after each axis from `first` on.
 Tensor padded(const Tensor& x, const Ints& pairs, int64_t first, PadMode mode,
               const Tensor& value) {
@@ -232,6 +241,8 @@ OpRows layout_ops() {
       {"Slice", Role::move, plain(slice_by_sizes), "T Index"},
       {"StridedSlice", Role::move, bind_strided_slice, "T Index"},
       {"StridedSliceGrad", Role::move, bind_strided_slice_gradient, "T Index"},
+      {"StridedSliceAssign ResourceStridedSliceAssign TensorStridedSliceUpdate", Role::general,
+       bind_strided_slice_update, "T Index"},
       {"Pad PadV2 MirrorPad", Role::general, bind_pad},
       {"ReverseV2", Role::move, plain(reverse)},
       {"ReverseSequence", Role::move, bind_reverse_sequence},

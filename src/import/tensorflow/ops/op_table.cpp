@@ -11,9 +11,9 @@ namespace {
 const std::map<std::string_view, OpRow>& table() {
   static const auto rows = [] {
     std::map<std::string_view, OpRow> all;
-    for (const auto family :
-         {activation_ops, control_ops, elementwise_ops, image_ops, indexing_ops, layout_ops,
-          list_ops, normalization_ops, random_ops, reduction_ops, shape_ops, window_ops}) {
+    for (const auto family : {activation_ops, control_ops, elementwise_ops, image_ops, indexing_ops,
+                              layout_ops, list_ops, normalization_ops, random_ops, reduction_ops,
+                              shape_ops, signal_ops, update_ops, window_ops}) {
       for (const OpRow& row : family()) {
         for (const std::string_view type : words_of(row.types)) all.emplace(type, row);
       }
@@ -41,6 +41,14 @@ std::vector<std::string_view> supported_ops() {
   for (const auto& [type, row] : table()) types.push_back(type);
   std::ranges::sort(types);
   return types;
+}
+
+bool writes_variables(std::string_view type) {
+  const std::string_view stem = without("Resource", type);
+  return stem.starts_with("Assign") || without("Sparse", stem).starts_with("Apply") ||
+         (stem.starts_with("Scatter") && type != "ScatterNd" &&
+          type != "ScatterNdNonAliasingAdd") ||
+         stem == "StridedSliceAssign" || stem == "CountUpTo" || type == "RngReadAndSkip";
 }
 
 bool is_housekeeping(std::string_view type) {

@@ -57,6 +57,8 @@ OpRows normalization_ops();
 OpRows random_ops();
 OpRows reduction_ops();
 OpRows shape_ops();
+OpRows signal_ops();
+OpRows update_ops();
 OpRows window_ops();
 
 OpKind kind_of(std::string_view type);
@@ -67,7 +69,13 @@ const OpRow* find_op(std::string_view type);
 // Sorted, with the ops that the importer handles itself.
 std::vector<std::string_view> supported_ops();
 
-// An op that saves, restores, initialises, updates, checks or logs. No run needs it.
+// Whether it is one of the few that may touch a complex tensor.
+bool takes_complex(std::string_view type);
+
+// Whether it changes the variables that are its first inputs, be it supported or not.
+bool writes_variables(std::string_view type);
+
+// An op that saves, restores, initialises, updates, checks or logs. It is no output by itself.
 bool is_housekeeping(std::string_view type);
 
 // Which input of an optimiser's op is the gradient.

@@ -9,10 +9,6 @@
 namespace opdiff::tf {
 namespace {
 
-void set_type_attribute(NodeDef& node, const char* name, DType type) {
-  (*node.mutable_attr())[name].set_type(code_of(type));
-}
-
 // "op:1" -> "op", 1
 std::pair<std::string, size_t> split_output(const std::string& name) {
   const size_t colon = name.rfind(':');
@@ -33,20 +29,23 @@ std::string in_type(const std::string& name, DType type) {
   return fmt::format("{}/{}", as_node_name(name), name_of(format_of(type)));
 }
 
-void apply_type(NodeDef& node, DType type) {
-  for (const char* name : {"T", "Tparams", "Ta", "Tb", "Tout", "TInput", "DstT"}) {
-    const AttrValue* given = find_attribute(node, name);
-    if (given != nullptr && is_float_code(given->type())) set_type_attribute(node, name, type);
+// A write to a frozen variable only gives the new value.
+void thaw_write(NodeDef& node, DType type) {
+  if (!node.op().starts_with("Assign"))
+    throw UnsupportedError("{} ({}) writes a frozen variable", node.name(), node.op());
+  const bool adds = node.op().starts_with("AssignAdd");
+  const bool subtracts = node.op().starts_with("AssignSub");
+  node.set_op(adds ? "AddV2" : "Sub");
+  if (!adds && !subtracts) {
+    node.set_op("Identity");
+    node.mutable_input()->DeleteSubrange(0, 1);
   }
+  for (const char* name : {"dtype", "use_locking", "validate_shape"})
+    node.mutable_attr()->erase(name);
+  set_type_attribute(node, "T", type);
 }
 
 }  // namespace
-
-NodeId node_of(const Graph& graph, const Part& part, size_t op) {
-  if (part.body[op].node == nullptr || part.outputs[op].empty()) return no_node;
-  const NodeId id = graph.values[part.outputs[op][0]].producer;
-  return id != no_node && graph.nodes[id].name == part.body[op].name ? id : no_node;
-}
 
 Emitter::Emitter(const Graph& graph, const Part& part, const Retyping& retyping,
                  const Excerpt& excerpt)
@@ -66,8 +65,15 @@ Emitter::Emitter(const Graph& graph, const Part& part, const Retyping& retyping,
   }
 }
 
-GraphDef Emitter::emit(const FunctionDefLibrary& library) && {
+GraphDef Emitter::emit(const FunctionDefLibrary& library, FunctionRetyper* functions) && {
   library_ = library;
+  functions_ = functions;
+  for (size_t op = 0; op < part_->outputs.size(); ++op) {
+    for (size_t index = 0; index < part_->outputs[op].size(); ++index) {
+      if (part_->body[op].node != nullptr)
+        ports_.emplace(part_->outputs[op][index], Port{op, index});
+    }
+  }
   add_outputs();
   for (size_t op = 0; excerpt_->nodes.empty() && op < part_->body.size(); ++op) {
     // An input that no output needs is still one that a caller may feed.
@@ -122,6 +128,25 @@ std::string Emitter::name_of(size_t op) const {
   const ValueId id = value_at({op, 0});
   if (source.is("Placeholder") && id != no_value) return graph_->values[id].name;
   return claimed_.contains(source.name) ? source.name + "/inner" : source.name;
+}
+
+Port Emitter::source_of_input(size_t op, size_t input) const {
+  const Port port = part_->body[op].inputs[input];
+  const NodeId id = node_of(*graph_, *part_, op);
+  if (id == no_node || !graph_->nodes[id].unsupported.empty()) return port;
+  const Node& node = graph_->nodes[id];
+  const ValueId handle = value_at(port);
+  if (node.control != Control::none) {
+    if (handle == no_value || part_->states[op].version_of(handle) == handle) return port;
+  } else if (node.merges || input >= node.inputs.size() || node.inputs[input] == handle ||
+             part_->states[op].versions().empty() || handle == no_value ||
+             part_->body[op].is("Exit")) {
+    return port;
+  } else if (ports_.contains(node.inputs[input])) {
+    return ports_.at(node.inputs[input]);
+  }
+  throw UnsupportedError("{} ({}) uses a variable that is written in or before a loop or a branch",
+                         node.name, node.type);
 }
 
 NodeDef* Emitter::add_once(size_t place, const std::string& name, const char* type) {
@@ -208,6 +233,7 @@ void Emitter::thaw_reader(size_t index, NodeDef& node) {
   const ValueId variable = op.inputs.empty() ? no_value : frozen_behind(op.inputs[0]);
   if (variable == no_value) return;
   const DType type = graph_->values[variable].dtype;
+  if (writes_variables(node.op())) return thaw_write(node, type);
   auto& attributes = *node.mutable_attr();
   if (node.op() == "ResourceGather") {
     node.set_op("GatherV2");
@@ -250,8 +276,10 @@ void Emitter::add_op(size_t index) {
     if (is_plain && input < graph_->nodes[id].inputs.size())
       wanted = retyping_->wanted(*graph_, id, input);
     if (input == 0) first = wanted;
-    node.add_input(read(op.inputs[input], wanted));
+    node.add_input(read(source_of_input(index, input), wanted));
   }
+  if (functions_ != nullptr && id != no_node && graph_->nodes[id].control != Control::none)
+    functions_->convert_functions_of(node, op.name, library_);
   thaw_reader(index, node);
   if (retyping_->types.contains(id)) apply_type(node, retyping_->types.at(id));
   if (first && is_float(*first) && adapts_to_its_input(graph_->nodes[id]))
@@ -268,24 +296,22 @@ void Emitter::add_op(size_t index) {
 }
 
 void Emitter::add_outputs() {
-  std::map<ValueId, Port> ports;
-  for (size_t op = 0; op < part_->outputs.size(); ++op) {
-    for (size_t index = 0; index < part_->outputs[op].size(); ++index) {
-      if (part_->body[op].node != nullptr)
-        ports.emplace(part_->outputs[op][index], Port{op, index});
-    }
-  }
   std::map<std::string, std::map<size_t, ValueId>> aliases;
   for (const auto& [name, id] : retyping_->outputs) {
-    if (!ports.contains(id)) throw UnsupportedError("no node gives \"{}\"", name);
+    if (!ports_.contains(id) && name.starts_with("written/")) {
+      throw UnsupportedError(
+          "it writes the variable {}, which a frozen graph cannot do; name the results that you "
+          "need with --outputs",
+          name.substr(name.find('/') + 1));
+    }
+    if (!ports_.contains(id)) throw UnsupportedError("no node gives \"{}\"", name);
     const auto [base, index] = split_output(name);
-    claimed_.contains(base) ? void(aliases[base][index] = id) : void(read(ports.at(id)));
+    claimed_.contains(base) ? void(aliases[base][index] = id) : void(read(ports_.at(id)));
   }
-  for (const auto& [base, values] : aliases) add_alias(base, values, ports);
+  for (const auto& [base, values] : aliases) add_alias(base, values);
 }
 
-void Emitter::add_alias(const std::string& base, const std::map<size_t, ValueId>& values,
-                        const std::map<ValueId, Port>& ports) {
+void Emitter::add_alias(const std::string& base, const std::map<size_t, ValueId>& values) {
   const auto& [last, id] = *values.rbegin();
   const DType declared = graph_->values[id].dtype;
   const DType stored = retyping_->stored(*graph_, id);
@@ -294,7 +320,7 @@ void Emitter::add_alias(const std::string& base, const std::map<size_t, ValueId>
   node.set_name(base);
   node.set_op(casts ? "Cast" : "Identity");
   if (last == 0) {
-    node.add_input(read(ports.at(id), stored));
+    node.add_input(read(ports_.at(id), stored));
     set_type_attribute(node, casts ? "SrcT" : "T", stored);
     if (casts) set_type_attribute(node, "DstT", declared);
     return;
@@ -302,7 +328,7 @@ void Emitter::add_alias(const std::string& base, const std::map<size_t, ValueId>
   node.set_op("IdentityN");
   for (size_t index = 0; index <= last; ++index) {
     const ValueId value = values.contains(index) ? values.at(index) : id;
-    node.add_input(read(ports.at(value)));
+    node.add_input(read(ports_.at(value)));
     (*node.mutable_attr())["T"].mutable_list()->add_type(code_of(graph_->values[value].dtype));
   }
 }

@@ -7,6 +7,7 @@
 
 #include "graph/model_writer.h"
 #include "import/tensorflow/graph_reader.h"
+#include "import/tensorflow/writer/retyped_functions.h"
 
 namespace opdiff::tf {
 
@@ -15,8 +16,8 @@ class Emitter {
   // `part` is the graph itself, or the function that an excerpt comes from.
   Emitter(const Graph& graph, const Part& part, const Retyping& retyping, const Excerpt& excerpt);
 
-  // Throws UnsupportedError.
-  GraphDef emit(const FunctionDefLibrary& library) &&;
+  // Without `functions` those stay as they are. Throws UnsupportedError.
+  GraphDef emit(const FunctionDefLibrary& library, FunctionRetyper* functions = nullptr) &&;
 
  private:
   ValueId value_at(Port port) const;
@@ -25,6 +26,8 @@ class Emitter {
   // The variable that a handle or a reference stands for, if it is frozen.
   ValueId frozen_behind(Port port) const;
   std::string name_of(size_t op) const;
+  // Where an input comes from. For a variable that has been written, that is the write.
+  Port source_of_input(size_t op, size_t input) const;
 
   // Each adds what it needs, and gives the text of an input.
   std::string read(Port port, std::optional<DType> wanted = std::nullopt);
@@ -35,8 +38,7 @@ class Emitter {
   void thaw_reader(size_t index, NodeDef& node);
   void add_outputs();
   // A node of this name that gives these values, by their places.
-  void add_alias(const std::string& base, const std::map<size_t, ValueId>& values,
-                 const std::map<ValueId, Port>& ports);
+  void add_alias(const std::string& base, const std::map<size_t, ValueId>& values);
   NodeDef* add_once(size_t place, const std::string& name, const char* type);
 
   const Graph* graph_;
@@ -46,14 +48,13 @@ class Emitter {
   bool is_straight_;               // an excerpt with no loop or branch in it
   std::set<std::string> claimed_;  // by an output, from an op that cannot give it
   FunctionDefLibrary library_;
+  FunctionRetyper* functions_ = nullptr;
+  std::map<ValueId, Port> ports_;
   std::set<size_t> seen_;
   std::vector<size_t> waiting_;
   std::set<std::string> added_;
   std::map<ValueId, DType> first_types_;  // in which a constant has its own name
   std::multimap<size_t, NodeDef> nodes_;  // by the place in the file
 };
-
-// The node that an op of the file was read as, or none.
-NodeId node_of(const Graph& graph, const Part& part, size_t op);
 
 }  // namespace opdiff::tf

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "core/text.h"
+#include "import/tensorflow/ops/op_table.h"
 #include "import/tensorflow/types.h"
 #include "import/tensorflow/writer/emitter.h"
 
@@ -96,19 +97,21 @@ void list_names(const Graph& graph, const std::vector<NodeId>& ids, WrittenExcer
 class GraphDefWriter : public ModelWriter {
  public:
   explicit GraphDefWriter(Reading reading) : reading_(std::move(reading)) {
-    for (size_t op = 0; op < reading_.body.size(); ++op)
-      protos_[node_of(reading_.graph, reading_, op)] = reading_.body[op].node;
+    list_protos(reading_);
+    for (const Part& function : reading_.functions) list_protos(function);
   }
 
   std::string objection(NodeId id, DType type) const override {
     const Graph& graph = reading_.graph;
     const Node& node = graph.nodes[id];
-    if (!protos_.contains(id)) return "opdiff does not rewrite the functions of If and While";
+    if (!protos_.contains(id)) return "the file has no such node";
+    if (writes_variables(node.type)) return "it writes a variable";
     if (node.type == "Cast") return {};
     if (node.type == "ReadVariableOp" || node.type == "ResourceGather")
       return graph.values[node.inputs[0]].constant ? "" : "it reads a variable";
     const auto is_one_of = [&](std::string_view types) { return is_among(types, node.type); };
-    if (node.type.starts_with("Tensor") && !node.type.starts_with("TensorScatter"))
+    if (node.type.starts_with("TensorArray") || node.type.starts_with("TensorList") ||
+        node.type.starts_with("Optional") || node.type == "EmptyTensorList")
       return "a list keeps its type";
     if (node.type.starts_with("Ref") || is_one_of("Enter Exit Merge NextIteration Switch"))
       return "loops and branches keep their types";
@@ -118,15 +121,16 @@ class GraphDefWriter : public ModelWriter {
     };
     // Some of their floats are FP32, whatever their attribute says.
     const bool is_fixed = is_one_of(
-        "CropAndResize FusedBatchNorm FusedBatchNormGrad InTopKV2 NonMaxSuppressionV2 "
-        "NonMaxSuppressionV3 ResizeBilinear");
+        "Bitcast CropAndResize InTopKV2 NonMaxSuppressionV2 NonMaxSuppressionV3 ResizeBilinear "
+        "ResizeBilinearGrad");
     if (!is_fixed && (is_typed_by("T") || is_typed_by("Tparams") || is_typed_by("Ta"))) return {};
     return fmt::format("{} has no form in {}", node.type, uppercase(name_of(format_of(type))));
   }
 
   void write(const Retyping& retyping, const Destination& destination) override {
-    const GraphDef graph =
-        completed(Emitter(reading_.graph, reading_, retyping, {}).emit(source().library()));
+    FunctionRetyper functions(reading_, retyping);
+    const GraphDef graph = completed(
+        Emitter(reading_.graph, reading_, retyping, {}).emit(source().library(), &functions));
     const bool as_text = destination.name.ends_with("txt");
     *destination.model << (as_text ? text_of(graph) : bytes_of(graph));
   }
@@ -150,6 +154,11 @@ class GraphDefWriter : public ModelWriter {
   }
 
  private:
+  void list_protos(const Part& part) {
+    for (size_t op = 0; op < part.body.size(); ++op)
+      protos_[node_of(reading_.graph, part, op)] = part.body[op].node;
+  }
+
   const Part& part_with(NodeId id) const {
     for (const Part& function : reading_.functions) {
       for (size_t op = 0; op < function.body.size(); ++op) {
@@ -167,7 +176,7 @@ class GraphDefWriter : public ModelWriter {
   }
 
   Reading reading_;
-  std::map<NodeId, const NodeDef*> protos_;  // of those outside functions
+  std::map<NodeId, const NodeDef*> protos_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "import/tensorflow/checkpoint.h"
+#include "import/tensorflow/variables/checkpoint.h"
 
 #include <cstring>
 #include <filesystem>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "import/tensorflow/checkpoint.h"
 #include "import/tensorflow/graph_reader.h"
+#include "import/tensorflow/variables/checkpoint.h"
 
 namespace opdiff::tf {
 

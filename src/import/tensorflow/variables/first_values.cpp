@@ -1,4 +1,4 @@
-#include "import/tensorflow/variables.h"
+#include "import/tensorflow/variables/first_values.h"
 
 #include <algorithm>
 
