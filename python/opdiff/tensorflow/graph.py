@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,28 +10,43 @@ import tensorflow as tf
 
 from opdiff.case import Case
 from opdiff.names import chosen
+from opdiff.tensorflow.bodies import body_of_graph
+from opdiff.tensorflow.sources import Line, Origin, origin_of
 
 if TYPE_CHECKING:
     from opdiff.case import Tensors
 
-LIBRARIES = {"tensorflow", "keras", "tf_keras", "optree"}
 NO_RESULTS = {"Const", "Placeholder", "VariableV2", "NoOp", "Switch", "RefSwitch"}
+OWN_FOLDER = str(Path(__file__).parent)
+
+
+def set_source(node: Any, origin: Origin) -> None:
+    line = origin.source
+    text = f"{line.file}:{line.number}" if line else ""
+    node.attr["_source"].s = text.encode(errors="replace")
 
 
 def with_sources(graph: Any) -> Any:
-    """Its GraphDef, where each node has the innermost line that is not a library's."""
+    """Its GraphDef, where each node has the innermost line that is not the framework's."""
     definition = graph.as_graph_def()
-    own_folder = Path(__file__).parent
     for node in definition.node:
-        node.attr["_source"].s = b""
-        for frame in reversed(list(graph.get_operation_by_name(node.name).traceback or [])):
-            path = Path(frame.filename)
-            if path.parent == own_folder:
-                break
-            if LIBRARIES.isdisjoint(path.parts):
-                node.attr["_source"].s = f"{frame.filename}:{frame.lineno}".encode()
-                break
+        lines: list[Line] = []
+        for frame in graph.get_operation_by_name(node.name).traceback or []:
+            # Who called opdiff made none of the model's ops.
+            if frame.filename.startswith(OWN_FOLDER):
+                lines.clear()
+            lines.append(Line(frame.filename, frame.lineno, frame.name))
+        set_source(node, origin_of(lines))
     return definition
+
+
+def list_outputs(definition: Any, outputs: Iterable[str], targets: Iterable[str]) -> Any:
+    """Adds the node by which the engine knows the outputs. What the targets write is among them."""
+    end = definition.node.add(name="opdiff/outputs", op="NoOp")
+    end.input.extend(f"^{name}" for name in targets)
+    end.attr["_outputs"].list.s.extend(name.encode() for name in outputs)
+    end.attr["_outputs"].list.SetInParent()
+    return end
 
 
 def write_graph(
@@ -55,32 +70,36 @@ def write_graph(
     return case
 
 
-def ops_behind(outputs: list[Any], fed: set[str]) -> list[Any]:
-    """In the graph's order. Recording any other op could step an optimiser."""
-    found = {}
-    waiting = list(outputs)
-    while waiting:
-        tensor = waiting.pop()
-        if tensor.name not in fed and tensor.op.name not in found:
-            found[tensor.op.name] = tensor.op
-            waiting += tensor.op.inputs
-    return [op for op in outputs[0].graph.get_operations() if op.name in found]
-
-
-def tensors_to_record(wanted: Any, outputs: list[Any], fed: set[str]) -> dict[str, Any]:
-    """The outputs, and the chosen results of the ops behind them."""
+def tensors_to_record(
+    wanted: Any, outputs: list[Any], fed: set[str], targets: Iterable[Any] = ()
+) -> dict[str, Any]:
+    """The outputs, and the chosen results of the ops behind them and behind the targets."""
+    fetches = [*outputs, *targets]
+    graph = fetches[0].graph
+    body = body_of_graph(graph, fed, fetches)
     recordable = {}
-    for op in ops_behind(outputs, fed):
-        if op.type in NO_RESULTS or not op.graph.is_fetchable(op):
+    for op in map(graph.get_operation_by_name, body.nodes):
+        if op.type in NO_RESULTS or op.name in body.unfetchable or not graph.is_fetchable(op):
             continue
         # TensorFlow's optimiser drops a batch norm's other results, and then fails to fetch them.
         for tensor in op.outputs[:1] if op.type.startswith("FusedBatchNorm") else op.outputs:
-            kind = tensor.dtype
-            if (kind.is_floating or kind.is_integer or kind.is_bool) and tensor.name not in fed:
+            kind = tensor.dtype.base_dtype
+            is_number = kind.is_floating or kind.is_integer or kind.is_bool
+            is_variable = tensor.dtype != kind
+            if is_number and not is_variable and not _is_flow(tensor) and tensor.name not in fed:
                 recordable[tensor.name] = tensor
     return {name: recordable[name] for name in chosen(wanted, recordable)} | {
         tensor.name: tensor for tensor in outputs
     }
+
+
+def _is_flow(tensor: Any) -> bool:
+    """A TensorArray travels in a float that means nothing."""
+    op = tensor.op
+    if op.type in ("Exit", "Switch", "Merge", "Enter", "Identity"):
+        return _is_flow(op.inputs[0])
+    is_array = op.type.startswith("TensorArray")
+    return bool(is_array and op.op_def.output_arg[tensor.value_index].name.startswith("flow"))
 
 
 def note_tf32(case: Case) -> None:

@@ -5,16 +5,24 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from opdiff.case import Case, Request, Sample
+from opdiff.errors import InputError
 from opdiff.names import output_flags
+from opdiff.tensorflow import kernels
+from opdiff.tensorflow.bodies import body_of_graph
+from opdiff.tensorflow.definitions import CHECKS
+from opdiff.tensorflow.events import Cell
 from opdiff.tensorflow.graph import (
+    list_outputs,
     note_tf32,
-    ops_behind,
     tensors_to_record,
     with_sources,
     write_graph,
 )
+from opdiff.tensorflow.graph_state import GraphRun
+from opdiff.tensorflow.replay import Replay, Scope
 from opdiff.tensors import as_array
 
 v1 = tf.compat.v1
@@ -25,9 +33,9 @@ def is_session(model: object) -> bool:
 
 
 def tensor_in(graph: Any, given: Any) -> Any:
-    return graph.as_graph_element(
-        f"{given}:0" if isinstance(given, str) and ":" not in given else given
-    )
+    """Or an op, if that has no result."""
+    element = graph.as_graph_element(given)
+    return element if tf.is_tensor(element) or not element.outputs else element.outputs[0]
 
 
 def outputs_of(request: Request) -> list[Any]:
@@ -44,18 +52,45 @@ def outputs_of(request: Request) -> list[Any]:
     return outputs
 
 
+def replayed(session: Any, run: GraphRun, inputs: Any, wanted: dict[str, Any]) -> dict[str, Any]:
+    """Op by op on copies, where the session itself would write, or might fail a check."""
+    values, drawn = session.run((run.variables, run.drawn), inputs)
+    names = [name for name in run.body.nodes if name not in run.body.unfetchable]
+    targets = map(session.graph.get_operation_by_name, names)
+    body = body_of_graph(session.graph, inputs, [*wanted.values(), *targets])
+    with context.eager_mode():
+        cells = run.cells(values)
+        replay = Replay(run.program, run.draws(drawn), lambda _: None, cells)
+        results = replay.run(body, list(map(kernels.constant, inputs.values())), Scope())
+    recorded = dict(zip(wanted, results, strict=True))
+    recorded |= {f"written/{name}": cells[name] for name in sorted(run.written)}
+    tensors = {name: x.value if isinstance(x, Cell) else x for name, x in recorded.items()}
+    return {name: tensor for name, tensor in tensors.items() if tf.is_tensor(tensor)}
+
+
 def export(request: Request, folder: Path) -> Case:
     session = request.model
-    outputs = outputs_of(request)
+    fetches = outputs_of(request)
+    outputs = [each for each in fetches if tf.is_tensor(each)]
+    targets = [each for each in fetches if not tf.is_tensor(each)]
     inputs = sample(request).inputs
-    needed = {op.name for op in ops_behind(outputs, set(inputs))}
-    with session.graph.as_default():
-        known = v1.global_variables() + v1.local_variables()
-    variables = session.run({x.op.name: x for x in known if x.op.name in needed})
-    case = write_graph(with_sources(session.graph), variables, inputs, folder)
-    case.flags = output_flags([tensor.name for tensor in outputs])
+    run = GraphRun(session.graph, inputs, fetches)
+    definition = with_sources(session.graph)
+    names = [tensor.name for tensor in outputs]
+    if run.written:
+        ops = [getattr(each, "op", each).name for each in fetches]
+        list_outputs(definition, names, ops)
+    elif not outputs:
+        raise InputError("the outputs are ops that give no tensor and write no variable")
+    case = write_graph(definition, session.run(run.variables), inputs, folder)
+    case.flags = output_flags([] if run.written else names)
     if request.record is not False:
-        recorded = session.run(tensors_to_record(request.record, outputs, set(inputs)), inputs)
+        wanted = tensors_to_record(request.record, outputs, set(inputs), targets)
+        nodes = run.program.functions.nodes_under(run.body.nodes.values())
+        if run.written or any(node.op in CHECKS for node in nodes):
+            recorded = replayed(session, run, inputs, wanted)
+        else:
+            recorded = session.run(wanted, inputs)
         case.recorded = {name: as_array(value, name) for name, value in recorded.items()}
         note_tf32(case)
     return case
