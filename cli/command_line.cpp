@@ -241,7 +241,7 @@ void add_doctor_command(CLI::App& app) {
 
 // Only so that the help lists it. The Python package's command takes it before it gets here.
 void add_watch_command(CLI::App& app) {
-  app.add_subcommand("watch", "Name the step, op and line at which a PyTorch program goes wrong");
+  app.add_subcommand("watch", "Name the step, op and line at which a running program goes wrong");
 }
 
 // For the first word that it did not take.

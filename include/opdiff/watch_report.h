@@ -163,6 +163,8 @@ struct Site {
   int64_t step = 0;
   std::string node;  // of autograd, in the backward pass
   OpKind kind = OpKind::other;
+  bool is_tensorflow = false;
+  Ints iterations;  // of the loops around it in a graph, the outermost first
 };
 
 struct TensorFacts {

@@ -62,7 +62,12 @@ void bind_calls(nb::module_& module) {
   nb::class_<Line>(module, "Line").def(nb::init<string, string, int64_t, string, string>());
   nb::class_<Site>(module, "Site")
       .def(nb::init<string, string, string, optional<Line>, optional<Line>, Phase, int64_t, string,
-                    OpKind>());
+                    OpKind>())
+      .def("in_tensorflow", [](Site site, Ints iterations) {
+        site.is_tensorflow = true;
+        site.iterations = std::move(iterations);
+        return site;
+      });
   nb::class_<TensorFacts>(module, "TensorFacts")
       .def(nb::init<string, DType, Shape, Statistics, optional<Site>, optional<double>>());
   nb::class_<Operand>(module, "Operand")

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from opdiff.binary import binary_path
+from opdiff.keras_files import keras_files_among, run_with_exports
 
 
 def main() -> None:
@@ -15,6 +16,8 @@ def main() -> None:
     # Python ignores it, and the binary would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     path = str(binary_path())
+    if models := keras_files_among(sys.argv[1:]):
+        sys.exit(run_with_exports(path, sys.argv[1:], models))
     os.execv(path, [path, *sys.argv[1:]])
 
 

@@ -45,6 +45,13 @@ def frontend_of(request: Request) -> Frontend:
         from opdiff.onnx import capture as onnx_capture
 
         return Frontend(onnx_capture.export, onnx_capture.sample)
+    if type(model).__module__.startswith(("jax", "flax", "equinox")) or (
+        is_instance(model, "keras", "Layer") and sys.modules["keras"].backend.backend() == "jax"
+    ):
+        raise TypeError(
+            "opdiff cannot read the programs that JAX compiles. For a Keras model, set "
+            "KERAS_BACKEND to tensorflow or torch; otherwise convert the model to ONNX"
+        )
     if is_tensorflow(model):
         from opdiff.tensorflow import function as tf_function
         from opdiff.tensorflow import session as tf_session

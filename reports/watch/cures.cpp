@@ -172,6 +172,7 @@ std::string cure_by_event(const Suspect& suspect) {
 }  // namespace
 
 std::string cure_of(const Culprit& culprit) {
+  if (culprit.suspect.site.is_tensorflow) return cure_in_tensorflow(culprit);
   if (culprit.check) {
     const std::optional<Cure>& cure = culprit.check->cure;
     const std::string advice = cure ? sentence(cure->advice) : "";

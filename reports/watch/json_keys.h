@@ -41,6 +41,8 @@ void for_each_key(Is<Site> auto& x, auto key) {
   key("source", x.source);
   key("caller", x.caller);
   key("node", x.node);
+  key("tensorflow", x.is_tensorflow);
+  key("iterations", x.iterations);
 }
 
 void for_each_key(Is<TensorFacts> auto& x, auto key) {

@@ -18,7 +18,6 @@ void add_derived_keys(const auto&, Json&) {}
 
 void add_op_keys(const Site& site, const std::string& summary, Json& json) {
   json["summary"] = summary;
-  json["iterations"] = Json::array();
   if (site.source) json["source"]["module"] = site.module;
 }
 

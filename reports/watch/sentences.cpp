@@ -90,14 +90,20 @@ std::string event_sentence(const Suspect& suspect) {
     case Event::outside_data:
       return fmt::format(
           "{} elements of {} were NaN already. No watched op made them: they came with the data or "
-          "the weights, or from code outside PyTorch.",
-          share, suspect.result.name);
+          "the weights, or from code outside {}.",
+          share, suspect.result.name, suspect.site.is_tensorflow ? "TensorFlow" : "PyTorch");
     case Event::unseen_write:
       return fmt::format(
           "Code that PyTorch does not see filled this allocation, and left {} in it before {} read "
           "it.",
           bad, related);
     case Event::kernel:
+      if (suspect.site.is_tensorflow && suspect.operands.empty()) {
+        return fmt::format(
+            "It gave {}, but its ops did not when opdiff ran them again one by one, as far as it "
+            "could.",
+            bad);
+      }
       return fmt::format("This kernel wrote {} from sound operands. opdiff cannot see inside it.",
                          bad);
     case Event::received:
@@ -263,6 +269,8 @@ std::vector<std::string> whereabouts(const Suspect& suspect) {
   std::vector<std::string> places;
   if (!site.module.empty()) places.push_back("in module " + site.module);
   if (!site.node.empty()) places.push_back("while " + site.node + " computes this line's gradient");
+  if (!site.iterations.empty())
+    places.push_back(fmt::format("in iteration {}", fmt::join(site.iterations, " / ")));
   if (site.caller) places.push_back("called from " + place_of(site.caller));
   if (!places.empty()) lines.push_back(fmt::format("{}", fmt::join(places, ", ")));
   return lines;
@@ -329,7 +337,11 @@ std::string reason_of(const Gap& gap) {
                          at);
     case GapKind::failure:
       return fmt::format("opdiff itself failed{} and stopped watching: {}", at, gap.name);
-    case GapKind::no_ops: return "no PyTorch op was watched";
+    case GapKind::no_ops:
+      if (gap.name.empty()) return "no op of PyTorch or TensorFlow was watched";
+      return fmt::format(
+          "opdiff cannot see the ops of {}; for Keras, set KERAS_BACKEND to tensorflow or torch",
+          gap.name);
     case GapKind::unchecked_op: return fmt::format("{}{} was held to no bound", gap.name, at);
     case GapKind::unchecked_step: return "a step could not be checked: " + gap.name;
     case GapKind::no_sinks: break;

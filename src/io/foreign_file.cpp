@@ -41,7 +41,13 @@ constexpr Foreign torch_file{"a PyTorch checkpoint, which is a pickle and is nev
                              export_torch, save_numpy};
 constexpr Foreign keras_file{
     "a Keras model",
-    "Load it in Python, and give it to opdiff.check or write a SavedModel with model.export",
+    "The opdiff command of the Python package reads it, if TensorFlow is installed. Or load it in "
+    "Python, and give it to opdiff.check or write a SavedModel with model.export",
+    give_inputs};
+constexpr Foreign tflite_file{
+    "a TensorFlow Lite model, whose ops opdiff does not read",
+    "Give the SavedModel or the Keras model that it was converted from, and the interpreter's "
+    "results with --recorded",
     give_inputs};
 constexpr Foreign engine_file{"a TensorRT engine", give_source, give_inputs};
 constexpr Foreign packed_file{"a compressed file or an archive", unpack_first, unpack_first};
@@ -67,7 +73,7 @@ constexpr std::array signatures{
     Signature{2, "\x8a\x0a\x6c\xfc\x9c\x46", torch_file},
     Signature{0, "ftrt", engine_file},
     Signature{0, "ptrt", engine_file},
-    Signature{4, "TFL3", {"a TensorFlow Lite model", give_source, give_inputs}},
+    Signature{4, "TFL3", tflite_file},
     Signature{4, "ORTM", {"a model in ONNX Runtime's own format", give_source, give_inputs}},
     Signature{0, "GGUF", {"a GGUF file, which holds no graph", export_torch, save_numpy}},
     Signature{0, "\x1f\x8b\x08", packed_file},

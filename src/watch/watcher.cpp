@@ -334,7 +334,8 @@ WatchReport Watcher::report(WatchReport run, int64_t sinks) const {
                             Effect::harmful, std::ssize(stalled_)});
     if (!run.culprit) run.culprit = stalled;
   }
-  if (run.ops == 0) run.gaps.push_back({GapKind::no_ops});
+  if (run.ops == 0 && std::ranges::count(gaps_, GapKind::no_ops, &Gap::kind) == 0)
+    run.gaps.push_back({GapKind::no_ops});
   const int64_t rank = run.ranks.at(0);
   for (Finding& finding : run.findings) finding.rank = rank;
   if (run.culprit) run.culprit->suspect.rank = rank;

@@ -1,4 +1,4 @@
-"""Watches a running PyTorch program. Importing this does not import PyTorch."""
+"""Watches a running PyTorch or TensorFlow program. Importing this imports neither."""
 
 from typing import TYPE_CHECKING
 

@@ -1,6 +1,8 @@
 """`with opdiff.watch():`"""
 
 import dataclasses
+import functools
+import importlib
 import importlib.util
 import sys
 import traceback
@@ -8,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
 from opdiff.errors import InputError, OpdiffError
 from opdiff.paths import StrPath
@@ -17,8 +19,9 @@ from opdiff.watching import ranks, report_files
 from opdiff.watching.patches import Patches
 from opdiff.watching.settings import Settings, choosing_steps
 
-if TYPE_CHECKING:
-    from opdiff.watching.pytorch.session import Session
+# By the module that a program imports, the package that adapts it.
+_ADAPTERS = {"torch": "pytorch", "tensorflow": "tensorflow"}
+_GRAVITY = {"agree": 0, "incomplete": 1, "diverged": 2}
 
 
 class Diverged(Exception):
@@ -42,14 +45,21 @@ def _printable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _computes_in_jax() -> bool:
+    """TensorFlow imports JAX if it is there, but does not start it."""
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
 class Watch:
     """Watches the block of a `with` statement. Afterwards `report` holds what it found."""
+
+    running: ClassVar[list["Watch"]] = []
 
     def __init__(self, settings: Settings, program: str) -> None:
         self.settings = settings
         self.facts: Any = None  # the engine's own form of the report
-        self._program = program
-        self._session: Session | None = None
+        self.program = program
+        self._sessions: dict[str, Any] = {}
         self._waiting = Patches()
         self.is_replay = False
         self._is_open = False
@@ -64,39 +74,59 @@ class Watch:
     def __enter__(self) -> "Watch":
         if self._is_open:
             raise OpdiffError("this watch is running already")
-        if importlib.util.find_spec("torch") is None:
-            raise InputError("watching needs PyTorch; install it with `pip install torch`")
-        self.settings = report_files.checked(self.settings, self._program)
+        if not any(map(importlib.util.find_spec, _ADAPTERS)):
+            raise InputError("watching needs PyTorch or TensorFlow, and neither is installed")
+        self.settings = report_files.checked(self.settings, self.program)
         self._is_open, self._has_paused, self.facts = True, False, None
-        self._waiting.once_imported("torch", self._open_session)
+        self.running.append(self)
+        for module in _ADAPTERS:
+            self._waiting.once_imported(module, functools.partial(self._open_session, module))
         return self
 
-    def _open_session(self, torch: Any) -> None:
-        from opdiff.watching.pytorch.session import Session
-
-        self._session = Session(self.settings, self._react)
-        self._session.open()
+    def _open_session(self, name: str, module: Any) -> None:
+        adapter = importlib.import_module(f"opdiff.watching.{_ADAPTERS[name]}.session")
+        self._sessions[name] = adapter.Session(self.settings, self._react)
+        self._sessions[name].open()
 
     def replay(self, run: Callable[[], Any]) -> None:
         """Runs a saved culprit, whose own result then counts as the program's."""
         self.is_replay = True
         # A mark lasts only as long as its tensor.
         result = run()
-        if self._session is not None:
-            self._session.judge_replay()
+        if "torch" in self._sessions:
+            self._sessions["torch"].judge_replay()
         del result
+
+    def _leading(self) -> str | None:
+        """A program may import both frameworks, and compute in one, or only load data in one."""
+
+        def weight(name: str) -> tuple[int, int]:
+            facts = self._sessions[name].report(self._run("finished"))
+            return _GRAVITY[facts.verdict] if facts.ops else -1, facts.ops
+
+        return max(self._sessions, key=weight, default=None)
 
     def _facts(self, ending: str, error: BaseException | None = None) -> Any:
         from opdiff.watching.engine import engine
 
+        name = self._leading()
+        watcher = engine.Watcher() if name is None else self._sessions[name].watcher
+        if _computes_in_jax():
+            watcher.add_gap(engine.GapKind.no_ops, "JAX", None)
+        run = self._run(ending, error)
+        return watcher.report(run, 0) if name is None else self._sessions[name].report(run)
+
+    def _run(self, ending: str, error: BaseException | None = None) -> Any:
+        from opdiff.watching.engine import engine
+
         run = engine.WatchReport()
-        run.program = _printable(self._program)
+        run.program = _printable(self.program)
         rank, run.world_size = ranks.place_in_world()
         run.ranks = [rank]
         run.ending = engine.Ending[ending]
         if ending == "failed":
             run.error = _printable(traceback.format_exception_only(error)[0].splitlines()[0][:300])
-        return self._session.report(run) if self._session else engine.Watcher().report(run, 0)
+        return run
 
     def _react(self, is_ruined: bool) -> None:
         stops = is_ruined and self.settings.stop
@@ -106,7 +136,7 @@ class Watch:
             raise Diverged(Report(facts.json(), facts.text(False)))
 
     def _pause(self) -> None:
-        if not self.settings.breaks or self._has_paused or self._session is None:
+        if not self.settings.breaks or self._has_paused or not self._sessions:
             return
         from opdiff.watching.debugger import stop_in_debugger
 
@@ -116,15 +146,20 @@ class Watch:
             # Quitting the debugger must lose nothing.
             self._save(facts)
             print(facts.text(sys.stderr.isatty()), file=sys.stderr, flush=True)
-            stop_in_debugger(self._session.culprit_frame())
+            stop_in_debugger(self._sessions[self._leading() or ""].culprit_frame())
 
     def _save(self, facts: Any) -> None:
         settings = ranks.own_settings(self.settings, facts)
         report_files.write(settings, facts)
-        if settings.trace is not None:
+        if settings.trace is None:
+            return
+        if self._leading() == "tensorflow":
+            if content := self._sessions["tensorflow"].trace():
+                report_files.write_whole(settings.trace, content)
+        elif importlib.util.find_spec("torch") is not None:
             from opdiff.watching.pytorch import reproducer
 
-            evidence = self._session and self._session.watcher.evidence
+            evidence = self._sessions["torch"].watcher.evidence if self._sessions else None
             content = reproducer.encoded(facts, evidence.call if evidence else None)
             report_files.write_whole(settings.trace, content)
 
@@ -133,18 +168,20 @@ class Watch:
     ) -> None:
         self._is_open = False
         self._waiting.close()
-        session = self._session
-        if session is not None:
+        self.running.remove(self)
+        sessions = list(self._sessions.values())
+        for session in reversed(sessions):
             session.close(error)
         self.facts = self._facts(_ending_of(error), error)
         self._pause()
         self._save(self.facts)
-        self._session = None
-        if session is not None:
+        self._sessions = {}
+        unused = list(self.settings.allow) if sessions else []
+        for session in sessions:
             session.release()
-            unused = [x for x in self.settings.allow if x not in session.locator.matched_patterns]
-            if unused:
-                warnings.warn(f"no module, function or op matched {unused}", stacklevel=2)
+            unused = [x for x in unused if x not in session.locator.matched_patterns]
+        if unused:
+            warnings.warn(f"no module, function or op matched {unused}", stacklevel=2)
 
 
 def watch(
@@ -164,12 +201,13 @@ def watch(
     junit: StrPath | None = None,
     trace: StrPath | None = None,
 ) -> Watch:
-    """Names the step, the op and the line at which the PyTorch code in a `with` block goes wrong.
+    """Names the step, the op and the line at which the code in a `with` block goes wrong.
 
     >>> with opdiff.watch(stop=False) as watch:
     ...     train()
     >>> watch.report.culprit
 
+    The code is PyTorch's or TensorFlow's.
     The keywords are the flags of `opdiff watch`. Unless `stop` is false, inf or NaN in a result, a
     loss or the model's state raises `opdiff.Diverged`.
     """

@@ -31,8 +31,8 @@ def _parser() -> argparse.ArgumentParser:
         prog="opdiff watch",
         usage="opdiff watch [FLAGS] SCRIPT [ARGS]\n       opdiff watch [FLAGS] -m MODULE [ARGS]\n"
         "       opdiff watch [FLAGS] TRACE",
-        description="Run an unchanged PyTorch program, and name the step, the op and the line at "
-        "which it goes wrong. Given a trace, run its culprit again.",
+        description="Run an unchanged PyTorch or TensorFlow program, and name the step, the op and "
+        "the line at which it goes wrong. Given a trace, run its culprit again.",
         epilog="The exit code is 0 if all is sound, 1 if the program diverged, 2 for bad usage, "
         "and 3 if the program failed for a reason of its own or could not be seen whole.",
         allow_abbrev=False,

@@ -1,4 +1,4 @@
-"""The C++ engine, which makes every judgement. The rest of this package adapts PyTorch to it."""
+"""The C++ engine, which makes every judgement. The rest of this package adapts frameworks."""
 
 from opdiff import _native
 

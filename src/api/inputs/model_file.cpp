@@ -1,5 +1,6 @@
 #include "api/inputs/model_file.h"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "import/aten/import.h"
@@ -35,6 +36,16 @@ std::unique_ptr<ModelWriter> writer_for(const ModelFile& model, io::ModelFiles& 
              : onnx::open_writer(files, model.path);
 }
 
+// The Python package's command has Keras load such a file, and leaves its graph in a folder.
+std::optional<std::string> export_of_keras_file(const std::string& path) {
+  const char* folder = std::getenv("OPDIFF_KERAS_EXPORTS");
+  if (folder == nullptr) return std::nullopt;
+  std::error_code ignored;
+  const std::filesystem::path graph =
+      folder / std::filesystem::canonical(path, ignored).relative_path() / "variables.meta";
+  return std::filesystem::exists(graph, ignored) ? std::optional(graph.string()) : std::nullopt;
+}
+
 }  // namespace
 
 ModelFile import_carried(trace::CarriedModel carried, const ForeignOp& foreign_op) {
@@ -55,11 +66,17 @@ ModelCopier::ModelCopier(const ModelFile& model)
 void import_file(const std::string& path, const std::string& checkpoint, ModelFile& model) {
   std::error_code ignored;
   model.path = std::filesystem::is_directory(path, ignored) ? tf::saved_model_file(path) : path;
+  if (const std::optional<std::string> exported = export_of_keras_file(path)) {
+    // No report may be written over a file that was read.
+    model.files.open(path);
+    model.path = *exported;
+  }
   const io::Bytes bytes = model.files.open(model.path);
   if (io::is_hdf5(bytes)) {
     throw InputError(
-        "{} is HDF5, but no capture of opdiff's. If it is a Keras model, load it in Python, and "
-        "give it to opdiff.check or write a SavedModel with model.export",
+        "{} is HDF5, but no capture of opdiff's. If it is a Keras model, the opdiff command of the "
+        "Python package reads it. Or load it in Python, and give it to opdiff.check or write a "
+        "SavedModel with model.export",
         path);
   }
   try {

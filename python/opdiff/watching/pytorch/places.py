@@ -48,7 +48,11 @@ def _owner_of(code: CodeType) -> Owner:
             return Owner.AUTOGRAD
         return Owner.CHECKPOINT if file.endswith("utils/checkpoint.py") else Owner.FRAMEWORK
     if "-packages/" in file:
-        return Owner.FRAMEWORK if "-packages/triton/" in file else Owner.LIBRARY
+        return (
+            Owner.FRAMEWORK
+            if "-packages/triton/" in file or "-packages/keras/" in file
+            else Owner.LIBRARY
+        )
     is_generated = file.startswith(("<frozen ", "<eval_with_key>"))
     return Owner.FRAMEWORK if is_generated or file.startswith(_STANDARD) else Owner.PROGRAM
 

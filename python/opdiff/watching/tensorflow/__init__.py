@@ -1,0 +1,1 @@
+"""Adapts a running TensorFlow program to the engine."""
