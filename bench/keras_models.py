@@ -34,7 +34,7 @@ def transformer(x: Any) -> Any:
     return layers.GlobalAveragePooling1D()(x)
 
 
-APPLICATIONS = ("MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "ResNet50", "DenseNet121")
+APPLICATIONS = ("MobileNet", "MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "ResNet50")
 MODELS: dict[str, Callable[[], Any]] = {
     **{name: functools.partial(application, name, 32) for name in APPLICATIONS},
     "transformer": lambda: text_model(transformer),

@@ -1,7 +1,7 @@
 """Fits a capsule layer, whose first batch is sound and whose second makes every weight NaN.
 
-The second batch has a blank image, so one capsule has length 0, where a root has no slope. With the
-argument `sound`, an epsilon goes under the root.
+The second batch has a blank image, so its capsules have length 0, where a root has no slope. With
+the argument `sound`, an epsilon goes under the root.
 """
 
 import sys
@@ -16,7 +16,11 @@ EPSILON = 1e-7 if "sound" in sys.argv[1:] else 0.0
 
 def squash(x: Any) -> Any:
     square = tf.reduce_sum(tf.square(x), -1, keepdims=True)
-    return x * tf.sqrt(square + EPSILON) / (1 + square)
+    return x * tf.sqrt(square + 1e-7) / (1 + square)
+
+
+def length(x: Any) -> Any:
+    return tf.sqrt(tf.reduce_sum(tf.square(x), -1) + EPSILON)
 
 
 class Capsules(keras.layers.Layer):  # type: ignore[misc]
@@ -31,11 +35,11 @@ class Capsules(keras.layers.Layer):  # type: ignore[misc]
         for _ in range(3):
             result = squash(tf.reduce_sum(tf.nn.softmax(logits, 2) * votes, 1, keepdims=True))
             logits += tf.reduce_sum(votes * result, -1, keepdims=True)
-        return result[:, 0]
+        return length(result[:, 0])
 
 
 keras.utils.set_random_seed(0)
-layers = [keras.layers.Reshape((16, 4)), Capsules(), keras.layers.Flatten(), keras.layers.Dense(4)]
+layers = [keras.layers.Reshape((16, 4)), Capsules()]
 model = keras.Sequential([keras.Input((8, 8)), *layers])
 model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
 images = np.random.default_rng(0).random((24, 8, 8), np.float32)
