@@ -23,7 +23,7 @@ def length(x: Any) -> Any:
     return tf.sqrt(tf.reduce_sum(tf.square(x), -1) + EPSILON)
 
 
-class Capsules(keras.layers.Layer):  # type: ignore[misc]
+class Capsules(keras.layers.Layer):
     """Routing by agreement, to 4 capsules of 6 values."""
 
     def build(self, shape: Any) -> None:
