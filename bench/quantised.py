@@ -46,6 +46,13 @@ def exact_options() -> Any:
     return options
 
 
+def dequantised(codes: Any, scale: Any, zero: Any, channel_axis: int) -> Any:
+    """Replaces a function of qdq_loss_debug whose time is quadratic in the channels."""
+    shape = [1] * codes.ndim
+    shape[channel_axis] = -1
+    return (codes - zero.reshape(shape)) * scale.reshape(shape)
+
+
 class Case:
     def __init__(self, folder: Path, scratch: Path) -> None:
         self.name, self.scratch = folder.name, scratch
@@ -141,6 +148,7 @@ def main() -> int:
     parser.add_argument("--opdiff", type=Path, default=Path("build/opdiff"))
     args = parser.parse_args()
     logging.disable(logging.WARNING)
+    qdq_loss_debug._run_dequantize_linear = dequantised
     with tempfile.TemporaryDirectory() as scratch:
         won = [compare(args.opdiff, folder, Path(scratch)) for folder in args.folders]
     return 0 if all(won) else 1

@@ -5,11 +5,11 @@ opdiff and the quantiser get the samples in `seen`, and the result is measured o
 """
 
 import argparse
-import shutil
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+import onnx.version_converter
 import timm
 import torch
 import transformers
@@ -29,7 +29,8 @@ def minilm(folder: Path) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     save_samples(folder, [dict(tokenizer([text], return_tensors="np")) for text in texts()], 3)
     model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    shutil.copyfile(model, folder / "model.onnx")
+    # Its own opset, 11, cannot hold the QDQ model that the SQNR ranking needs.
+    onnx.save(onnx.version_converter.convert_version(onnx.load(model), 13), folder / "model.onnx")
 
 
 def export(module: torch.nn.Module, sample: dict[str, Array], folder: Path) -> None:

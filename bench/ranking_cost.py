@@ -27,10 +27,14 @@ def timed(runs: int, *words: str | Path) -> tuple[float, dict[str, Any]]:
 def measure(opdiff: Path, folder: Path, recipes: list[str], runs: int) -> None:
     sample = sorted(folder.glob("seen/*.npz"))[-1]
     run: list[str | Path] = [opdiff, "run", folder / "model.onnx", "--inputs", sample]
-    # With this tolerance every run is sound, and none searches for a culprit.
+    # With this tolerance no run searches for a culprit, unless it has NaN.
     run += ["--target", "emulated", "--threads", "1", "--tolerance", "1e30"]
-    half, _ = timed(runs, *run, "--precision", "fp16")
-    print(f"{folder.name}: an FP16 run takes {half:.2f} s")
+    for precision in ("fp16", "fp32"):
+        half, report = timed(runs, *run, "--precision", precision)
+        # A mask's constant can overflow 16 bits, and the search for that would count too.
+        if report["verdict"] == "agree":
+            break
+    print(f"{folder.name}: a sound {precision} run takes {half:.2f} s")
     for recipe in recipes:
         alone, _ = timed(runs, *run, "--precision", recipe, "--ranking", "none")
         print(f"  {recipe}: {alone / half:.2f} times that", flush=True)
@@ -43,7 +47,7 @@ def measure(opdiff: Path, folder: Path, recipes: list[str], runs: int) -> None:
     same = next((at for at in range(TOP) if quick[at] != best[at]), TOP)
     share = sum(costs[x] for x in quick[:TOP]) / sum(costs[x] for x in best)
     print(
-        f"  with its ranking of {len(costs)} products, {recipes[0]} takes {ranked / half:.1f} FP16 "
+        f"  with its ranking of {len(costs)} products, {recipes[0]} takes {ranked / half:.1f} such "
         f"runs, and {slowly / half:.1f} with each tried alone. The first {same} are the same, and "
         f"{len(set(quick[:TOP]) & set(best))} of the first {TOP}, which have "
         f"{share:.1%} of the true ones' cost"

@@ -9,7 +9,7 @@ from opdiff.checking import assert_agrees, check, fix, reduce
 from opdiff.comparing import check_kernel, compare
 from opdiff.errors import InputError, OpdiffError
 from opdiff.options import Options
-from opdiff.report import Culprit, Finding, LossScale, Output, Report, Source
+from opdiff.report import Culprit, Finding, LossScale, Output, Report, Sensitivity, Source
 from opdiff.sweeps import sweep
 from opdiff.watching import Diverged, Watch, load_reproducer, watch
 
@@ -24,6 +24,7 @@ __all__ = [
     "Options",
     "Output",
     "Report",
+    "Sensitivity",
     "Source",
     "Watch",
     "assert_agrees",

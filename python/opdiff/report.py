@@ -51,6 +51,17 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Sensitivity:
+    """The drift is the outputs' when only this op is quantised."""
+
+    op: str
+    drift: float
+    cause: str
+    summary: str
+    source: Source
+
+
+@dataclass(frozen=True)
 class LossScale:
     """The powers of two between which the gradients agree."""
 
@@ -132,6 +143,16 @@ class Report:
         """None if there are no gradients, or no scale works."""
         window = self.data["loss_scale"]
         return LossScale(window["min"], window["max"]) if window and window["min"] else None
+
+    @property
+    def sensitivity(self) -> list[Sensitivity]:
+        """The quantised ops, the costliest first."""
+        return [
+            Sensitivity(
+                x["op"], float(x["drift"]), x["cause"], x["summary"], Source(**x.get("source", {}))
+            )
+            for x in self.data.get("sensitivity", [])
+        ]
 
     @property
     def sample(self) -> int:

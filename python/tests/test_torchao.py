@@ -1,10 +1,11 @@
-"""The recipes against torchao's own quantisers."""
+"""The recipes against torchao's own quantisers, and models that torchao has quantised."""
 
 import numpy as np
 import onnx
 import pytest
 import torch
 from onnx import helper, numpy_helper
+from torchao import quantization
 from torchao.prototype.mx_formats.config import ScaleCalculationMode
 from torchao.prototype.mx_formats.mx_tensor import MXTensor
 from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_amax_to_scale
@@ -98,3 +99,54 @@ def test_a_recipe_gives_the_values_of_torchao(tmp_path, recipe):
     )
     # It multiplies by the reciprocal of an integer's scale, which can tip a tie.
     assert report.data["outputs"][0]["target"]["mean"] <= (1e-4 if "int" in name else 0)
+
+
+def network():
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(128, 256), torch.nn.GELU(), torch.nn.Linear(256, 128)]
+    return torch.nn.Sequential(*layers, torch.nn.LayerNorm(128), torch.nn.Linear(128, 32)).eval()
+
+
+CONFIGS = {
+    "int8 weights": quantization.Int8WeightOnlyConfig(),
+    "int8": quantization.Int8DynamicActivationInt8WeightConfig(),
+    "fp8 weights": quantization.Float8WeightOnlyConfig(),
+    "int4 weights": quantization.IntxWeightOnlyConfig(torch.int4, quantization.PerGroup(32)),
+    "int8 by int4": quantization.Int8DynamicActivationIntxWeightConfig(
+        torch.int4, quantization.PerGroup(32)
+    ),
+}
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+def test_a_sound_quantised_model_agrees(config):
+    model = network()
+    quantization.quantize_(model, CONFIGS[config])
+    for x in torch.randn(4, 32, 128):
+        assert opdiff.check(model, x).verdict == "agree"
+    with torch.no_grad():
+        alone = model(x)
+        with opdiff.watch(check=True) as watch:
+            assert torch.equal(model(x), alone)
+    assert watch.report.verdict == "agree"
+
+
+def test_an_overflow_in_a_quantised_model_is_found():
+    model = network().half()
+    quantization.quantize_(model, CONFIGS["int8 weights"])
+    x = (torch.randn(4, 128) * 2000).half()
+    assert opdiff.check(model, x).culprit.cause == "overflow"
+    with opdiff.watch(stop=False) as watch, torch.no_grad():
+        model(x)
+    assert watch.report.culprit.cause == "overflow"
+
+
+def test_a_recipe_on_a_module_gives_torchaos_loss_and_names_its_layers():
+    model, x = network(), torch.randn(32, 128)
+    report = opdiff.check(model, x, precision="fp8-row", recipe="weights-only")
+    assert sorted(entry.source.module for entry in report.sensitivity) == ["0", "2", "4"]
+    with torch.no_grad():
+        exact = model(x)
+        quantization.quantize_(model, CONFIGS["fp8 weights"])
+        loss = float((model(x) - exact).norm() / exact.norm())
+    assert report.outputs[0].drift == pytest.approx(loss, rel=1e-3)

@@ -288,6 +288,11 @@ RunReport Run::judge_samples() {
   }
   if (saved_) saved_->write(io::format_npz(outputs));
   RunReport report = std::move(series).result();
+  add_quantisation(report);
+  return report;
+}
+
+void Run::add_quantisation(RunReport& report) {
   if (quantisation_ && !call_->monitor.has_lost_device())
     quantisation_->explain(options_.ranking.value_or(RankingChoice::quick), report);
   if (target_.is_quantised && !options_.original && !settings_.policy.recipe &&
@@ -295,7 +300,6 @@ RunReport Run::judge_samples() {
     report.notes.emplace_back(fact::NoOriginal());
   if (!options_.calibration.empty() && quantisation_ && target_.calibration_samples == 0)
     report.notes.emplace_back(fact::IdleCalibration());
-  return report;
 }
 
 void Run::follow_recorded_precision(const Recording& recording, PreparedSample& prepared) {

@@ -57,6 +57,7 @@ class Run {
   void set_up_recipe(const Program& program, const Backends& emulation);
   Original original_for(const PreparedSample& prepared);
   RunReport judge_samples();
+  void add_quantisation(RunReport& report);
   Diagnosis judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged);
   void follow_recorded_precision(const Recording& recording, PreparedSample& prepared);
 

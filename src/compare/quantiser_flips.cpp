@@ -1,5 +1,7 @@
 #include "compare/quantiser_flips.h"
 
+#include <ranges>
+
 #include "compare/judge.h"
 #include "graph/quantised.h"
 #include "tensor/primitives.h"
@@ -7,6 +9,29 @@
 
 namespace opdiff {
 namespace {
+
+// A framework such as torchao spells a quantiser out: it rounds, perhaps adds a zero point, clamps,
+// and casts to bytes. Gives for each node whether it is a quantiser, or the rounding of such a one.
+std::vector<bool> quantising_steps(const Program& program) {
+  const Graph& graph = program.graph();
+  std::vector<bool> steps(graph.nodes.size());
+  std::vector<bool> becomes_codes(graph.values.size());
+  for (const NodeId id : std::views::reverse(program.nodes())) {
+    const Node& node = graph.nodes[id];
+    steps[id] = node.quantises;
+    if (node.outputs.empty() || node.outputs[0] == no_value) continue;
+    const DType type = graph.values[node.outputs[0]].dtype;
+    const bool makes_bytes = type == DType::i8 || type == DType::u8;
+    if (!becomes_codes[node.outputs[0]] && !makes_bytes) continue;
+    steps[id] = node.quantises || node.kind == OpKind::round;
+    using enum OpKind;
+    if (node.role != Role::move && !node.is_one_of({add, clamp, maximum, minimum, cast})) continue;
+    for (const ValueId input : node.inputs) {
+      if (graph.holds_floats(input)) becomes_codes[input] = true;
+    }
+  }
+  return steps;
+}
 
 bool are_neighbours(double a, double b, Encoding encoding) {
   if (!encoding || traits(*encoding).is_integer()) return std::abs(a - b) == 1;
@@ -36,7 +61,7 @@ int64_t follow_flips(const Node& node, const Graph& graph, OpResult& on_referenc
     Tensor& mine = on_reference.outputs[index];
     if (!mine || mine.shape() != on_target.outputs[index].shape()) continue;
     const Value& value = graph.values[node.outputs[index]];
-    if (is_float(value.dtype) && !value.encoding) continue;
+    if (is_float(value.dtype) && !value.encoding && node.kind != OpKind::round) continue;
     const Array right = mine.download();
     const Array given = on_target.outputs[index].download();
     mine = {mine.backend(), generate_array(right.dtype, right.shape, [&](int64_t at) {
@@ -53,9 +78,10 @@ void follow_steps(const RunContext& context, const FirstPass& first_pass, RunRep
   Interpreter reference(*context.program);
   Interpreter target = reference;
   int64_t flips = 0;
+  const std::vector<bool> quantises = quantising_steps(*context.program);
   const auto follow = [&](PairedStep& step) {
     const Node& node = context.node(step.node);
-    if (!node.quantises || !step.reference || !step.target || step.reference->skipped ||
+    if (!quantises[step.node] || !step.reference || !step.target || step.reference->skipped ||
         step.target->skipped)
       return;
     if (inputs_agree(context, first_pass, node.inputs[0], *step.reference, *step.target))
@@ -114,9 +140,9 @@ void allow_for_near_ties(const RunContext& context, const FirstPass& first_pass,
 }  // namespace
 
 bool has_quantisers(const Program& program) {
+  const std::vector<bool> quantises = quantising_steps(program);
   return std::ranges::any_of(program.nodes(), [&](NodeId id) {
-    const Node& node = program.graph().nodes[id];
-    return node.quantises || hides_codes(node);
+    return quantises[id] || hides_codes(program.graph().nodes[id]);
   });
 }
 

@@ -130,6 +130,11 @@ Policy changed_policy(Policy policy, const OptionChange& change) {
   return policy;
 }
 
+double usual_tolerance(const RunContext& context, const Policy& policy, const Plan& plan) {
+  if (policy.recipe) return context.tolerance;
+  return default_tolerance(narrowest_format(*context.program, plan));
+}
+
 std::vector<OptionChange> trials_for(const RunContext& context, const FirstPass& first_pass,
                                      const CulpritSite& site, const Policy& policy, Format format) {
   std::vector<OptionChange> trials;
@@ -147,7 +152,7 @@ std::vector<OptionChange> trials_for(const RunContext& context, const FirstPass&
     if (!trial.keep_fp32.empty() && !repeats) trials.push_back(trial);
   }
   // The other 16-bit format has more range, or more digits.
-  if (format == (range ? Format::fp16 : Format::bf16))
+  if (!policy.recipe && format == (range ? Format::fp16 : Format::bf16))
     trials.push_back({.precision = range ? Format::bf16 : Format::fp16});
   return trials;
 }
@@ -178,13 +183,11 @@ Cure find_cure(const RunContext& context, const FirstPass& first_pass, const Cul
   if (context.recording_check != nullptr) return cure;
   for (const OptionChange& trial : trials_for(context, first_pass, site, policy, format)) {
     // BF16's wider tolerance would only hide what the clamps cost.
-    if (trial.precision && (is_clamped || policy.recipe)) continue;
+    if (is_clamped && trial.precision) continue;
     const Plan plan = make_plan(*context.program, changed_policy(policy, trial));
     RunContext changed = context;
     changed.target.plan = &plan;
-    changed.tolerance =
-        tolerance.value_or(default_tolerance(narrowest_format(*context.program, plan)));
-    if (policy.recipe) changed.tolerance = context.tolerance;
+    changed.tolerance = tolerance.value_or(usual_tolerance(context, policy, plan));
     StageTimer timer(*context.monitor, Stage::cure_trial);
     Interpreter interpreter(*context.program);
     try {

@@ -105,7 +105,7 @@ enum class InnerRounding : uint8_t { none, steps, steps_and_sums };
 
 struct QuantisedForm;
 
-struct Node {
+struct Node {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped by meaning
   std::string name;
   std::string type;  // as the file names it
   OpKind kind = OpKind::other;

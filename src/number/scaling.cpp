@@ -37,7 +37,8 @@ class ElementRounder {
   }
 
   float limited(float q) const {
-    const float raised = q < lowest_ ? (IsInteger ? lowest_ : -beyond_) : q;
+    const float below = IsInteger ? lowest_ : -beyond_;
+    const float raised = q < lowest_ ? below : q;
     return q > largest_ ? beyond_ : raised;
   }
 

@@ -166,6 +166,19 @@ def test_an_op_that_shares_the_quantiser_is_excluded_too(tmp_path):
     )
 
 
+def test_an_op_that_was_never_quantised_is_not_excluded(tmp_path):
+    """Its operands and its Relu's result are quantised, but only for the products' sake."""
+    graph = Graph()
+    feeds = {"x": graph.normal(9, 16) * np.float32([300] + [1] * 15)}
+    first, second = (graph.op("MatMul", name, "x", np.eye(16, dtype="f")) for name in "ab")
+    x = graph.op("Relu", "act", graph.op("Add", "add", first, second))
+    y = graph.op("MatMul", "head", x, graph.normal(16, 4) * np.float32([[0]] + [[1]] * 15))
+    original = graph.save(tmp_path / "original.onnx", feeds, y, 2)
+    file = quantise(original, "qdq", op_types_to_quantize=["MatMul"])
+    kept = call("fix", file, "--reference", original, "-o", "fixed.onnx")["keep_fp32"]
+    assert sorted(kept) == ["a", "b", "head"]
+
+
 def test_products_pair_by_their_weights_where_no_name_is_left(tmp_path):
     original = outlier_stack(tmp_path / "original.onnx")
     model = onnx.load(quantise(original, "qdq", op_types_to_quantize=["MatMul"]))

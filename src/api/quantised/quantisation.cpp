@@ -85,7 +85,8 @@ Quantisation::Quantisation(const Program& original, const Program& file, Counter
     : settings_(settings),
       backends_(emulation),
       file_(&file.graph()),
-      adoption_(adopt_quantisers(original, file, *emulation.target, *settings.monitor)),
+      adoption_(std::make_unique<Adoption>(
+          adopt_quantisers(original, file, *emulation.target, *settings.monitor))),
       subject_(subject_of_file(*adoption_, original)) {
   pair_through_quantisers(*adoption_, original, file, *emulation.target, *settings.monitor,
                           counterparts);
@@ -121,7 +122,7 @@ std::optional<NodeId> Quantisation::op_behind(const Culprit& culprit) const {
 
 void Quantisation::name_culprit(RunReport& report) const {
   const std::optional<NodeId> op = report.culprit ? op_behind(*report.culprit) : std::nullopt;
-  if (!op || !adoption_ || !report.culprit) return;
+  if (!op || !report.culprit) return;
   Culprit& culprit = *report.culprit;
   // An op that the file has changed in some other way stays the culprit.
   const auto& difference = std::get<fact::ConversionFault>(culprit.evidence).difference;
@@ -143,7 +144,7 @@ void Quantisation::name_culprit(RunReport& report) const {
 void Quantisation::explain_file(const QuantisationStudy& study, RunReport& report) const {
   const std::optional<NodeId> op = report.culprit ? op_behind(*report.culprit) : std::nullopt;
   const Sensitivity* found = op ? study.find(*op) : nullptr;
-  if (found == nullptr || !adoption_ || !report.culprit) return;
+  if (found == nullptr || !op || !report.culprit) return;
   Culprit& culprit = *report.culprit;
   // Codes that are not the nearest to their weights are a fault of the tool, and not of the format.
   for (const auto& [edge, altered] : adoption_->alterations) {
@@ -166,7 +167,7 @@ void Quantisation::explain(RankingChoice choice, RunReport& report) const {
   const auto rank = [&] {
     const std::unique_ptr<QuantisationStudy> ranked = study(choice);
     QuantisationReport& found = report.quantisation.emplace(ranked->report());
-    const std::optional<Cure> cure = ranked->seek_cures(adoption_.has_value(), found);
+    const std::optional<Cure> cure = ranked->seek_cures(adoption_ != nullptr, found);
     if (adoption_) {
       found.explains_drift = 2 * found.trade.front().drift >= worst_of_samples(report);
       if (found.explains_drift) explain_file(*ranked, report);

@@ -29,7 +29,7 @@ class Quantisation {
 
   const Subject& subject() const { return *subject_; }
   // Null under a recipe.
-  const Adoption* adoption() const { return adoption_ ? &*adoption_ : nullptr; }
+  const Adoption* adoption() const { return adoption_.get(); }
   const Backends& backends() const { return backends_; }
 
   // Of the float model.
@@ -48,7 +48,7 @@ class Quantisation {
   Settings settings_;
   Backends backends_;
   const Graph* file_ = nullptr;
-  std::optional<Adoption> adoption_;
+  std::unique_ptr<Adoption> adoption_;
   std::unique_ptr<Subject> subject_;
   std::vector<Program> samples_;
 };

@@ -25,12 +25,13 @@ class QuantisedFix {
     const StageTimer timer(call.monitor, Stage::ranking);
     study_ = quantisation_->study(
         run.options().ranking == RankingChoice::each ? RankingChoice::each : RankingChoice::quick);
-    constants_.emplace(*study_->trials().context().program, *quantisation_->backends().target,
-                       call.monitor);
+    constants_ = std::make_unique<ConstantFolder>(*study_->trials().context().program,
+                                                  *quantisation_->backends().target, call.monitor);
     find_forced(kept);
     OpSet forced;
     for (const auto& [id, reason] : forced_) forced.insert(id);
-    search_.emplace(study_->trials(), study_->ranking(), std::move(forced));
+    search_ =
+        std::make_unique<ExclusionSearch>(study_->trials(), study_->ranking(), std::move(forced));
   }
 
   // False if no exclusion is enough.
@@ -42,6 +43,8 @@ class QuantisedFix {
   }
 
   void write(FixedFiles& files) const {
+    if (constants_->graph().framework != Framework::onnx)
+      throw UnsupportedError("opdiff writes quantised models only as ONNX");
     OpSet all(excluded_.begin(), excluded_.end());
     for (const auto& [id, reason] : forced_) all.insert(id);
     const Adoption* adoption = quantisation_->adoption();
@@ -64,7 +67,8 @@ class QuantisedFix {
     fix.recipe = adoption != nullptr ? "as given" : recipe.name;
     fix.format = recipe.element();
     fix.drift_before = search_->drift_without_first(0);
-    fix.drift_after = worst_drift(report.outputs);
+    fix.drift_after =
+        report.outputs.empty() ? search_->drift_without(excluded_) : worst_drift(report.outputs);
     fix.was_needed = !excluded_.empty();
     fix.low_share = 1 - search_->share_of(excluded_);
     fact::ExclusionList list;
@@ -123,9 +127,9 @@ class QuantisedFix {
   const Quantisation* quantisation_ = nullptr;
   std::vector<std::string> outputs_;
   std::unique_ptr<QuantisationStudy> study_;
-  std::optional<ConstantFolder> constants_;
+  std::unique_ptr<ConstantFolder> constants_;
   std::map<NodeId, fact::KeepReason> forced_;
-  std::optional<ExclusionSearch> search_;
+  std::unique_ptr<ExclusionSearch> search_;
   std::vector<NodeId> excluded_;
 };
 
@@ -162,20 +166,21 @@ RunReport fix_quantised(Call& call, const Model& model, const RunOptions& option
   // The patterns are for the original's ops, which the file may have renamed.
   if (!has_recipe) searching.keep_fp32.clear();
   Run run(call, model, searching);
-  std::optional<QuantisedFix> fix;
+  std::unique_ptr<QuantisedFix> fix;
   bool is_curable = true;
-  std::optional<Run> check;
+  std::unique_ptr<Run> check;
   RunReport verified;
   RunReport stopped = run.or_give_up([&] {
-    fix.emplace(call, run, original, options.keep_fp32);
+    fix = std::make_unique<QuantisedFix>(call, run, original, options.keep_fp32);
     for (const double aim : aims) {
       if (!fix->search(aim)) {
-        is_curable = check.has_value();
+        is_curable = check != nullptr;
         break;
       }
       check.reset();
       fix->write(files);
-      check.emplace(call, files.read_back(), options_for_the_file(options, original, output, *fix));
+      check = std::make_unique<Run>(call, files.read_back(),
+                                    options_for_the_file(options, original, output, *fix));
       verified = check->judge();
       if (verified.verdict != Verdict::diverged) break;
     }

@@ -17,7 +17,7 @@ struct ChannelLayout {
 
 struct OperandProbe {
   // `after` is what the scheme has made of `x`. Adds all but the loss.
-  void look_at(const ProductOperand& x, const ProductOperand& after, const Scheme& scheme,
+  void look_at(const ProductOperand& x, const ProductOperand& after, const Scheme& applied,
                ChannelLayout layout);
   // The few channels that stand far above the others, the largest first.
   Ints outliers() const;

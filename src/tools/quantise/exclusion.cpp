@@ -47,7 +47,7 @@ double ExclusionSearch::drift_without_first(size_t count) {
 }
 
 void ExclusionSearch::sketch() {
-  for (const size_t part : {16, 6, 2}) drift_without_first(order_.size() / part);
+  for (const size_t part : {8, 3}) drift_without_first(order_.size() / part);
 }
 
 std::optional<std::vector<NodeId>> ExclusionSearch::shortest(double limit) {

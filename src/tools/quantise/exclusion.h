@@ -12,6 +12,7 @@ class ExclusionSearch {
   // Both must outlive it. The ops that are `forced` are always left out.
   ExclusionSearch(QuantisedTrials& trials, const std::vector<RankedOp>& ranking, OpSet forced = {});
 
+  double drift_without(const std::vector<NodeId>& excluded);
   double drift_without_first(size_t count);
   // Measures a few points, for a run that needs no exclusion.
   void sketch();
@@ -25,7 +26,6 @@ class ExclusionSearch {
 
  private:
   std::vector<NodeId> first(size_t count) const;
-  double drift_without(const std::vector<NodeId>& excluded);
 
   QuantisedTrials* trials_;
   OpSet forced_;

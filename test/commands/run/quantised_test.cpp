@@ -191,6 +191,13 @@ TEST_CASE("a recipe reaches TensorFlow's products, and weights that a loop carri
       TextGraph().input("x", x.shape).constant("w", w).op("y", "MatMul", {"x", "w"});
   CHECK(run(graph, {{"x", x}}, recipe("nvfp4")).report["outputs"][0]["drift"] == expected);
 
+  const Scratch scratch;
+  const Outcome listed =
+      with_json(recipe("nvfp4", {"fix", scratch.write("graph.pbtxt", graph.text()), "--tolerance",
+                                 "0.01", "-o", scratch.path("fixed.pb")}));
+  expect(listed, 3, "only as ONNX");
+  CHECK(listed.report["keep_fp32"] == Words{"y"});
+
   Model body;
   body.input("turn", {}, i64)
       .input("go", {}, boolean)

@@ -35,7 +35,9 @@ class Adopter {
       for (const CodedInput& input : inputs) adopt(adoption_.pairs.at(id), input);
     }
     for (const ValueId id : file_->outputs()) adopt_output(id);
-    adoption_.owners = owners_of(adoption_.quantising, *original_);
+    OpSet kept;
+    for (const auto& [id, partner] : adoption_.pairs) kept.insert(partner);
+    adoption_.owners = owners_of(adoption_.quantising, *original_, kept);
     return std::move(adoption_);
   }
 
@@ -142,7 +144,7 @@ double tolerance_of_file(const Graph& file) {
   for (const Value& value : file.values) include(value.encoding);
   for (const Node& node : file.nodes) {
     if (!node.quantised) continue;
-    if (node.quantised->dynamic) include(node.quantised->dynamic->element);
+    if (const std::optional<Scheme> scheme = node.quantised->dynamic) include(scheme->element);
     for (const CodedTensor& coded : node.quantised->reads) include(coded.element);
   }
   return tolerance;

@@ -188,8 +188,9 @@ std::vector<CodedInput> CodeReader::inputs_of(const Node& node) const {
 }
 
 std::optional<ScaleStep> CodeReader::step_of_result(const Node& node) const {
-  if (!node.quantised || !node.quantised->writes) return std::nullopt;
-  const Tensors parts = constant_parts(node, *node.quantised->writes);
+  const std::optional<CodedTensor> written = node.quantised ? node.quantised->writes : std::nullopt;
+  if (!written) return std::nullopt;
+  const Tensors parts = constant_parts(node, *written);
   if (!parts[1] || parts[1].size() != 1) return std::nullopt;
   return ScaleStep{only_value(parts[1]), only_value(parts[2])};
 }

@@ -1,7 +1,5 @@
 #include "tools/quantise/files/owners.h"
 
-#include <set>
-
 namespace opdiff {
 namespace {
 
@@ -15,8 +13,11 @@ bool passes_codes(const Node& node) {
 
 class Ownership {
  public:
-  Ownership(const Quantising& quantising, const Program& program)
-      : quantising_(&quantising), graph_(&program.graph()), readers_(readers_in(program)) {
+  Ownership(const Quantising& quantising, const Program& program, const std::set<NodeId>& kept)
+      : quantising_(&quantising),
+        graph_(&program.graph()),
+        kept_(&kept),
+        readers_(readers_in(program)) {
     for (const auto& [edge, quantiser] : quantising.tensors) {
       if (quantiser.range) with_quantised_result_.insert(maker_of(edge));
     }
@@ -58,7 +59,9 @@ class Ownership {
 
   NodeId maker_of(const Edge& edge) const {
     NodeId id = graph_->values[value_of(edge)].producer;
-    while (id != no_node && passes_codes(graph_->nodes[id]))
+    // Where a Relu is still there, the quantiser after it is not that of the op before it.
+    while (id != no_node && passes_codes(graph_->nodes[id]) &&
+           !(can_be_dropped(graph_->nodes[id]) && kept_->contains(id)))
       id = graph_->values[graph_->nodes[id].inputs[0]].producer;
     return id;
   }
@@ -87,6 +90,7 @@ class Ownership {
 
   const Quantising* quantising_;
   const Graph* graph_;
+  const std::set<NodeId>* kept_;
   Readers readers_;
   std::set<NodeId> with_quantised_result_;
   std::set<NodeId> with_weights_;
@@ -95,9 +99,9 @@ class Ownership {
 
 }  // namespace
 
-std::map<Edge, std::vector<NodeId>> owners_of(const Quantising& quantising,
-                                              const Program& program) {
-  const Ownership ownership(quantising, program);
+std::map<Edge, std::vector<NodeId>> owners_of(const Quantising& quantising, const Program& program,
+                                              const std::set<NodeId>& kept) {
+  const Ownership ownership(quantising, program, kept);
   std::map<Edge, std::vector<NodeId>> owners;
   for (const auto& [edge, constant] : quantising.constants) owners[edge] = {edge.first};
   for (const auto& [edge, quantiser] : quantising.tensors) owners[edge] = ownership.owners(edge);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "tools/quantise/files/op_pairs.h"
 
 namespace opdiff {
@@ -9,7 +11,9 @@ namespace opdiff {
 // made it.
 //
 // ONNX Runtime's static quantiser quantises an op's result as well as its inputs, and all readers
-// share one quantiser. So there an edge has several owners, and elsewhere only its reader.
-std::map<Edge, std::vector<NodeId>> owners_of(const Quantising& quantising, const Program& program);
+// share one quantiser. So there an edge has several owners, and elsewhere only its reader. `kept`
+// has the ops that the file still has.
+std::map<Edge, std::vector<NodeId>> owners_of(const Quantising& quantising, const Program& program,
+                                              const std::set<NodeId>& kept);
 
 }  // namespace opdiff
