@@ -247,10 +247,11 @@ def case_of_trial(request: Request, trial: Trial) -> Case:
     shapes = {name: x.data.shape for name, x in tape.outputs.items()}
     if request.outputs:
         shapes = {name: shapes[name] for name in case.flags[1::2] if name in shapes}
-    if request.loss is not None:
-        case.flags += ["--gradient-seed", SEED]
-    else:
+    if request.loss is None:
         case.flags += mask_flags({x.name: x.data.shape for x in tape.arguments}, shapes)
+    elif request.is_kept:
+        # The tape knows its seed, but the export that goes with it does not.
+        case.flags += ["--gradient-seed", SEED]
     if taping.has_compiled_code and not request.emulates:
         return compiled.most_telling(case, taping, trial.untaped, request.flags)
     return case
