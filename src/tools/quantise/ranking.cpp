@@ -8,8 +8,9 @@ namespace {
 
 constexpr size_t depth_groups = 6;
 constexpr size_t role_groups = 8;
-// So many at the top are tried alone, unless that takes too many trials.
+// So many at the top are tried alone, a few at a time, unless that takes too many trials.
 constexpr size_t measured_at_top = 8;
+constexpr size_t ops_per_round = 2;
 constexpr size_t most_tried_alone = 12;
 // Groups would save nothing.
 constexpr size_t few_ops = depth_groups + role_groups + measured_at_top;
@@ -135,7 +136,7 @@ void measure_quickly(CostEstimates& costs, const std::vector<Shape>& shapes) {
     next.resize(measured_at_top);
     std::erase_if(next, [&](size_t at) { return costs.is_measured(at); });
     if (next.empty()) return;
-    next.resize(std::min(next.size(), most_tried_alone - tried));
+    next.resize(std::min({next.size(), ops_per_round, most_tried_alone - tried}));
     costs.measure_alone(next);
     tried += next.size();
   }
