@@ -207,6 +207,19 @@ void report_culprit(const RunContext& context, FirstPass& first_pass, const Reco
     result.notes.emplace_back(fact::LaterFailure{*first_pass.failure});
 }
 
+void blame_own_sums(const RunContext& context, std::optional<RecordingCheck>& check,
+                    FirstPass& first_pass, std::optional<CulpritSite>& site) {
+  if (!site || !check || !is_of_precision(site->culprit.cause) ||
+      !convict_for_own_sums(context.graph(), site->node, *check))
+    return;
+  RunContext quiet = context;
+  quiet.taps = {};
+  FirstPass again = run_first_pass(quiet);
+  if (!again.is_whole || !again.wrong_result) return;
+  site = again.wrong_result;
+  first_pass = std::move(again);
+}
+
 // The outputs could not be judged. An op outside its bound is a divergence all the same.
 Diagnosis cut_short(const RunContext& context, FirstPass& first_pass, RunReport result) {
   result.outputs.clear();
@@ -314,6 +327,7 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
       !std::ranges::all_of(result.outputs, &OutputReport::is_sound))
     site = search(context, first_pass, settings.original, own, result);
   if (program.has_gradients()) weigh_gradients(context, first_pass, site, result);
+  if (!follower) blame_own_sums(context, recording_check, first_pass, site);
   if (site) report_culprit(context, first_pass, recording, settings, *site, result);
   result.findings = merge_events(first_pass.events);
   if (const auto clamps = find_clamps(context, first_pass)) result.notes.emplace_back(*clamps);

@@ -247,6 +247,23 @@ RecordingCheck check_recording(const RunContext& context, const Recording& recor
   return RecordingChecker(context, recording).run();
 }
 
+bool convict_for_own_sums(const Graph& graph, NodeId harmful, RecordingCheck& check) {
+  const auto excused = [](const BoundCheck& x) {
+    return x.warning && !x.violation ? std::get_if<fact::Evidence>(&*x.warning) : nullptr;
+  };
+  if (!check.checks.contains(harmful) || excused(check.checks.at(harmful)) == nullptr) return false;
+  const Node& model = graph.nodes[harmful];
+  for (auto& [id, bound] : check.checks) {
+    const Node& node = graph.nodes[id];
+    const bool is_alike = node.type == model.type && node.source.line == model.source.line &&
+                          node.source.file == model.source.file &&
+                          node.source.module == model.source.module;
+    if (const fact::Evidence* evidence = excused(bound); evidence != nullptr && is_alike)
+      bound.violation = *evidence;
+  }
+  return check.convicts(harmful);
+}
+
 std::vector<NodeId> span_of(const Program& program, const Recording& recording, NodeId last) {
   const Graph& graph = program.graph();
   std::set<NodeId> members{last};

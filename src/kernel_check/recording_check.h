@@ -22,6 +22,10 @@ struct RecordingCheck {
 
 RecordingCheck check_recording(const RunContext& context, const Recording& recording);
 
+// A 16-bit accumulator is only a warning until it does harm. If this op has that warning, it and
+// all its kind from the same line are then outside their bounds. False if it has none.
+bool convict_for_own_sums(const Graph& graph, NodeId harmful, RecordingCheck& check);
+
 // The op, and those before it whose results were not recorded, in the order in which they run.
 std::vector<NodeId> span_of(const Program& program, const Recording& recording, NodeId last);
 

@@ -329,3 +329,15 @@ def test_the_trace_of_a_module_can_still_be_fixed_and_reduced(tmp_path):
     function = opdiff.record(lambda x: x * x, x.half(), tmp_path / "function.h5")
     with pytest.raises(opdiff.InputError, match="no model can be written"):
         opdiff.reduce(function, to=tmp_path / "nothing")
+
+
+@pytest.mark.parametrize(("count", "cause"), [(20, None), (1000, "wrong-result")])
+def test_a_sum_that_is_kept_in_16_bits_is_a_fault_once_it_does_harm(count, cause):
+    def total(x):
+        return torch.zeros(1, dtype=x.dtype).index_put((torch.zeros(len(x)).long(),), x, True)
+
+    # In BF16 a count stops at 256.
+    x = torch.full((count,), 1.0 if cause else 1.0234375, dtype=torch.bfloat16)
+    report = opdiff.check(total, x)
+    assert (report.culprit and report.culprit.cause) == cause
+    assert total(x) == 256 or not cause
