@@ -116,6 +116,12 @@ struct RunOptions {
   std::optional<int64_t> repeats;
   std::optional<int64_t> most_iterations;
   std::optional<double> tolerance;
+  std::vector<std::string> logits;  // patterns of outputs, besides those named like logits
+  std::optional<double> min_top1;
+  std::optional<double> max_kl;
+
+  std::string baseline;      // a JSON report or a trace
+  bool shows_source = true;  // the text of the culprit's lines
 
   // Files that the call writes.
   std::string save_outputs;

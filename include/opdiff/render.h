@@ -20,7 +20,7 @@
 
 namespace opdiff {
 
-enum class ReportFormat : uint8_t { text, coloured_text, json, html, junit, markdown };
+enum class ReportFormat : uint8_t { text, coloured_text, json, html, junit, markdown, sarif };
 
 // Whatever came from the user's files is escaped, as the format needs it.
 std::string render(const RunReport& report, ReportFormat format = ReportFormat::text);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <utility>
+#include "opdiff/baseline_report.h"
 #include "opdiff/closeup.h"
 #include "opdiff/device_info.h"
 #include "opdiff/facts/advice.h"
@@ -43,6 +44,17 @@ struct OpReport {
   std::optional<fact::Variation> variation;  // how its results differed between repeats
   std::optional<fact::Warning> warning;      // inside its bound, but unlike a sound kernel
   std::vector<std::string> inputs;           // the results of ops, and the model's inputs
+  std::optional<double> headroom;            // none if no overflow here would do harm
+};
+
+// The value that is nearest to an overflow that would do harm.
+struct Headroom {
+  double factor;  // by which it could grow; under 1 if it has overflowed
+  OpName op;
+  std::string tensor;
+  double magnitude;
+  Format format;
+  size_t sample = 0;
 };
 
 struct Finding {
@@ -73,6 +85,7 @@ struct Culprit {
   double drift_after = 0;
   std::vector<std::string> path;  // the tensors from it to an output
   std::vector<Closeup> closeups;
+  SourceLines listing;  // around its line of source
 };
 
 // What differs from a run's own options.
@@ -103,6 +116,40 @@ struct OutputPart {
   int64_t size;
 };
 
+// What the verdict asks of logits, besides their drift.
+struct LogitLimits {
+  std::optional<double> min_top1;
+  std::optional<double> max_kl;
+
+  bool any() const { return min_top1 || max_kl; }
+};
+
+// The position at which the two sides' distributions differ most.
+struct WorstPosition {
+  Ints index;  // on all axes but the last
+  double kl = 0;
+  int64_t reference_choice = 0;
+  int64_t target_choice = 0;  // -1 if the target has NaN there
+  size_t sample = 0;
+};
+
+// An output as scores along its last axis.
+struct LogitsReport {
+  int64_t positions = 0;
+  int64_t changed = 0;  // those whose highest score is another on the target
+  double kl = 0;        // the mean of KL(reference, target), in nats
+  WorstPosition worst;
+  LogitLimits limits;
+
+  double top1() const {
+    return positions > 0 ? static_cast<double>(positions - changed) / static_cast<double>(positions)
+                         : 1;
+  }
+  bool keeps_top1() const { return top1() >= limits.min_top1.value_or(0); }
+  bool keeps_kl() const { return !limits.max_kl || kl <= *limits.max_kl; }
+  bool is_sound() const { return keeps_top1() && keeps_kl(); }
+};
+
 struct OutputReport {
   TensorReport tensor;
   double tolerance;
@@ -110,10 +157,13 @@ struct OutputReport {
   std::vector<fact::Exemption> exemptions;  // what its drift leaves out
   bool is_gradient = false;
   std::optional<OutputPart> part;  // whose drift it has
+  std::optional<LogitsReport> logits;
 
   // NaN in a stand-in may yet be dropped by an op that could not run.
   bool is_invalid() const { return !stand_in && tensor.reference && tensor.reference->nan > 0; }
-  bool is_sound() const { return tensor.drift <= tolerance && !is_invalid(); }
+  bool is_sound() const {
+    return tensor.drift <= tolerance && !is_invalid() && (!logits || logits->is_sound());
+  }
 };
 
 struct NotJudged {
@@ -179,6 +229,10 @@ struct SampleReport {
   Verdict verdict;
   double drift;  // of its worst output
   std::optional<OpName> culprit;
+  std::optional<double> headroom;
+  // Of its worst logits.
+  std::optional<double> top1;
+  std::optional<double> kl;
 };
 
 // With --reference.
@@ -247,6 +301,11 @@ struct RunReport {
   std::optional<FixReport> fix;
   std::optional<ReproducerReport> reproducer;
   std::optional<QuantisationReport> quantisation;
+  std::optional<Headroom> headroom;
+  std::optional<BaselineReport> baseline;
+
+  // What the exit code follows.
+  Verdict outcome() const { return baseline ? baseline->outcome : verdict; }
 };
 
 }  // namespace opdiff

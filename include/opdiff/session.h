@@ -66,6 +66,11 @@ using SavedReport = std::variant<RunReport, watch::WatchReport>;
 SavedReport load_saved_reports(const std::vector<std::string>& paths);
 SavedReport parse_saved_report(std::string_view json);
 
+// Sets the report's `baseline` from an earlier report of the same kind, which `path` has named.
+void hold_to_baseline(SavedReport& report, const SavedReport& baseline, const std::string& path);
+// Takes out the text of the user's program. Files, lines and modules stay.
+void omit_source_text(SavedReport& report);
+
 // "0.1.0"
 std::string_view version();
 

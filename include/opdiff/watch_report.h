@@ -282,6 +282,10 @@ struct WatchReport {
   std::vector<Finding> findings;
   std::vector<Gap> gaps;
   std::vector<ModuleRange> ranges;
+  std::optional<BaselineReport> baseline;
+
+  // What the exit code follows.
+  Verdict outcome() const { return baseline ? baseline->outcome : verdict; }
 };
 
 }  // namespace opdiff::watch

@@ -29,7 +29,8 @@ std::string stage_phrase(Stage stage) {
                                     "test of the CPU",
                                     "calibration",
                                     "ranking of quantised ops",
-                                    "trial of quantised ops"});
+                                    "trial of quantised ops",
+                                    "trial of the headroom"});
 }
 
 std::string stage_line(const StageTime& time) {

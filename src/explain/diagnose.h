@@ -24,6 +24,9 @@ struct Settings {
   const Original* original = nullptr;  // if set, the reference runs this
   // In place of the tolerance that the narrowest float format has, where the model is quantised.
   std::optional<double> quantised_tolerance;
+  std::vector<std::string> logits;  // patterns of outputs
+  LogitLimits logit_limits;
+  bool seeks_headroom = false;
 };
 
 struct Backends {

@@ -45,6 +45,9 @@ struct RunContext {
   Backend* emulation = nullptr;
   const RecordingCheck* recording_check = nullptr;  // if the target is a recording
   Taps taps;
+  // The outputs that are scores along their last axis, and what the verdict asks of them.
+  ValueIds logits;
+  LogitLimits logit_limits;
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }
