@@ -141,6 +141,8 @@ void add_run_options(CLI::App& run) {
   group.repeatable("--recorded", "[NAME=]PATH",
                    "Judge the tensors that your own runtime dumped. Repeatable");
   group.one_of("--gpu-model", "Emulate this GPU's tensor cores");
+  group.one_of("--kernels", "Round inside an op where this runtime's 16-bit kernels do");
+  group.one_of("--cublas", "Call cuBLAS as frameworks do (default), or with every sum in FP32");
   group.add("--repeat", "N", "Run each op N times, to find results that vary");
   group.add("--max-iterations", "N", "For one loop (default 100000)");
   group.add("--tolerance", "X",

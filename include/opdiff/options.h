@@ -113,6 +113,8 @@ struct RunOptions {
   std::optional<TargetChoice> target;
   std::vector<TensorSource> recorded;
   std::string gpu_model;
+  std::optional<Kernels> kernels;
+  std::optional<CublasMode> cublas;
   std::optional<int64_t> repeats;
   std::optional<int64_t> most_iterations;
   std::optional<double> tolerance;

@@ -222,6 +222,7 @@ struct TargetReport {
   std::vector<std::string> recipe_settings;
   int64_t calibration_samples = 0;  // that have fixed its scales
   bool is_quantised = false;        // by a recipe, or in the file
+  std::optional<Kernels> kernels;
 };
 
 struct SampleReport {

@@ -30,6 +30,7 @@ enum class Stage : uint8_t {
   calibration,
   ranking,
   ranking_trial,
+  kernel_trial,
   headroom_trial,
 };
 

@@ -33,6 +33,24 @@ enum class PolicyKind : uint8_t { all, tf_amp, tf_amp_2_22, torch_amp };
 
 enum class TargetKind : uint8_t { emulated, cuda, recorded };
 
+// The runtime whose 16-bit kernels the target follows inside an op.
+enum class Kernels : uint8_t { onnxruntime_cuda, pytorch_cuda };
+
+// What such a kernel holds in 16 bits, besides its operands and its result.
+enum class InnerValues : uint8_t {
+  none,
+  steps,              // the result of each step of its formula
+  product,            // a convolution's sums, before the bias is added
+  running_sum,        // after each term
+  outer_running_sum,  // the same, but only along an axis that is not the last
+  batch_variance,     // a norm's mean and variance, at a batch above 1
+  reciprocal_root,    // a norm's mean, and one over its standard deviation
+  scores              // of attention
+};
+
+// How a GPU's matrix products are asked for: as the frameworks do, or with every sum in FP32.
+enum class CublasMode : uint8_t { frameworks, strict };
+
 // Whether more digits or more range could cure it.
 constexpr bool is_of_precision(Cause cause) {
   return cause <= Cause::rounding || cause == Cause::clipping;
@@ -59,6 +77,14 @@ constexpr std::string_view name_of(Framework framework) {
 
 constexpr std::string_view name_of(PolicyKind kind) {
   return std::array{"all", "tf-amp", "tf-amp-2.22", "torch-amp"}.at(static_cast<size_t>(kind));
+}
+
+constexpr std::string_view name_of(Kernels kernels) {
+  return std::array{"onnxruntime-cuda", "pytorch-cuda"}.at(static_cast<size_t>(kernels));
+}
+
+constexpr std::string_view name_of(CublasMode mode) {
+  return std::array{"frameworks", "strict"}.at(static_cast<size_t>(mode));
 }
 
 constexpr std::string_view name_of(TargetKind kind) {

@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     accumulate: Literal["fp32", "fp16"]
     target: Literal["auto", "cuda", "emulated"]
     gpu_model: Literal["v100", "a100", "ada", "h100", "b200"]
+    kernels: Literal["onnxruntime-cuda", "pytorch-cuda"]
+    cublas: Literal["frameworks", "strict"]
     tolerance: float
     loss_scale: float
     gradient_seed: Names
@@ -51,7 +53,7 @@ class Options(TypedDict, total=False):
 # What a capture can hold.
 STORED = frozenset(
     {"precision", "policy", "keep_fp32", "accumulate", "gpu_model", "tolerance", "loss_scale"}
-    | {"gradient_seed", "output_mask", "seed", "max_iterations", "recipe"}
+    | {"gradient_seed", "output_mask", "seed", "max_iterations", "recipe", "kernels"}
 )
 WRITTEN = frozenset({"html", "junit", "markdown", "trace", "trace_tensors", "save_outputs"})
 

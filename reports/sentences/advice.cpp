@@ -110,6 +110,8 @@ std::string precaution(const fact::Precaution& x) {
     case running_sum: return "the usual kernels add term by term in 16 bits, where a count stalls";
     case narrow_variance:
       return "its input passes 256, and a usual kernel holds its variance in FP16";
+    case large_scores:
+      return "its scores come near FP16's limit, and a usual kernel holds them in FP16";
     case large_in_other_layer: break;
   }
   return fmt::format("its values are too large in another layer, at {}", x.op);

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
+#include "reports/sentences/kernels.h"
 
 namespace opdiff {
 namespace reports {
@@ -169,6 +170,7 @@ struct NoteWording {
     return "--calibration changes nothing here. It fixes only a scale that covers a whole tensor "
            "of activations, and this recipe has none to fix.";
   }
+  std::string operator()(const fact::WeakKernel& x) const { return weak_kernel_phrase(x); }
   std::string operator()(fact::FileOrder) const {
     return "\"First\" goes by the order in the file, which need not be that of the run; --model "
            "MODEL gives that.";

@@ -13,8 +13,8 @@ namespace {
 
 RunOptions options_in(const trace::Capture& capture, const std::string& path) {
   constexpr std::string_view storable =
-      "--accumulate --gpu-model --gradient-seed --keep-fp32 --loss-scale --max-iterations "
-      "--output-mask --outputs --policy --precision --recipe --seed --tolerance";
+      "--accumulate --gpu-model --gradient-seed --keep-fp32 --kernels --loss-scale "
+      "--max-iterations --output-mask --outputs --policy --precision --recipe --seed --tolerance";
   Request stored;
   for (size_t at = 0; at < capture.arguments.size(); at += 2) {
     const std::string& flag = capture.arguments[at];
@@ -94,6 +94,7 @@ RunOptions with_stored_options(const Model& model, RunOptions options, const Res
   }
   take_if_unset(options.accumulator, stored.accumulator);
   take_if_unset(options.gradient_seeds, stored.gradient_seeds);
+  if (options.recorded.empty()) take_if_unset(options.kernels, stored.kernels);
   take_if_unset(options.loss_scale, stored.loss_scale);
   take_if_unset(options.most_iterations, stored.most_iterations);
   take_if_unset(options.output_masks, stored.output_masks);

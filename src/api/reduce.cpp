@@ -160,6 +160,8 @@ class Reducer {
     if (options.accumulator) add("--accumulate", name_of(*options.accumulator));
     if (options.target) add("--target", name_of(*options.target));
     if (!options.gpu_model.empty()) add("--gpu-model", options.gpu_model);
+    if (options.kernels) add("--kernels", name_of(*options.kernels));
+    if (options.cublas) add("--cublas", name_of(*options.cublas));
     if (options.seed) add("--seed", *options.seed);
     if (options.repeats) add("--repeat", *options.repeats);
     if (options.tolerance) add("--tolerance", *options.tolerance);

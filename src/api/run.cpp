@@ -124,7 +124,8 @@ Run::Run(Call& call, Model model, RunOptions options)
       .kind = options_.target == TargetChoice::cuda ? TargetKind::cuda : TargetKind::emulated,
       .precision = settings_.policy.precision,
       .policy = settings_.policy.kind,
-      .repeats = settings_.repeats};
+      .repeats = settings_.repeats,
+.kernels = options_.kernels};
   if (const std::optional<Recipe>& recipe = settings_.policy.recipe) {
     target_.recipe = recipe->name;
     target_.is_quantised = true;

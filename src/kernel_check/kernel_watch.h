@@ -2,6 +2,7 @@
 
 // The checks on the target's kernels, as opposed to its precision.
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct KernelRecord {
   std::optional<fact::Omission> not_judged;
   std::optional<fact::Warning> warning;
   std::optional<fact::Variation> variation;  // how its results differed between repeats
+  // How far each runtime's kernel would take its results from the target's.
+  std::map<Kernels, double> kernel_drifts;
 };
 
 struct Violation {

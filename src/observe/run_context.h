@@ -45,6 +45,7 @@ struct RunContext {
   Backend* emulation = nullptr;
   const RecordingCheck* recording_check = nullptr;  // if the target is a recording
   Taps taps;
+  bool tries_real_kernels = false;  // the first pass notes the ops that one would change
   // The outputs that are scores along their last axis, and what the verdict asks of them.
   ValueIds logits;
   LogitLimits logit_limits;

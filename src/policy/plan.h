@@ -46,6 +46,8 @@ struct Policy {
   // By an op's name, the range of the activations that meet each of its weights, in their order.
   std::map<std::string, std::vector<Interval>> fixed_ranges;
   bool follows_tensor_cores = false;
+  bool has_real_tensor_cores = false;
+  std::optional<Kernels> kernels;
 };
 
 // Throws InputError if a pattern matches no op. `reasons` gets, for each node, why it has its

@@ -9,6 +9,7 @@
 #include "core/shape.h"
 #include "number/dtype.h"
 #include "number/format.h"
+#include "opdiff/terms.h"
 #include "tensor/scalar.h"
 
 namespace opdiff {
@@ -63,6 +64,20 @@ struct Arithmetic {
   bool saturates_pairs = false;  // see tensor/pair_sums.h
   // A quantiser adds this share of its range before it rounds, to learn what near ties can do.
   double tie_shift = 0;
+
+  // What a real kernel holds in the op's own format. See `kernel_value`.
+  InnerValues inner = InnerValues::none;
+  Format inner_format = Format::fp32;
+  double* largest_inner = nullptr;  // if set, it learns the largest size among those values
+  bool is_one_product = false;      // frameworks give the whole op to one call of their BLAS
+  bool sums_fast = false;           // an FP8 product's sums stay in the tensor core
+};
+
+// What makes a product into the result of its op: alpha * product + beta * addend.
+struct ProductEnd {
+  double alpha = 1;
+  double beta = 0;
+  std::optional<View> addend;  // of the product's shape
 };
 
 // The primitives that every op is lowered onto. Callers go through backend/primitives.h, which
@@ -94,6 +109,9 @@ class Backend {
   virtual std::shared_ptr<const std::byte> download(std::shared_ptr<std::byte> data,
                                                     int64_t bytes) = 0;
 
+  // Whether it has a memory of its own, and can work while the host does something else.
+  virtual bool is_device() const { return false; }
+
   // Runs task(0) to task(count - 1) on the host, on as many threads as it has there.
   virtual void share_out(int64_t count, const std::function<void(int64_t)>& task) {
     for (int64_t index = 0; index < count; ++index) task(index);
@@ -120,6 +138,9 @@ class Backend {
   // [batch..., m, k] by [batch..., k, n], with k > 0. In each operand one of the last two axes
   // is dense.
   virtual void matmul(View a, View b, View out) = 0;
+  // The same for an op that is one product, by the call that frameworks make. False if the backend
+  // has no such call, and `matmul` must serve.
+  virtual bool whole_product(View, View, const ProductEnd&, View) { return false; }
   // im2col of x [images, channels, spatial...], whose spatial axes are dense, into
   // [channels, window elements, columns]. Columns run over images and output positions, from
   // `first_column` on. Padding reads as `fill`.

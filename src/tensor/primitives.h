@@ -34,6 +34,11 @@ Rounded round_to(Rounding rounding, const Tensor& x);
 // A step inside an op that the file asks to have in this format. See Arithmetic::stashes.
 Tensor stashed(const Tensor& x, Format format);
 
+// A value inside an op, rounded if the kernel that the op follows holds this kind in 16 bits.
+Tensor kernel_value(InnerValues kind, const Tensor& x);
+// Whether each step of a formula is, or may be, rounded to 16 bits.
+bool has_narrow_steps(const Backend& backend);
+
 // A dense, aligned copy that the caller may write to.
 Tensor clone(const Tensor& x);
 void copy_into(const Tensor& destination, const Tensor& x);
@@ -54,6 +59,11 @@ Tensor scan(Reduce op, const Tensor& x, int64_t axis);
 Tensor product_operand(const Tensor& x);
 // Both operands have rank 2 or more; the axes before the last two broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
+
+// alpha * a * b + beta * addend, which may be absent. See Backend::whole_product; the result is
+// absent if that does not apply.
+Tensor whole_product(const Tensor& a, const Tensor& b, double alpha, const Tensor& addend,
+                     double beta);
 
 // See Backend::unfold.
 Tensor unfold(const Tensor& x, const Window& window, int64_t first_column, int64_t columns,

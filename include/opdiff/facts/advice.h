@@ -74,7 +74,8 @@ struct Precaution {
     makes_whole_number,
     running_sum,
     narrow_variance,
-    large_in_other_layer
+    large_in_other_layer,
+    large_scores
   };
   Kind kind;
   std::string op;  // the one that makes the whole number, or the one in the other layer

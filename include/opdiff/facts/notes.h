@@ -11,6 +11,7 @@
 #include "opdiff/facts/coverage.h"
 #include "opdiff/facts/evidence.h"
 #include "opdiff/stage.h"
+#include "opdiff/terms.h"
 
 namespace opdiff::fact {
 
@@ -170,12 +171,22 @@ struct NoOriginal {};
 // The recipe has no scale for a whole tensor of activations, which is all that calibration fixes.
 struct IdleCalibration {};
 
+// The run agrees, but would not if this op rounded as that runtime's kernel does.
+struct WeakKernel {
+  OpName op;
+  Kernels kernels;
+  InnerValues holds;
+  Format format;
+  double drift;  // of the outputs
+  std::string versions;
+};
+
 using Note =
     std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
                  IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
                  AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
                  SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
                  CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder,
-                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration>;
+                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration, WeakKernel>;
 
 }  // namespace opdiff::fact

@@ -15,7 +15,7 @@ from opdiff.report import Report
 from opdiff.torch import live
 from opdiff.watching.pytorch.taping import judging, script
 
-_OTHER_TARGETS = ("target", "gpu_model", "device", "repeat")
+_OTHER_TARGETS = ("target", "gpu_model", "kernels", "cublas", "device", "repeat")
 _OTHER_PRECISIONS = ("precision", "policy", "keep_fp32", "accumulate", "loss_scale")
 # These come with names from an ONNX file.
 _OF_AN_EXPORT = ("reference", "recorded", "shape", "dim", "range")

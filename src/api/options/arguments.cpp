@@ -14,6 +14,7 @@ Arguments verdict_arguments(const RunOptions& options) {
   };
   if (options.accumulator) add("--accumulate", name_of(*options.accumulator));
   if (!options.gpu_model.empty()) add("--gpu-model", options.gpu_model);
+  if (options.kernels) add("--kernels", name_of(*options.kernels));
   if (options.loss_scale) add("--loss-scale", *options.loss_scale);
   if (options.most_iterations) add("--max-iterations", *options.most_iterations);
   if (options.policy) add("--policy", name_of(*options.policy));

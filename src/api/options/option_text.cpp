@@ -84,6 +84,10 @@ const std::map<std::string, FlagRule>& flag_rules() {
       to.run.target = static_cast<TargetChoice>(choice_in("--target", x)); }}},
     {"--gpu-model", {[](Request& to, Text x) {
       to.run.gpu_model = tensor_cores.at(choice_in("--gpu-model", x)).name; }}},
+    {"--kernels", {[](Request& to, Text x) {
+      to.run.kernels = static_cast<Kernels>(choice_in("--kernels", x)); }}},
+    {"--cublas", {[](Request& to, Text x) {
+      to.run.cublas = static_cast<CublasMode>(choice_in("--cublas", x)); }}},
     {"--repeat", {[](Request& to, Text x) { to.run.repeats = parse_count("--repeat", x, 1); }}},
     {"--max-iterations", {[](Request& to, Text x) {
       to.run.most_iterations = parse_count("--max-iterations", x, 1); }}},
@@ -136,6 +140,8 @@ std::vector<std::string> choices_of(const std::string& flag) {
   if (flag == "--policy") return names_up_to(PolicyKind::torch_amp);
   if (flag == "--accumulate") return {"fp32", "fp16"};
   if (flag == "--target") return names_up_to(TargetChoice::emulated);
+  if (flag == "--kernels") return names_up_to(Kernels::pytorch_cuda);
+  if (flag == "--cublas") return names_up_to(CublasMode::strict);
   if (flag != "--gpu-model") return {};
   std::vector<std::string> cores;
   for (const TensorCore& core : tensor_cores) cores.emplace_back(core.name);

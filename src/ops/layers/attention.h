@@ -22,6 +22,7 @@ struct Scoring {
   Tensor sinks;                 // a further score in each softmax, which has no value
   Format stash = Format::fp32;  // of the softmax's operand and result
   bool guards = true;           // a query that may see no key gives zeros, and not NaN
+  bool scales_late = false;     // an unfused kernel stores the scores before it scales them
 
   void add(const Tensor& more);
   void allow_only(const Tensor& these);
