@@ -43,8 +43,8 @@ enum class InnerValues : uint8_t {
   product,            // a convolution's sums, before the bias is added
   running_sum,        // after each term
   outer_running_sum,  // the same, but only along an axis that is not the last
+  scattered_sum,      // of the updates that meet in one element
   batch_variance,     // a norm's mean and variance, at a batch above 1
-  reciprocal_root,    // a norm's mean, and one over its standard deviation
   scores              // of attention
 };
 

@@ -316,6 +316,7 @@ std::string json_report(const RunReport& result) {
         {"gpu", encode(target.device)},
         {"why_no_gpu", text_or_null(target.why_no_gpu)},
         {"gpu_model", text_or_null(target.gpu_model)},
+        {"kernels", text_or_null(target.kernels ? std::string(name_of(*target.kernels)) : "")},
         {"recording", text_or_null(target.recording)},
         {"live", target.is_live},
         {"repeat", target.repeats}}},

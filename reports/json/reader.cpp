@@ -199,7 +199,8 @@ TargetReport read_target(const Field& x) {
           has_recipe ? precision : "",
           read_texts(x["recipe"]),
           x["calibration_samples"].maybe(read_count).value_or(0),
-          x["quantised"].flag(false)};
+          x["quantised"].flag(false),
+          x["kernels"].maybe([](const Field& y) { return y.one_of(Kernels::pytorch_cuda); })};
 }
 
 SampleReport read_sample(const Field& x) {

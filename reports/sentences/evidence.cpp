@@ -119,7 +119,9 @@ std::string outside_bound(const fact::OutsideBound& x) {
   text += fmt::format(". At {}, and the bound is {}", element_phrase(x.worst), number(x.radius));
   if (!x.fits) return text;
   if (x.fits->is_accumulator)
-    return text + ". It fits a 16-bit accumulator, which was not asked for";
+    return text +
+           ". It fits a 16-bit accumulator, which was not asked for; --accumulate fp16 asks for "
+           "one";
   // The two have the same digits, and a recording does not tell its device.
   const bool is_tf32 = x.fits->format == Format::tf32;
   return fmt::format("{}. It fits {} operands, which were not asked for{}", text,
@@ -238,7 +240,8 @@ struct EvidenceWording {
   }
   std::string operator()(fact::NarrowSteps x) const {
     return fmt::format(
-        "its stash_type or softmax_precision makes its inner steps FP16, and they {}",
+        "its kernel, or its stash_type or softmax_precision, makes its inner steps FP16, and they "
+        "{}",
         name_of(x.cause));
   }
 

@@ -12,9 +12,9 @@ std::string_view habit_phrase(InnerValues holds) {
   switch (holds) {
     case product: return "stores its sums, before it adds the bias,";
     case running_sum:
+    case scattered_sum:
     case outer_running_sum: return "adds term by term";
     case batch_variance: return "holds the mean and the variance";
-    case reciprocal_root: return "holds the mean and the scale";
     case scores: return "holds the attention scores, where it has no fused form,";
     case none:
     case steps: break;

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/kernels.h"
 #include "reports/sentences/quantisation.h"
 
 namespace opdiff::reports {
@@ -195,8 +196,10 @@ std::string target_sentence(const RunReport& result) {
   if (is_comparison(result)) return "none. Both models ran on the FP64 reference.";
   if (!target.recipe.empty()) return recipe_sentence(result);
   const std::string format = uppercase(name_of(target.narrowest));
-  const std::string arithmetic =
-      fmt::format("{} with {} sums", format, uppercase(name_of(target.accumulator)));
+  const std::string arithmetic = fmt::format(
+      "{} with {} sums{}", format, uppercase(name_of(target.accumulator)),
+      target.kernels ? fmt::format(", rounding as {} kernels do", owner_phrase(*target.kernels))
+                     : "");
   const std::string share = fmt::format(
       "Ops in {}: {} of {}.", format,
       std::ranges::count(result.ops, target.narrowest, &OpReport::precision), result.ops.size());

@@ -175,7 +175,7 @@ std::string cure_of(const Culprit& culprit) {
   if (culprit.suspect.site.is_tensorflow) return cure_in_tensorflow(culprit);
   if (culprit.check) {
     const std::optional<Cure>& cure = culprit.check->cure;
-    const std::string advice = cure ? sentence(cure->advice) : "";
+    std::string advice = cure ? sentence(cure->advice) : "";
     if (culprit.suspect.cause != Cause::wrong_gradient) return advice;
     return advice + " If it is meant as it is, name its class with `--allow`.";
   }

@@ -184,18 +184,11 @@ class FirstPassRunner {
     if (on_reference) find_disagreements(id, *on_reference, on_target, symptoms);
   }
 
-  ValueId behind_views(ValueId id) const {
-    const Graph& graph = context_->graph();
-    while (id != no_value && graph.is_view(id))
-      id = graph.nodes[graph.values[id].producer].inputs.back();
-    return id;
-  }
-
   // Empty if a recording lacks one of them.
   std::optional<double> drift_of_inputs(NodeId id) const {
     double worst = 0;
     for (ValueId input : reads_of(context_->graph(), context_->node(id))) {
-      input = behind_views(input);
+      input = behind_views(context_->graph(), input);
       if (context_->program->given(input) != nullptr) continue;
       if (is_hole(*context_, input) || !paired_[input]) return std::nullopt;
       worst = std::max(worst, latest_[input].drift);
@@ -268,7 +261,7 @@ class FirstPassRunner {
     const Node& node = context_->node(id);
     RangeEvidence evidence = evidence_of_rounding(*context_, id, op_result, Underflows::total);
     const bool inherited = std::ranges::any_of(node.inputs, [&](ValueId read) {
-      const ValueId input = behind_views(read);
+      const ValueId input = behind_views(context_->graph(), read);
       return input != no_value && latest_[input].target.nan > latest_[input].reference.nan;
     });
     const bool unexplained = ((symptoms.more_inf || symptoms.more_nan) && !evidence.overflow) ||

@@ -13,6 +13,12 @@ namespace {
 // The squares of values from here on come close to the end of FP32's range.
 constexpr double unsquarable = 1e18;
 
+bool rounds_sums(const Arithmetic& how) {
+  using enum InnerValues;
+  return how.accumulator == Format::fp16 || how.inner == running_sum ||
+         how.inner == outer_running_sum || how.inner == scattered_sum;
+}
+
 class CauseFinder {
  public:
   CauseFinder(const RunContext& context, Replayer& replayer, const Interpreter& before,
@@ -32,7 +38,8 @@ class CauseFinder {
     if (!evidence.overflow && squares_overflow()) {
       evidence.overflow = fact::SquaresOverflow();
     }
-    if (context_->node(id).stash == Format::fp16) {
+    if (context_->node(id).stash == Format::fp16 ||
+        context_->target.numerics(id).arithmetic.inner_format == Format::fp16) {
       evidence.overflow = evidence.overflow.value_or(fact::NarrowSteps{Cause::overflow});
       evidence.underflow = evidence.underflow.value_or(fact::NarrowSteps{Cause::underflow});
     }
@@ -57,8 +64,8 @@ class CauseFinder {
     Culprit& culprit = site_->culprit;
     const OpNumerics numerics = context_->target.numerics(site_->node);
     auto& error = culprit.evidence.emplace<fact::RoundingError>(
-        fact::RoundingError{numerics.label.value_or(Format::fp32),
-                            numerics.arithmetic.accumulator == Format::fp16, local_drift(*step_)});
+        fact::RoundingError{numerics.label.value_or(Format::fp32), rounds_sums(numerics.arithmetic),
+                            local_drift(*step_)});
     const std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
     // Where the drift only creeps over the tolerance, a mild amplifier explains nothing.
     const bool creeps = culprit.drift_after < 1.1 * culprit.drift_before;

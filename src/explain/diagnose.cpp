@@ -16,6 +16,7 @@
 #include "explain/padding.h"
 #include "explain/saturated_pairs.h"
 #include "explain/spread_rounding.h"
+#include "explain/weak_kernels.h"
 #include "kernel_check/recording_check.h"
 #include "locate/conversion_fault.h"
 #include "locate/likeliest.h"
@@ -220,6 +221,13 @@ void blame_own_sums(const RunContext& context, std::optional<RecordingCheck>& ch
   first_pass = std::move(again);
 }
 
+void warn_of_weak_kernel(const RunContext& context, const FirstPass& first_pass,
+                         RunReport& result) {
+  context.monitor->attempt(Stage::explaining, [&] {
+    if (const auto weak = find_weak_kernel(context, first_pass)) result.notes.emplace_back(*weak);
+  });
+}
+
 // The outputs could not be judged. An op outside its bound is a divergence all the same.
 Diagnosis cut_short(const RunContext& context, FirstPass& first_pass, RunReport result) {
   result.outputs.clear();
@@ -305,7 +313,10 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
     context.recording_check = &*recording_check;
     context.target.recording = &recording_check->usable;
   }
+  context.tries_real_kernels =
+      recording == nullptr && !settings.policy.kernels && settings.seeks_cure;
   FirstPass first_pass = first_pass_around_obstacles(program, context);
+  context.tries_real_kernels = false;
   context.target.most_iterations = runaway_limit(first_pass.longest_loop);
 
   RunReport result;
@@ -329,6 +340,7 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   if (program.has_gradients()) weigh_gradients(context, first_pass, site, result);
   if (!follower) blame_own_sums(context, recording_check, first_pass, site);
   if (site) report_culprit(context, first_pass, recording, settings, *site, result);
+  if (!site) warn_of_weak_kernel(context, first_pass, result);
   result.findings = merge_events(first_pass.events);
   if (const auto clamps = find_clamps(context, first_pass)) result.notes.emplace_back(*clamps);
   for (fact::Interruption& interruption : context.monitor->take_interruptions())

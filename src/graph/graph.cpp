@@ -36,6 +36,12 @@ bool fits(const Dimensions& declared, const Shape& shape) {
   });
 }
 
+ValueId behind_views(const Graph& graph, ValueId id) {
+  while (id != no_value && graph.is_view(id))
+    id = graph.nodes[graph.values[id].producer].inputs.back();
+  return id;
+}
+
 std::optional<Format> declared_format(const Graph& graph, const Node& node) {
   for (const ValueId output : node.outputs) {
     if (graph.holds_floats(output)) return format_of(graph.values[output].dtype);

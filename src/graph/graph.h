@@ -188,6 +188,9 @@ struct Graph {
 // Every value that a node reads, in its regions too, and that it does not define itself.
 ValueIds reads_of(const Graph& graph, const Node& node);
 
+// The tensor that a tape's view shows, or else the value itself.
+ValueId behind_views(const Graph& graph, ValueId id);
+
 // That of its first float result, or else of its first float operand.
 std::optional<Format> declared_format(const Graph& graph, const Node& node);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernel_check/real_kernels.h"
 #include "kernel_check/recording_check.h"
 
 namespace opdiff {
@@ -44,6 +45,7 @@ Violation watch_kernel(const RunContext& context, const Interpreter& interpreter
     return ends ? look_up(*context.recording_check, interpreter.next(), record) : Violation();
   }
   if (interpreter.phase() != Interpreter::Phase::compute) return {};
+  if (context.tries_real_kernels) try_real_kernels(context, interpreter, op_result, record);
   const auto violation_of = [&](const OpResult& run) {
     if (context.bounds == nullptr) return Violation();
     const BoundCheck check = check_bound(context, interpreter, run);

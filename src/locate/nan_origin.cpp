@@ -136,7 +136,8 @@ class Tracer {
          ++index) {
       const Tensor& x = op_result.inputs[index];
       if (!x || !is_float(x.dtype()) || x.size() == 0) continue;
-      operands.push_back({context_->graph().values[node.inputs[index]].name,
+      const Graph& graph = context_->graph();
+      operands.push_back({graph.values[behind_views(graph, node.inputs[index])].name,
                           summarise(*context_->threads, widened(x.backend(), x).download())});
     }
     return operands;
@@ -167,14 +168,17 @@ CulpritSite blame_output(const RunContext& context) {
 std::optional<OpName> origin_of_infinity(const RunContext& context, const FirstPass& first_pass,
                                          NodeId culprit) {
   const auto is_infinite = [&](ValueId id) {
+    id = behind_views(context.graph(), id);
     return id != no_value && first_pass.tensors[id].reference.value_or(Statistics()).inf > 0;
   };
   NodeId origin = culprit;
   while (true) {
     const ValueIds& inputs = context.node(origin).inputs;
     const auto input = std::ranges::find_if(inputs, is_infinite);
-    if (input == inputs.end() || context.graph().values[*input].producer == no_node) break;
-    origin = context.graph().values[*input].producer;
+    if (input == inputs.end()) break;
+    const NodeId producer = context.graph().values[behind_views(context.graph(), *input)].producer;
+    if (producer == no_node) break;
+    origin = producer;
   }
   if (origin == culprit) return {};
   return context.op_name(origin);

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/nearest.h"
+#include "policy/kernels.h"
 #include "policy/precision_choice.h"
 #include "policy/quantised_op.h"
 #include "policy/weights.h"
@@ -64,6 +65,7 @@ OpNumerics numerics_of(const Node& node, Format declared, std::optional<Format> 
   if (low == Format::tf32 && !multiplies(node.role)) numerics.label = Format::fp32;
   numerics.arithmetic.stashes = low.value_or(Format::fp16) < Format::tf32;
   if (multiplies(node.role)) numerics.arithmetic.operands = *numerics.label;
+  numerics.arithmetic.is_one_product = node.kind == OpKind::matmul;
   if ((multiplies(node.role) || node.role == Role::sum) && numerics.label == Format::fp16) {
     numerics.arithmetic.accumulator = accumulator;
   }
@@ -96,7 +98,11 @@ void apply_recipe(const Program& program, const Policy& policy, const Recipe& re
   const bool is_fixed = recipe.can_be_calibrated();
   for (const auto& [id, weights] : products_with_weights(program)) {
     if (kept[id]) continue;
-    QuantisedOp op{recipe, weights, {}, policy.follows_tensor_cores};
+    QuantisedOp op{recipe,
+                   weights,
+                   {},
+                   policy.follows_tensor_cores || policy.has_real_tensor_cores,
+                   policy.has_real_tensor_cores};
     const auto fixed = policy.fixed_ranges.find(program.graph().nodes[id].name);
     for (size_t at = 0; is_fixed && fixed != policy.fixed_ranges.end() && at < weights.size(); ++at)
       op.ranges[weights[at]] = fixed->second[std::min(at, fixed->second.size() - 1)];
@@ -157,6 +163,7 @@ Plan make_plan(const Program& program, const Policy& policy,
     }
     if (reasons != nullptr) (*reasons)[id] = std::move(choice.reason);
   }
+  if (policy.kernels) follow_kernels(*policy.kernels, program, plan);
   if (policy.recipe) apply_recipe(program, policy, *policy.recipe, kept, plan, reasons);
   return plan;
 }

@@ -65,7 +65,7 @@ struct Arithmetic {
   // A quantiser adds this share of its range before it rounds, to learn what near ties can do.
   double tie_shift = 0;
 
-  // What a real kernel holds in the op's own format. See `kernel_value`.
+  // What a real kernel holds in the op's own format. See tensor/inner_values.h.
   InnerValues inner = InnerValues::none;
   Format inner_format = Format::fp32;
   double* largest_inner = nullptr;  // if set, it learns the largest size among those values

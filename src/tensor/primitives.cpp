@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "tensor/inner_values.h"
 #include "tensor/product_rule.h"
 
 namespace opdiff {
@@ -73,7 +74,7 @@ Tensor unary(Unary op, const Tensor& x) {
   }
   Tensor out(x.backend(), x.dtype(), x.shape());
   if (out.size() > 0) x.backend().unary(op, x.view(), out.view());
-  return out;
+  return kernel_value(InnerValues::steps, out);
 }
 
 Tensor binary(Binary op, const Tensor& a, const Tensor& b) {
@@ -83,7 +84,7 @@ Tensor binary(Binary op, const Tensor& a, const Tensor& b) {
   Tensor out(a.backend(), is_comparison(op) ? DType::boolean : a.dtype(), shape);
   if (out.size() == 0) return out;
   a.backend().binary(op, broadcast_to(a, shape).view(), broadcast_to(b, shape).view(), out.view());
-  return out;
+  return kernel_value(InnerValues::steps, out);
 }
 
 Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b) {
@@ -199,6 +200,8 @@ Tensor scatter_rows(const Tensor& x, Ints indices, const Tensor& updates,
   require_same_type(x, updates);
   for (int64_t& index : indices) index = resolve_index(index, x.size(0));
   const Tensor rows = reshape(aligned(updates), {std::ssize(indices), x.size(1)});
+  if (Tensor sums = fold == Reduce::sum ? narrow_scattered_sum(x, indices, rows) : Tensor())
+    return sums;
   Tensor out = clone(x);
   if (rows.size() == 0) return out;
   const Tensor table = index_tensor(x.backend(), {rows.size(0)}, std::move(indices));
@@ -223,6 +226,8 @@ Tensor reduce_axis(Reduce op, const Tensor& x, int64_t axis) {
 Tensor scan(Reduce op, const Tensor& x, int64_t axis) {
   require_numbers(x);
   const Tensor lines = around_axis(aligned(x), axis);
+  if (const Tensor sums = op == Reduce::sum ? narrow_running_sum(lines) : Tensor())
+    return reshape(sums, x.shape());
   Tensor out(x.backend(), x.dtype(), x.shape());
   if (out.size() > 0) x.backend().scan(op, lines.view(), out.view());
   return out;
@@ -246,6 +251,30 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
   a.backend().count_multiplications(static_cast<double>(out.size() * a.shape().back()));
   a.backend().matmul(matrices(a, batch).view(), matrices(b, batch).view(), out.view());
+  return out;
+}
+
+Tensor whole_product(const Tensor& a, const Tensor& b, double alpha, const Tensor& addend,
+                     double beta) {
+  Backend& backend = a.backend();
+  if (!backend.is_device() || !backend.arithmetic().is_one_product ||
+      backend.arithmetic().rule != nullptr || a.rank() < 2 || b.rank() < 2 ||
+      a.dtype() != DType::f32 || a.size() == 0 || b.size() == 0)
+    return {};
+  require_same_type(a, b);
+  const Shape shape = product_shape(a, b);
+  Tensor terms;
+  ProductEnd end{alpha};
+  if (addend && beta != 0) {
+    require_same_type(a, addend);
+    terms = broadcast_to(addend, shape);
+    end = {alpha, beta, terms.view()};
+  }
+  Tensor out(backend, a.dtype(), shape);
+  const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
+  if (!backend.whole_product(matrices(a, batch).view(), matrices(b, batch).view(), end, out.view()))
+    return {};
+  backend.count_multiplications(static_cast<double>(out.size() * a.shape().back()));
   return out;
 }
 

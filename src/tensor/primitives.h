@@ -34,11 +34,6 @@ Rounded round_to(Rounding rounding, const Tensor& x);
 // A step inside an op that the file asks to have in this format. See Arithmetic::stashes.
 Tensor stashed(const Tensor& x, Format format);
 
-// A value inside an op, rounded if the kernel that the op follows holds this kind in 16 bits.
-Tensor kernel_value(InnerValues kind, const Tensor& x);
-// Whether each step of a formula is, or may be, rounded to 16 bits.
-bool has_narrow_steps(const Backend& backend);
-
 // A dense, aligned copy that the caller may write to.
 Tensor clone(const Tensor& x);
 void copy_into(const Tensor& destination, const Tensor& x);

@@ -75,7 +75,10 @@ class Watch:
         if self._is_open:
             raise OpdiffError("this watch is running already")
         if not any(map(importlib.util.find_spec, _ADAPTERS)):
-            raise InputError("watching needs PyTorch or TensorFlow, and neither is installed")
+            raise InputError(
+                "watching needs PyTorch or TensorFlow, and neither is installed; "
+                "run `pip install torch` or `pip install tensorflow`"
+            )
         self.settings = report_files.checked(self.settings, self.program)
         self._is_open, self._has_paused, self.facts = True, False, None
         self.running.append(self)
@@ -102,7 +105,8 @@ class Watch:
 
         def weight(name: str) -> tuple[int, int]:
             facts = self._sessions[name].report(self._run("finished"))
-            return _GRAVITY[facts.verdict] if facts.ops else -1, facts.ops
+            counts = facts.ops > 0 or facts.verdict == "diverged"
+            return _GRAVITY[facts.verdict] if counts else -1, facts.ops
 
         return max(self._sessions, key=weight, default=None)
 

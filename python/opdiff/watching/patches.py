@@ -60,7 +60,8 @@ class Patches(ExitStack):
         self.replace(owner, name, both)
 
     def once_imported(self, name: str, action: Callable[[Any], None]) -> None:
-        if name in sys.modules:
+        # None is how a program bars an import.
+        if sys.modules.get(name) is not None:
             action(sys.modules[name])
             return
         listener = ImportListener(name, action)

@@ -197,8 +197,9 @@ def test_bad_usage_is_named(run, words, message):
     assert done.returncode == 2 and message in done.stderr
 
 
-def test_without_pytorch_it_says_what_to_install(run):
-    hide = "import sys; sys.modules['torch'] = None; import opdiff.__main__ as m; m.main()"
+def test_without_a_framework_it_says_what_to_install(run):
+    hide = "import sys; sys.modules.update(torch=None, tensorflow=None); "
+    hide += "import opdiff.__main__ as m; m.main()"
     done = run("", "watch", "train.py", command=[sys.executable, "-c", hide])
     assert done.returncode == 2 and "pip install" in done.stderr
 

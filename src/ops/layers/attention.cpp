@@ -4,6 +4,7 @@
 #include "ops/layers/linear.h"
 #include "ops/math/arithmetic.h"
 #include "ops/movement/indexing.h"
+#include "tensor/inner_values.h"
 
 namespace opdiff::ops {
 namespace {
@@ -23,6 +24,11 @@ Tensor times_shared(const Tensor& x, const Tensor& shared) {
   const int64_t rows = group_size(x.size(1), shared.size(1)) * x.size(2);
   const Tensor product = matmul(reshape(x, {x.size(0), shared.size(1), rows, x.size(3)}), shared);
   return reshape(product, {product.size(0), x.size(1), x.size(2), shared.size(3)});
+}
+
+Tensor scaled_scores(const Tensor& products, double scale, const Scoring& scoring) {
+  return scoring.scales_late ? kernel_value(InnerValues::scores, products) * scale
+                             : kernel_value(InnerValues::scores, products * scale);
 }
 
 Tensor weights_of(const Tensor& scores, const Scoring& scoring) {
@@ -68,7 +74,7 @@ Attended attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
   for (const Tensor& x : {queries, keys, values}) require_heads(x);
   const double scale =
       scoring.scale != 0 ? scoring.scale : 1 / std::sqrt(static_cast<double>(queries.size(3)));
-  Attended result{.scaled = times_shared(queries, transposed(keys)) * scale};
+  Attended result{.scaled = scaled_scores(times_shared(queries, transposed(keys)), scale, scoring)};
   result.capped =
       scoring.softcap > 0 ? tanh(result.scaled / scoring.softcap) * scoring.softcap : result.scaled;
   const Shape& shape = result.scaled.shape();

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "ops/layers/normalization.h"
 #include "ops/math/arithmetic.h"
+#include "tensor/inner_values.h"
 #include "tensor/product_rule.h"
 
 namespace opdiff::ops {
@@ -36,6 +37,10 @@ bool is_pointwise(const Window& window, const Tensor& images) {
          std::ranges::equal(window.output, IntSpan(images.shape()).subspan(2));
 }
 
+Tensor with_bias(const Tensor& sums, const Tensor& bias) {
+  return bias ? kernel_value(InnerValues::product, sums) + bias : sums;
+}
+
 Tensor correlate(const Tensor& given, const Tensor& weights, const Tensor& bias,
                  const Window& window, int64_t groups) {
   ProductRule* rule = given.backend().arithmetic().rule;
@@ -47,12 +52,12 @@ Tensor correlate(const Tensor& given, const Tensor& weights, const Tensor& bias,
     const Tensor columns =
         reshape(images, {images.size(0), groups, depth, element_count(window.output)});
     const Shape shape = join(Ints{images.size(0), outputs}, window.output);
-    return affine(reshape(matmul(filters, columns), shape), {}, per_channel(bias, images));
+    return with_bias(reshape(matmul(filters, columns), shape), per_channel(bias, images));
   }
   const Tensor offsets = bias ? reshape(bias, {outputs, 1}) : bias;
   return map_windows(product_operand(images), window, 0, [&](const Tensor& tile) {
     const Tensor sums = matmul(filters, reshape(tile, {groups, depth, tile.size(2)}));
-    return affine(reshape(sums, {outputs, tile.size(2)}), {}, offsets);
+    return with_bias(reshape(sums, {outputs, tile.size(2)}), offsets);
   });
 }
 

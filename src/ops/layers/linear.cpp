@@ -119,7 +119,9 @@ Tensor transposed(const Tensor& x) { return move_axis(x, -1, -2); }
 
 Tensor matrix_product(const Tensor& a, const Tensor& b) {
   if (b.rank() == 1) return entry(matrix_product(a, insert_axis(b, 1)), -1, 0);
-  return a.rank() == 1 ? entry(matmul(insert_axis(a, 0), b), -2, 0) : matmul(a, b);
+  if (a.rank() == 1) return entry(matrix_product(insert_axis(a, 0), b), -2, 0);
+  const Tensor whole = whole_product(a, b, 1, {}, 0);
+  return whole ? whole : matmul(a, b);
 }
 
 Tensor einsum(std::string_view equation, std::span<const Tensor> operands) {

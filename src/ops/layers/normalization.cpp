@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/reduction.h"
+#include "tensor/inner_values.h"
 
 namespace opdiff::ops {
 namespace {
@@ -15,6 +16,13 @@ Tensor mean_square(const Tensor& x, IntSpan axes, Format stash) {
 
 Tensor root_of(const Tensor& square, double epsilon, Format stash) {
   return stashed(sqrt(stashed(square + epsilon, stash)), stash);
+}
+
+// Some kernels find the statistics in FP32, and store them in 16 bits for a second kernel.
+Tensor as_kernel_standardises(const Tensor& x, const Standardised& exact, double epsilon) {
+  constexpr InnerValues kind = InnerValues::batch_variance;
+  if (!holds_narrow(x.backend(), kind) || x.size(0) == 1) return exact.values;
+  return (x - kernel_value(kind, exact.mean)) / sqrt(kernel_value(kind, exact.variance) + epsilon);
 }
 
 }  // namespace
@@ -61,7 +69,8 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Te
   const auto spread = [&](const Tensor& values) {
     return reshape(values, {groups, values.size() == groups ? 1 : members, 1});
   };
-  const Tensor standard = standardise(grouped, Ints{2, 3}, epsilon, stash).values;
+  const Tensor standard =
+      as_kernel_standardises(grouped, standardise(grouped, Ints{2, 3}, epsilon, stash), epsilon);
   return reshape(affine(standard, spread(scale), spread(bias)), x.shape());
 }
 

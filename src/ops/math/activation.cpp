@@ -5,12 +5,18 @@
 #include "ops/math/arithmetic.h"
 #include "ops/movement/indexing.h"
 #include "tensor/bounding.h"
+#include "tensor/inner_values.h"
 
 namespace opdiff::ops {
 namespace {
 
 // Shifted by the row's maximum, so exp cannot overflow.
 Tensor shifted(const Tensor& x, int64_t axis) { return x - reduce_axis(Reduce::maximum, x, axis); }
+
+// A kernel that works in 16 bits rounds the power, and only then subtracts.
+Tensor exp_less_one(const Tensor& x) {
+  return has_narrow_steps(x.backend()) ? exp(x) + -1 : unary(Unary::expm1, x);
+}
 
 }  // namespace
 
@@ -22,12 +28,10 @@ Tensor thresholded_relu(const Tensor& x, double threshold) {
   return select(x > threshold, x, scalar_like(x, 0));
 }
 
-Tensor elu(const Tensor& x, double alpha) {
-  return select(x < 0, unary(Unary::expm1, x) * alpha, x);
-}
+Tensor elu(const Tensor& x, double alpha) { return select(x < 0, exp_less_one(x) * alpha, x); }
 
 Tensor celu(const Tensor& x, double alpha) {
-  return select(x < 0, unary(Unary::expm1, x / alpha) * alpha, x);
+  return select(x < 0, exp_less_one(x / alpha) * alpha, x);
 }
 
 Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
@@ -35,7 +39,10 @@ Tensor hard_sigmoid(const Tensor& x, double alpha, double beta) {
 }
 
 // log(1 + exp(x)), arranged so that exp cannot overflow.
-Tensor softplus(const Tensor& x) { return relu(x) + unary(Unary::log1p, exp(-abs(x))); }
+Tensor softplus(const Tensor& x) {
+  const Tensor small = exp(-abs(x));
+  return relu(x) + (has_narrow_steps(x.backend()) ? log(small + 1) : unary(Unary::log1p, small));
+}
 
 Tensor softsign(const Tensor& x) { return x / (abs(x) + 1); }
 

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "ops/math/arithmetic.h"
+#include "tensor/inner_values.h"
 
 namespace opdiff::ops {
 namespace {
@@ -83,6 +84,9 @@ Tensor read_between(const Tensor& x, int64_t axis, const std::vector<double>& po
                                                std::ceil(48 * std::abs(how.cubic_coefficient))
                                          : coordinate;
                        }));
+  const auto from_coordinate = [&](const Tensor& weights) {
+    return in_wide_steps(x.backend(), [&] { return (weights + offsets) - offsets; });
+  };
   Tensor total;
   Tensor total_weight;
   for (int tap = 1 - reach; tap <= reach; ++tap) {
@@ -93,7 +97,7 @@ Tensor read_between(const Tensor& x, int64_t axis, const std::vector<double>& po
           const bool dropped = how.exclude_outside && (index < 0 || index >= from);
           return dropped ? 0 : weight_at((index - positions[at]) / stretch, how);
         }));
-    const Tensor weights = (exact_weights + offsets) - offsets;
+    const Tensor weights = from_coordinate(exact_weights);
     const Tensor term = samples(index_of) * weights;
     total = total ? total + term : term;
     total_weight = total_weight ? total_weight + weights : weights;
@@ -112,7 +116,7 @@ Tensor read_between(const Tensor& x, int64_t axis, const std::vector<double>& po
     const Tensor nothing = scalar_like(x, 0);
     const Tensor entries = samples(index_of);
     total = total + select(minimum(near, abs(entries) < HUGE_VAL), entries, nothing) *
-                        ((nothing + offsets) - offsets);
+                        from_coordinate(nothing);
   }
   return how.exclude_outside || stretch > 1 ? total / total_weight : total;
 }

@@ -133,7 +133,8 @@ TEST_CASE("a fixed scale clips what calibration has not seen, and the case can b
       with_json(recipe("fp8", with({"reduce", model, "-o", scratch.path("small"), "--anonymize"})));
   Words again = reduced.report["command"];
   for (std::string& word : again) {
-    if (word == "model.onnx" || word == "inputs.npz") word = scratch.path("small/" + word);
+    if (word == "model.onnx" || word == "inputs.npz")
+      word = scratch.path(fmt::format("small/{}", word));
   }
   CHECK(with_json(again).report["culprit"]["cause"] == "clipping");
 }
@@ -263,7 +264,8 @@ TEST_CASE("a saved report of a quantised run gives the same reports again") {
   // The weights of the file that it wrote stay at two to a byte when that is loaded.
   io::ModelFiles files;
   const Graph graph = onnx::import_model(files, scratch.path("fixed.onnx"));
-  CHECK(graph.values[graph.find("w0_quantized").value()].constant.value().bytes() == 32 * 32 / 2);
+  const Value& weights = graph.values.at(graph.find("w0_quantized").value_or(no_value));
+  CHECK(weights.constant.value_or(Array()).bytes() == 32 * 32 / 2);
 }
 
 }  // namespace

@@ -15,7 +15,9 @@ Lowering bind_gemm(Binding& node) {
   const bool transpose_b = node.flag("transB");
   return [=](const Operands& in) {
     const Tensor a = transpose_a && in[0].rank() > 1 ? transposed(in[0]) : in[0];
-    const Tensor product = matrix_product(a, transpose_b ? transposed(in[1]) : in[1]);
+    const Tensor b = transpose_b ? transposed(in[1]) : in[1];
+    if (Tensor whole = whole_product(a, b, alpha, in.optional(2), beta)) return whole;
+    const Tensor product = matrix_product(a, b);
     const DType type = alpha == 1 && beta == 1 ? product.dtype() : product.backend().real();
     const auto scaled = [&](const Tensor& x, double factor) {
       return (is_float(x.dtype()) ? x : cast(x, type)) * factor;

@@ -69,6 +69,7 @@ struct Masking {
     if (mask) {
       if (mask.rank() > 3 || mask.size(0) != x.keys.size(0))
         throw UnsupportedError("a mask of {}", to_string(mask.shape()));
+      scoring.scales_late = mask.rank() > 1;
       const Tensor seen = mask.rank() == 1
                               ? keys_within(mask, keys)
                               : reshape_inferring(mask > 0, {mask.size(0), 1, -1, mask.size(-1)});
