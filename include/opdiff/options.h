@@ -118,7 +118,7 @@ struct RunOptions {
   std::optional<int64_t> repeats;
   std::optional<int64_t> most_iterations;
   std::optional<double> tolerance;
-  std::vector<std::string> logits;  // patterns of outputs, besides those named like logits
+  std::vector<std::string> logits;  // patterns of outputs; by default, those named like logits
   std::optional<double> min_top1;
   std::optional<double> max_kl;
 

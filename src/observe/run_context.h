@@ -49,6 +49,7 @@ struct RunContext {
   // The outputs that are scores along their last axis, and what the verdict asks of them.
   ValueIds logits;
   LogitLimits logit_limits;
+  std::optional<double> logit_tolerance;  // in place of `tolerance`, for those
 
   const Graph& graph() const { return program->graph(); }
   const Node& node(NodeId id) const { return graph().nodes[id]; }
