@@ -50,12 +50,12 @@ class Session {
 
 // What a run with these options would do. `why` has patterns of ops to explain.
 Inspection inspect(const Model& model, const RunOptions& options = {},
-                   const std::vector<std::string>& why = {});
+                   const std::vector<std::string>& why = {}, const Resources& resources = {});
 
 // Two graphs by structure, or two traces or recordings by value.
 using Difference = std::variant<GraphDifference, ValueDifference>;
 Difference diff(const std::string& first, const std::string& second,
-                const DiffOptions& options = {});
+                const DiffOptions& options = {}, const Resources& resources = {});
 
 // From JSON reports or traces of any release. Several merge, as samples of one run.
 RunReport load_reports(const std::vector<std::string>& paths);

@@ -171,6 +171,12 @@ struct NoteWording {
            "of activations, and this recipe has none to fix.";
   }
   std::string operator()(const fact::WeakKernel& x) const { return weak_kernel_phrase(x); }
+  std::string operator()(const fact::Spilled& x) const {
+    return fmt::format(
+        "The tensors did not fit in {} of memory, so up to {} of them waited in a temporary file. "
+        "That changes no result, and a larger --max-memory would save time.",
+        byte_count(x.limit), byte_count(x.bytes));
+  }
   std::string operator()(fact::FileOrder) const {
     return "\"First\" goes by the order in the file, which need not be that of the run; --model "
            "MODEL gives that.";

@@ -1,5 +1,6 @@
 
 #include "api/destinations.h"
+#include "api/devices.h"
 #include "api/inputs/tensor_sets.h"
 #include "api/model.h"
 #include "core/error.h"
@@ -17,8 +18,8 @@ using namespace api;
 // One of the two things compared, which may be a graph, values, or both.
 class Compared {
  public:
-  explicit Compared(const std::string& path)
-      : path_(path), trace_(trace::Reader::open(path, host::machine_memory())) {}
+  Compared(const std::string& path, int64_t most_bytes)
+      : path_(path), most_bytes_(most_bytes), trace_(trace::Reader::open(path, most_bytes)) {}
 
   const std::string& path() const { return path_; }
   bool has_graph() const { return trace_ || !holds_tensors(path_); }
@@ -26,7 +27,7 @@ class Compared {
   bool is_trace() const { return trace_ != nullptr; }
 
   size_t open_samples(const Graph* graph, Destinations& destinations) {
-    if (!trace_) sets_ = open_sets(tensor_path_in(path_), {true, host::machine_memory(), graph});
+    if (!trace_) sets_ = open_sets(tensor_path_in(path_), {true, most_bytes_, graph});
     destinations.spare(sets_);
     return trace_ ? trace_->samples() : sets_.size();
   }
@@ -41,6 +42,7 @@ class Compared {
 
  private:
   std::string path_;
+  int64_t most_bytes_;
   std::shared_ptr<const trace::Reader> trace_;
   TensorSets sets_;
 };
@@ -99,12 +101,13 @@ GraphDifference compare_structures(const Model& first, const Model& second) {
 
 }  // namespace
 
-Difference diff(const std::string& first, const std::string& second, const DiffOptions& options) {
+Difference diff(const std::string& first, const std::string& second, const DiffOptions& options,
+                const Resources& resources) {
   Destinations destinations(options.destinations);
   destinations.spare(Paths{first, second});
   if (options.model) destinations.spare(*options.model);
-  Compared a(first);
-  Compared b(second);
+  Compared a(first, most_bytes_in(resources));
+  Compared b(second, most_bytes_in(resources));
   if (a.has_values() && b.has_values()) return compare_values(options, a, b, destinations);
   if (!a.has_graph() || !b.has_graph()) {
     // A path that is wrong has a better message of its own.

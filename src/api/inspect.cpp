@@ -1,21 +1,21 @@
 #include "tools/inspect/inspect.h"
 
 #include "api/destinations.h"
+#include "api/devices.h"
 #include "api/inputs/prepared_sample.h"
 #include "api/model.h"
 #include "api/options/policy.h"
 #include "opdiff/session.h"
-#include "reference/host/machine_info.h"
 
 namespace opdiff {
 
 Inspection inspect(const Model& model, const RunOptions& options,
-                   const std::vector<std::string>& why) {
+                   const std::vector<std::string>& why, const Resources& resources) {
   api::Destinations destinations = api::destinations_of(model, options);
   const Policy policy = api::policy_of(options);
   const Graph& graph = model.contents().imported().graph;
   const std::vector<api::Sample> samples =
-      api::find_samples(graph, options.inputs, {}, host::machine_memory());
+      api::find_samples(graph, options.inputs, {}, api::most_bytes_in(resources));
   destinations.spare(samples);
   Inspection inspection =
       inspect(api::cut_program(graph, options, samples[0]).program, policy, why);

@@ -99,7 +99,7 @@ OutputReport judge_output(const RunContext& context, const FirstPass& first_pass
 Tensor end_to_end(const Tensor& x, Backend& backend) {
   if (!x || !x.list() || x.list()->items.empty()) return x;
   Tensors parts;
-  for (const auto& item : x.list()->items)
+  for (const auto& item : x.list()->items.all())
     parts.push_back(reshape(widened(backend, *item), {item->size()}));
   return concat(parts, 0);
 }

@@ -95,11 +95,13 @@ class Converter {
 
   Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
     // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
-    place.before = x.dtype() == DType::f64 ? x : cast(x, real_);
+    Tensor before = x.dtype() == DType::f64 ? x : cast(x, real_);
     if (numerics_->largest_constant && place.format == Format::fp16 && comes_from_file(place))
-      place.before = finite_values_cut_to(*numerics_->largest_constant, place.before);
+      before = finite_values_cut_to(*numerics_->largest_constant, before);
     const Rounded rounded =
-        round_to({place.format, numerics_->overflows, numerics_->underflows}, place.before);
+        round_to({place.format, numerics_->overflows, numerics_->underflows}, before);
+    place.size = x.size();
+    place.before = [before] { return before; };
     place.loss = rounded.loss;
     if (place.loss.overflowed + place.loss.underflowed() > 0) op_result.clippings.push_back(place);
     const bool is_constant = place.is_input && graph_->values[node_->inputs[place.index]].constant;

@@ -17,7 +17,9 @@ struct Clipping {
   size_t index;
   Format format;
   RangeLoss loss;
-  Tensor before;
+  int64_t size = 0;
+  // Its values before the rounding. Those of a large tensor are computed again.
+  std::function<Tensor()> before;
 };
 
 struct OpResult {

@@ -132,6 +132,12 @@ Tensors Interpreter::inputs(Backend& backend) const {
   return tensors;
 }
 
+int64_t Interpreter::bytes_held() const {
+  int64_t bytes = 0;
+  for (const auto& [id, x] : values_) bytes += x ? x.size() * size_of(x.stored().dtype()) : 0;
+  return bytes;
+}
+
 // Inside a loop or at the end of a branch, dead values are only handed on.
 bool Interpreter::is_dead(const Tensors& inputs) const {
   if (at_end()) return false;

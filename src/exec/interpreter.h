@@ -55,6 +55,8 @@ class Interpreter {
   // Absent if the value was never computed, or has been released.
   Tensor value(ValueId id, Backend& backend) const;
   Tensors inputs(Backend& backend) const;
+  // What the live tensors take, and so what keeping a copy may cost.
+  int64_t bytes_held() const;
   // The computed floats that skipped steps would have read.
   const std::map<ValueId, Tensor>& stranded() const { return stranded_; }
 

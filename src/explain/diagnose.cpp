@@ -253,7 +253,7 @@ std::map<ValueId, Array> outputs_of(const RunContext& context, const Interpreter
     outputs[id] = on_host(tensor);
     if (!value.is_sequence || !tensor.list()) continue;
     std::vector<Array> items;
-    for (const auto& item : tensor.list()->items) items.push_back(on_host(*item));
+    for (const auto& item : tensor.list()->items.all()) items.push_back(on_host(*item));
     outputs[id] = make_sequence(type, std::move(items));
   }
   return outputs;

@@ -118,13 +118,21 @@ class Tracer {
 
   // Only its new items are read, since a loop hands the others on at every step.
   Tensor tagged_list(const Interpreter& interpreter, const OpResult& op_result, const Tensor& x) {
-    std::unordered_set<std::shared_ptr<const Tensor>> older{nullptr};
-    for (const Tensor& input : op_result.inputs)
-      if (input.list()) older.insert(input.list()->items.begin(), input.list()->items.end());
     TensorList list = *x.list();
-    for (auto& item : list.items)
-      if (!older.contains(item))
-        item = std::make_shared<const Tensor>(tagged_result(interpreter, op_result, *item));
+    std::unordered_set<ListItems::Item> older;
+    ListItems first;
+    for (const Tensor& input : op_result.inputs) {
+      if (!input.list()) continue;
+      const ListItems& items = input.list()->items;
+      if (first.empty()) first = items;
+      for (const int64_t index : items.changed_from(list.items)) older.insert(items[index]);
+    }
+    for (const int64_t index : list.items.changed_from(first)) {
+      const ListItems::Item item = list.items[index];
+      if (older.contains(item)) continue;
+      list.items.set(index,
+                     std::make_shared<const Tensor>(tagged_result(interpreter, op_result, *item)));
+    }
     return {x.backend(), std::make_shared<const TensorList>(std::move(list))};
   }
 

@@ -77,8 +77,8 @@ std::vector<Closeup> closeups_of(const RunContext& context, NodeId id, Cause cau
   std::vector<Closeup> closeups;
   const Clipping* clipping = telling_clipping(on_target, cause, Underflows::any);
   if (clipping != nullptr && clipping->is_input) {
-    closeups.push_back(
-        look_at(node.inputs[clipping->index], clipping->before, on_target.inputs[clipping->index]));
+    closeups.push_back(look_at(node.inputs[clipping->index], clipping->before(),
+                               on_target.inputs[clipping->index]));
     closeups.back().is_input = true;
     closeups.back().format = clipping->format;
   }

@@ -31,7 +31,7 @@ fact::LostValues lost_results(const Shape& shape, const Extreme& lost, LossFate 
 template <class Lost>
 fact::LostValues lost_values(const RunContext& context, NodeId id, const Clipping& clipping,
                              LossFate fate, Lost is_lost) {
-  const Array before = clipping.before.download();
+  const Array before = clipping.before().download();
   const Rounder<double> round({clipping.format});
   Extreme lost;
   const int64_t size = before.size();
@@ -60,7 +60,7 @@ fact::LostValues underflowed_values(const RunContext& context, NodeId id,
 
 // How much of a tensor an underflow took. A zero weighs more than a coarse value.
 double severity(const Clipping& clipping) {
-  const auto size = static_cast<double>(clipping.before.size());
+  const auto size = static_cast<double>(clipping.size);
   if (clipping.loss.wiped_out()) return 3;
   return (clipping.loss.flushed > 0 ? 1 : 0) +
          static_cast<double>(clipping.loss.underflowed()) / size;

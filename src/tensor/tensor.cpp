@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "tensor/encoding.h"
+#include "tensor/primitives.h"
 
 namespace opdiff {
 
@@ -48,7 +49,7 @@ bool Tensor::is_dense() const {
 }
 
 bool Tensor::is_aligned() const {
-  return reinterpret_cast<uintptr_t>(data_.get()) % size_of(dtype_) == 0;
+  return is_deferred() || reinterpret_cast<uintptr_t>(data_.get()) % size_of(dtype_) == 0;
 }
 
 Tensor Tensor::known_to_fit(Format format) const {
@@ -70,19 +71,63 @@ Tensor Tensor::restrided(Shape shape, Ints strides, int64_t offset) const {
   result.dtype_ = dtype_;
   result.format_ = format_;
   result.weight_ = weight_;
+  result.stored_type_ = stored_type_;
+  result.rounding_ = rounding_;
   result.shape_ = std::move(shape);
   result.strides_ = std::move(strides);
-  result.data_ = {data_, data_.get() + offset * size_of(dtype_)};
+  result.data_ = {data_, data_.get() + offset * size_of(stored_type_.value_or(dtype_))};
   return result;
 }
 
+Tensor Tensor::deferred(DType dtype, std::optional<Format> rounding) const {
+  if (rounding && contains(*rounding, format_)) rounding.reset();
+  if (rounding && rounding_) return settled().deferred(dtype, rounding);
+  Tensor result = restrided(shape_, strides_);
+  result.stored_type_ = stored_type_.value_or(dtype_);
+  result.dtype_ = dtype;
+  if (rounding) result.rounding_ = result.format_ = *rounding;
+  return result.known_to_fit(format_of(dtype));
+}
+
+Tensor Tensor::stored() const {
+  if (!stored_type_) return *this;
+  Tensor result = restrided(shape_, strides_);
+  result.dtype_ = *stored_type_;
+  if (rounding_) result.format_ = format_of(*stored_type_);
+  result.stored_type_.reset();
+  result.rounding_.reset();
+  return result;
+}
+
+Tensor Tensor::settled() const {
+  if (!is_deferred()) return *this;
+  // What is broadcast is converted once.
+  Shape once = shape_;
+  for (int64_t axis = 0; axis < rank(); ++axis) {
+    if (strides_[axis] == 0) once[axis] = std::min<int64_t>(once[axis], 1);
+  }
+  Tensor x = stored().restrided(once, strides_);
+  // A double is rounded before it is cut to FP32, which would round twice.
+  if (rounding_) x = round_to({*rounding_}, x.dtype() == DType::f64 ? x : cast(x, dtype_)).tensor;
+  x = aligned(dense(cast(x, dtype_))).known_to_fit(format_);
+  return broadcast_to(x, shape_).as_weight(weight_);
+}
+
+View Tensor::view() const {
+  if (!is_deferred()) return {data_.get(), dtype_, shape_, strides_};
+  if (!viewed_) viewed_ = std::make_shared<const Tensor>(settled());
+  return viewed_->view();
+}
+
 Array Tensor::download() const {
+  if (is_deferred()) return settled().download();
   return {dtype_, shape_, backend_->download(dense(*this).data_, size() * size_of(dtype_))};
 }
 
 Tensor list_holding(Backend& backend, DType dtype, std::span<const Tensor> items) {
   TensorList list{dtype};
-  for (const Tensor& item : items) list.items.push_back(std::make_shared<const Tensor>(item));
+  for (const Tensor& item : items)
+    list.items.insert(list.items.size(), std::make_shared<const Tensor>(item));
   return {backend, std::make_shared<const TensorList>(std::move(list))};
 }
 

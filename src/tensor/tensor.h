@@ -5,17 +5,15 @@
 
 #include "tensor/array.h"
 #include "tensor/backend.h"
+#include "tensor/list_items.h"
 
 namespace opdiff {
-
-class Tensor;
 
 struct TensorList {
   DType dtype;
   std::optional<Shape> item_shape;
   bool grows;  // to take an item beyond its end
-  // Each is on the backend that made it. One that was never set is null, and reads as zeros.
-  std::vector<std::shared_ptr<const Tensor>> items;
+  ListItems items;
 };
 
 // A shared, strided view of a backend's memory. Only the code that allocated it writes to it.
@@ -61,7 +59,18 @@ class Tensor {
   // The same memory, `offset` elements on.
   Tensor restrided(Shape shape, Ints strides, int64_t offset = 0) const;
 
-  View view() const { return {data_.get(), dtype_, shape_, strides_}; }
+  // The same floats in another float type, and perhaps rounded, but converted only as far as they
+  // are read. Views of it are deferred too, so a large weight can be read a tile at a time.
+  Tensor deferred(DType dtype, std::optional<Format> rounding = std::nullopt) const;
+  bool is_deferred() const { return stored_type_.has_value(); }
+  std::optional<Format> deferred_rounding() const { return rounding_; }
+  // The elements as they lie in memory, with no conversion.
+  Tensor stored() const;
+  // Not deferred.
+  Tensor settled() const;
+
+  // These two convert a deferred tensor. The view is valid as long as this object is.
+  View view() const;
   Array download() const;
 
  private:
@@ -70,10 +79,13 @@ class Tensor {
   Format format_ = Format::fp64;
   bool dead_ = false;
   std::optional<uint8_t> weight_;
+  std::optional<DType> stored_type_;
+  std::optional<Format> rounding_;
   Shape shape_;
   Ints strides_;
   std::shared_ptr<std::byte> data_;
   std::shared_ptr<const TensorList> list_;
+  mutable std::shared_ptr<const Tensor> viewed_;
 };
 
 using Tensors = std::vector<Tensor>;

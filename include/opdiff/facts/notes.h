@@ -181,12 +181,18 @@ struct WeakKernel {
   std::string versions;
 };
 
+// The tensors did not fit in the limit on memory, so the oldest were moved to a temporary file.
+struct Spilled {
+  int64_t bytes;  // the most at one time
+  int64_t limit;
+};
+
 using Note =
     std::variant<Text, NewerOpset, MalformedOps, GraphCut, ConvertedInput, IgnoredInputs,
                  IgnoredRecorded, GeneratedInputs, InitialisedVariables, IdlePolicy,
                  AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
                  SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
                  CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder,
-                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration, WeakKernel>;
+                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration, WeakKernel, WeakKernel, Spilled>;
 
 }  // namespace opdiff::fact

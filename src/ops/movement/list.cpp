@@ -8,7 +8,7 @@
 namespace opdiff::ops {
 namespace {
 
-constexpr int64_t longest_list = int64_t{1} << 24;
+constexpr int64_t longest_list = ListItems::most;
 
 Tensor carried(Backend& backend, TensorList list) {
   return {backend, std::make_shared<const TensorList>(std::move(list))};
@@ -21,13 +21,13 @@ void set_size(TensorList& list, int64_t size) {
 }
 
 void set_item(TensorList& list, int64_t index, const Tensor& item) {
-  if (list.grows && index >= std::ssize(list.items)) {
+  if (list.grows && index >= list.items.size()) {
     set_size(list, std::min(index, longest_list) + 1);
   }
-  if (index < 0 || index >= std::ssize(list.items)) {
+  if (index < 0 || index >= list.items.size()) {
     throw OpError("a list of {} has no item {}", list.items.size(), index);
   }
-  list.items[index] = std::make_shared<const Tensor>(item);
+  list.items.set(index, std::make_shared<const Tensor>(item));
 }
 
 // What is known of the shape, from the list, the caller or any item that is set.
@@ -35,9 +35,7 @@ Shape shape_of_unset(const TensorList& list, const std::optional<Shape>& asked) 
   std::vector<Shape> known;
   if (asked) known.push_back(*asked);
   if (list.item_shape) known.push_back(*list.item_shape);
-  const auto set =
-      std::ranges::find_if(list.items, [](const auto& item) { return item != nullptr; });
-  if (set != list.items.end()) known.push_back((*set)->shape());
+  if (const ListItems::Item set = list.items.any()) known.push_back(set->shape());
   Shape shape = known.empty() ? Shape() : known.front();
   for (const Shape& other : known) {
     for (size_t axis = 0; axis < std::min(shape.size(), other.size()); ++axis) {
@@ -65,7 +63,7 @@ const TensorList& list_of(const Tensor& list) {
   return *list.list();
 }
 
-int64_t list_size(const Tensor& list) { return std::ssize(list_of(list).items); }
+int64_t list_size(const Tensor& list) { return list_of(list).items.size(); }
 
 Tensor resized_list(const Tensor& list, int64_t size) {
   TensorList result = list_of(list);
@@ -77,7 +75,7 @@ Tensor list_item(const Tensor& list, int64_t index, const std::optional<Shape>& 
   if (index < 0 || index >= list_size(list)) {
     throw OpError("a list of {} has no item {}", list_size(list), index);
   }
-  const std::shared_ptr<const Tensor>& item = list_of(list).items[index];
+  const ListItems::Item item = list_of(list).items[index];
   if (item) return widened(list.backend(), *item);
   const Shape sizes = shape_of_unset(list_of(list), shape);
   if (std::ranges::count(sizes, -1) > 0) {
@@ -105,7 +103,9 @@ Tensor list_inserting(const Tensor& list, int64_t index, const Tensor& item) {
   if (index < 0 || index > list_size(list))
     throw OpError("a list of {} has no place {}", list_size(list), index);
   TensorList result = list_of(list);
-  result.items.insert(result.items.begin() + index, std::make_shared<const Tensor>(item));
+  if (result.items.size() == longest_list)
+    throw UnsupportedError("a list of over {} items", longest_list);
+  result.items.insert(index, std::make_shared<const Tensor>(item));
   return carried(list.backend(), std::move(result));
 }
 
@@ -113,7 +113,7 @@ Tensor list_without(const Tensor& list, int64_t index) {
   if (index < 0 || index >= list_size(list))
     throw OpError("a list of {} has no item {}", list_size(list), index);
   TensorList result = list_of(list);
-  result.items.erase(result.items.begin() + index);
+  result.items.erase(index);
   return carried(list.backend(), std::move(result));
 }
 
@@ -130,11 +130,10 @@ Tensor list_scatter(const Tensor& list, IntSpan indices, const Tensor& items) {
 
 Tensor zeroed_list(const Tensor& list) {
   TensorList result = list_of(list);
-  for (std::shared_ptr<const Tensor>& item : result.items) {
-    if (!item) continue;
-    item = std::make_shared<const Tensor>(item->list() != nullptr
-                                              ? zeroed_list(*item)
-                                              : broadcast_to(scalar_like(*item, 0), item->shape()));
+  for (const int64_t index : result.items.changed_from({})) {
+    const Tensor item = *result.items[index];
+    set_item(result, index,
+             item.list() ? zeroed_list(item) : broadcast_to(scalar_like(item, 0), item.shape()));
   }
   return carried(list.backend(), std::move(result));
 }
@@ -144,11 +143,10 @@ Tensor add_lists(const Tensor& a, const Tensor& b) {
     throw OpError("cannot add lists of {} and {} items", list_size(a), list_size(b));
   }
   TensorList result = list_of(a);
-  for (int64_t index = 0; index < list_size(a); ++index) {
-    const std::shared_ptr<const Tensor>& other = list_of(b).items[index];
+  for (const int64_t index : list_of(b).items.changed_from({})) {
     if (!result.items[index]) {
-      result.items[index] = other;
-    } else if (other) {
+      result.items.set(index, list_of(b).items[index]);
+    } else {
       set_item(result, index, list_item(a, index, {}) + list_item(b, index, {}));
     }
   }
