@@ -139,10 +139,10 @@ def bert_base(folder: Path) -> None:
     export_plainly(model, tokens, ["last_hidden_state"], folder)
 
 
-def mobilenet_v2(folder: Path) -> None:
+def untrained(folder: Path, name: str) -> None:
     """For timing only: its weights are random, and its batch norms fit these photographs."""
     torch.manual_seed(0)
-    model = timm.create_model("mobilenetv2_100")
+    model = timm.create_model(name)
     with torch.no_grad():
         # Random filters magnify rounding from layer to layer, unless they stay mostly linear.
         for norm in model.modules():
@@ -157,6 +157,18 @@ def distilgpt2(folder: Path) -> None:
     name = "distilbert/distilgpt2"
     model = transformers.GPT2LMHeadModel.from_pretrained(name, use_cache=False)
     export(model, tokenize(name), "logits", folder)
+
+
+def smollm2(folder: Path) -> None:
+    """At 2,048 tokens, with its attention written out as products and a softmax."""
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    text = Path(argparse.__file__).read_text()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    ids = {"input_ids": tokenizer(text, return_tensors="pt")["input_ids"][:, :2048]}
+    model = transformers.LlamaForCausalLM.from_pretrained(
+        name, use_cache=False, attn_implementation="eager", dtype=torch.float32
+    )
+    export_plainly(OneOutput(model, list(ids), "logits"), ids, ["logits"], folder)
 
 
 def flan_t5(folder: Path) -> None:
@@ -278,7 +290,9 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "piper": piper,
     "whisper": whisper,
     "bert-base": bert_base,
-    "mobilenet-v2": mobilenet_v2,
+    "mobilenet-v2": lambda folder: untrained(folder, "mobilenetv2_100"),
+    "efficientnet-b0": lambda folder: untrained(folder, "efficientnet_b0"),
+    "smollm2": smollm2,
 }
 
 
