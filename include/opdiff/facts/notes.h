@@ -193,6 +193,6 @@ using Note =
                  AlreadyRewritten, ChangedAmpLists, HarshPolicy, RecordedPrecision, ReferenceNan,
                  SecondFault, LaterFailure, Clamps, ClampingCures, QuantiserFlips, SpreadRounding,
                  CulpritReadsInputs, Interruption, NothingWritten, UnequalSamples, FileOrder,
-                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration, WeakKernel, WeakKernel, Spilled>;
+                 SurrogateGradient, NearTies, NoOriginal, IdleCalibration, WeakKernel, Spilled>;
 
 }  // namespace opdiff::fact
