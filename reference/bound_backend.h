@@ -63,6 +63,11 @@ class BoundBackend final : public BoundingBackend {
   Tensor sizes(View x, double least = 0);
   // The same of exact matrices, in FP32, and by rows or by columns as they lie.
   Tensor single_sizes(View x, double least);
+  // What rounds a single step of the running op.
+  radius::Grid step_grid() const {
+    const Format inner = arithmetic().inner_format;
+    return radius::Grid(inner < Format::tf32 ? inner : format_of_steps());
+  }
   radius::Grid accumulator() const;
   void bound_fold(Folding folding, Reduce op, View x, View out);
   void bound_sums(const Tensor& sizes, const Tensor& inherited, int64_t terms, View out);

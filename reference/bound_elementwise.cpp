@@ -66,7 +66,7 @@ void BoundBackend::unary(Unary op, View x, View out) {
   values_.unary(op, x, out);
   if (is_exact(x) && op <= Unary::round_even) return;
   if (!is_float(x.dtype)) return allow_anything(out);
-  const Grid grid(format_of_steps());
+  const Grid grid = step_grid();
   apply_rule<double>(
       *threads_, {x, radius(x), out}, new_radius(out), [&](const Block& block, int64_t at) {
         return radius::of_unary(grid, op, ball(block, 0, at), block.in<double>(2)[at]);
@@ -79,7 +79,7 @@ void BoundBackend::binary(Binary op, View a, View b, View out) {
   if (a.dtype == DType::boolean)
     return values_.binary(Binary::maximum, radius(a), radius(b), new_radius(out));
   if (!is_float(a.dtype)) return allow_anything(out);
-  const Grid grid(format_of_steps());
+  const Grid grid = step_grid();
   if (is_comparison(op)) {
     return apply_rule<bool>(*threads_, {a, radius(a), b, radius(b)}, new_radius(out),
                             [](const Block& block, int64_t at) {
@@ -128,7 +128,7 @@ void BoundBackend::cast(View x, View out) {
   values_.cast(x, out);
   if (!is_float(x.dtype) && out.dtype == DType::f64 && is_exact(x)) {
     // The kernel's floats may have fewer digits than the integer.
-    const Grid grid(format_of_steps());
+    const Grid grid = step_grid();
     return apply_rule<double>(
         *threads_, {out}, new_radius(out), [&](const Block& block, int64_t at) {
           const double y = block.in<double>(0)[at];

@@ -81,13 +81,19 @@ void BoundBackend::bound_sums(const Tensor& sizes, const Tensor& inherited, int6
           }
         });
   }
-  host::for_each_block(
-      *threads_, {sizes.view(), carried.view()}, new_radius(out), [&](const Block& block) {
-        for (int64_t at = 0; at < block.size; ++at) {
-          block.out<double>()[at] = grid.summed(block.in<double>(0)[at], block.in<double>(1)[at],
-                                                static_cast<double>(terms));
-        }
-      });
+  // A kernel may store a finished sum in 16 bits, before its next step.
+  const bool stores = arithmetic().inner_format < Format::tf32;
+  const radius::Grid stored = step_grid();
+  host::for_each_block(*threads_, {sizes.view(), carried.view(), out}, new_radius(out),
+                       [&](const Block& block) {
+                         auto* radii = block.out<double>();
+                         for (int64_t at = 0; at < block.size; ++at) {
+                           radii[at] = grid.summed(block.in<double>(0)[at], block.in<double>(1)[at],
+                                                   static_cast<double>(terms));
+                         }
+                         for (int64_t at = 0; stores && at < block.size; ++at)
+                           radii[at] = stored.rounded({block.in<double>(2)[at], radii[at]});
+                       });
 }
 
 // A ceiling is the product of the factors above 1. In some order a partial product reaches it, and
@@ -179,6 +185,15 @@ void BoundBackend::matmul(View a, View b, View out) {
   if (!is_float(out.dtype)) return is_exact(a) && is_exact(b) ? void() : allow_anything(out);
   // A tensor core aligns its terms as if a subnormal operand were normal.
   const double least = traits(arithmetic().operands).smallest_normal();
+  if (arithmetic().holds_codes && arithmetic().operands < Format::bf16) {
+    // FP8 tensor cores keep 13 bits of each term, until the sum moves on to FP32.
+    const int64_t run =
+        arithmetic().sums_fast ? a.shape.back() : std::min<int64_t>(a.shape.back(), 128);
+    const Tensor total = opdiff::matmul(sizes(a, least), sizes(b, least));
+    const Tensor cut = opdiff::binary(Binary::multiply, total,
+                                      scalar_like(total, static_cast<double>(run + 8) * 0x1p-13));
+    return bound_sums(total, cut, a.shape.back(), out);
+  }
   if (is_exact(a) && is_exact(b) && format_of_sums() != Format::fp64) {
     // A bound needs few digits, and this product takes half the time.
     const Tensor product = opdiff::matmul(single_sizes(a, least), single_sizes(b, least));

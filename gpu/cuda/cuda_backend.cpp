@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "tensor/tensor.h"
 
 namespace opdiff::cuda {
 namespace {
@@ -60,104 +61,164 @@ DeviceInfo describe(int device, const DeviceFacts& facts) {
       cuda_version(facts.driver),
       cuda_version(facts.runtime),
       fmt::format("{}.{}.{}", facts.cublas / 10000, facts.cublas / 100 % 100, facts.cublas % 100),
-      facts.math_mode.data(),
+      "",
       arithmetic_environment()};
+}
+
+Context* open(const Module& module, int device, DeviceFacts& facts) {
+  Context* context = nullptr;
+  const Status status = module.open(device, &context, &facts);
+  if (status == Status::no_gpu) throw NoGpu("{}", module.last_error());
+  if (status != Status::ok) throw DeviceError("{}", module.last_error());
+  return context;
+}
+
+// The members of RowGroups, one after another.
+Ints grouped_by_row(IntSpan rows, int64_t& groups) {
+  Ints order = iota(0, std::ssize(rows));
+  std::ranges::stable_sort(order, {}, [&](int64_t update) { return rows[update]; });
+  Ints targets;
+  Ints starts;
+  for (int64_t at = 0; at < std::ssize(order); ++at) {
+    if (!targets.empty() && targets.back() == rows[order[at]]) continue;
+    targets.push_back(rows[order[at]]);
+    starts.push_back(at);
+  }
+  starts.push_back(std::ssize(order));
+  groups = std::ssize(targets);
+  return join(join(targets, starts), order);
 }
 
 }  // namespace
 
-CudaBackend::CudaBackend(int device, Backend& host) : module_(&load_module()), host_(&host) {
-  DeviceFacts facts{};
-  const Status status = module_->open(device, &context_, &facts);
-  if (status == Status::no_gpu) throw NoGpu("{}", module_->last_error());
-  if (status != Status::ok) throw DeviceError("{}", module_->last_error());
-  info_ = describe(device, facts);
+CudaBackend::CudaBackend(int device, Backend& host)
+    : module_(&load_module()),
+      host_(&host),
+      context_(open(*module_, device, facts_), module_->close),
+      memory_(*module_, context_.get(), host, facts_.memory),
+      info_(describe(device, facts_)) {
+  call_cublas_as(mode_);
 }
 
-CudaBackend::~CudaBackend() { module_->close(context_); }
-
-void CudaBackend::check(Status status) const {
-  if (status == Status::out_of_memory) {
-    throw LimitError("the GPU ran out of its {} of memory", byte_count(info_.memory));
-  }
-  if (status != Status::ok) throw DeviceError("the GPU failed while {}", module_->last_error());
+void CudaBackend::call_cublas_as(CublasMode mode) {
+  mode_ = mode;
+  info_.math_mode = mode == CublasMode::frameworks
+                        ? "CUBLAS_DEFAULT_MATH"
+                        : "CUBLAS_DEFAULT_MATH with no reduced-precision reductions";
 }
 
-std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) {
-  void* data = nullptr;
-  const Status status = module_->allocate(bytes, &data);
-  if (status == Status::out_of_memory) {
-    throw LimitError("the GPU is out of memory: it has {}, and cannot spare {} more",
-                     byte_count(info_.memory), byte_count(bytes));
-  }
-  check(status);
-  return {static_cast<std::byte*>(data), module_->release};
+std::optional<std::string> CudaBackend::lacks(Format operands) const {
+  const bool is_fp8 = operands == Format::e4m3fn;
+  const int needed = is_fp8 ? 89 : 80;
+  if ((!is_fp8 && operands != Format::bf16) || facts_.major * 10 + facts_.minor >= needed)
+    return {};
+  return fmt::format(
+      "{} products need compute capability {}.{}, and {} has {}; --gpu-model {} imitates a GPU "
+      "that has them",
+      is_fp8 ? "FP8" : "BF16", needed / 10, needed % 10, info_.name, info_.capability,
+      is_fp8 ? "h100" : "a100");
 }
+
+void CudaBackend::require(Format operands) const {
+  if (const auto reason = lacks(operands)) throw UnsupportedError("{}", *reason);
+}
+
+template <class Function, class... Arguments>
+void CudaBackend::call(Function Module::* function, const Arguments&... arguments) {
+  Status status = (module_->*function)(context_.get(), arguments...);
+  // A primitive has its scratch memory before it changes anything that it reads.
+  if (status == Status::out_of_memory && memory_.evict_weights())
+    status = (module_->*function)(context_.get(), arguments...);
+  check(*module_, status, facts_.memory);
+}
+
+std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) { return memory_.allocate(bytes); }
 
 std::shared_ptr<std::byte> CudaBackend::upload(std::shared_ptr<const std::byte> host,
                                                int64_t bytes) {
-  std::shared_ptr<std::byte> data = allocate(bytes);
-  check(module_->upload(host.get(), bytes, data.get()));
-  return data;
+  return memory_.upload(std::move(host), bytes);
 }
 
 std::shared_ptr<const std::byte> CudaBackend::download(std::shared_ptr<std::byte> data,
                                                        int64_t bytes) {
-  std::shared_ptr<std::byte> host = host_->allocate(bytes);
-  check(module_->download(data.get(), bytes, host.get()));
-  return host;
+  return memory_.download(data.get(), bytes);
 }
 
 void CudaBackend::unary(Unary op, View x, View out) {
-  check(module_->unary(op, flat(x), flat(out)));
+  call(&Module::unary, op, flat(x), flat(out));
 }
 
 void CudaBackend::binary(Binary op, View a, View b, View out) {
-  check(module_->binary(op, flat(a), flat(b), flat(out)));
+  call(&Module::binary, op, flat(a), flat(b), flat(out));
 }
 
 void CudaBackend::select(View condition, View a, View b, View out) {
-  check(module_->select(flat(condition), flat(a), flat(b), flat(out)));
+  call(&Module::select, flat(condition), flat(a), flat(b), flat(out));
 }
 
-void CudaBackend::cast(View x, View out) { check(module_->cast(flat(x), flat(out))); }
+void CudaBackend::cast(View x, View out) { call(&Module::cast, flat(x), flat(out)); }
 
 RangeLoss CudaBackend::round(Rounding rounding, View x, View out) {
   LossCounts loss{};
-  check(module_->round(rounding, flat(x), flat(out), &loss));
+  call(&Module::round, rounding, flat(x), flat(out), &loss);
   return {static_cast<int64_t>(loss.overflowed), static_cast<int64_t>(loss.flushed),
           static_cast<int64_t>(loss.coarsened), loss.survivors > 0};
 }
 
-void CudaBackend::copy(View x, View out) { check(module_->copy(flat(x), flat(out))); }
+void CudaBackend::copy(View x, View out) {
+  memory_.forget_contents(out.data);
+  call(&Module::copy, flat(x), flat(out));
+}
 
 void CudaBackend::gather(View x, View indices, View out) {
-  check(module_->gather(Argument(x), Argument(indices), Argument(out)));
+  call(&Module::gather, Argument(x), Argument(indices), Argument(out));
 }
 
 void CudaBackend::scatter(std::optional<Reduce> fold, View updates, View indices, View out) {
-  check(module_->scatter(fold ? &*fold : nullptr, Argument(updates), Argument(indices),
-                         Argument(out)));
+  const int64_t count = indices.shape[0];
+  const auto rows = memory_.download(indices.data, count * size_of(DType::i64));
+  int64_t groups = 0;
+  Ints words = grouped_by_row(
+      {reinterpret_cast<const int64_t*>(rows.get()), static_cast<size_t>(count)}, groups);
+  const Shape length{std::ssize(words)};
+  const Tensor table(*this, make_array(length, std::move(words)));
+  const auto* first = table.view().as<const int64_t>();
+  memory_.forget_contents(out.data);
+  call(&Module::scatter, fold ? &*fold : nullptr, Argument(updates),
+       RowGroups{groups, first, first + groups, first + 2 * groups + 1}, Argument(out));
 }
 
 void CudaBackend::reduce(Reduce op, View x, View out) {
-  check(module_->reduce(op, arithmetic().accumulator, Argument(x), flat(out)));
+  call(&Module::reduce, op, arithmetic().accumulator, Argument(x), flat(out));
 }
 
 void CudaBackend::scan(Reduce op, View x, View out) {
-  check(module_->scan(op, arithmetic().accumulator, Argument(x), flat(out)));
+  call(&Module::scan, op, arithmetic().accumulator, Argument(x), flat(out));
 }
 
 void CudaBackend::matmul(View a, View b, View out) {
-  check(module_->matmul(context_, arithmetic().operands, arithmetic().accumulator, Argument(a),
-                        Argument(b), flat(out)));
+  const Arithmetic& how = arithmetic();
+  if (out.dtype == DType::f32) require(how.operands);
+  call(&Module::matmul, ProductKind{how.operands, how.accumulator, how.sums_fast}, Argument(a),
+       Argument(b), flat(out));
+}
+
+bool CudaBackend::whole_product(View a, View b, const ProductEnd& end, View out) {
+  const Arithmetic& how = arithmetic();
+  if (mode_ == CublasMode::strict || how.accumulator != Format::fp32) return false;
+  require(how.operands);
+  const Argument addend(end.addend.value_or(out));
+  const Epilogue epilogue{static_cast<float>(end.alpha), static_cast<float>(end.beta),
+                          end.addend ? static_cast<const Strided*>(addend) : nullptr};
+  call(&Module::whole_product, how.operands, Argument(a), Argument(b), epilogue, flat(out));
+  return true;
 }
 
 void CudaBackend::unfold(const Window& window, int64_t first_column, double fill, View x,
                          View out) {
   const Sliding sliding{sizes(window.kernel), sizes(window.strides), sizes(window.dilations),
                         sizes(window.pads_before), sizes(window.output)};
-  check(module_->unfold(&sliding, first_column, fill, Argument(x), Argument(out)));
+  call(&Module::unfold, &sliding, first_column, fill, Argument(x), Argument(out));
 }
 
 }  // namespace opdiff::cuda

@@ -12,7 +12,7 @@
 namespace opdiff::cuda {
 
 // Changes whenever anything in this file does.
-constexpr uint32_t module_version = 2;
+constexpr uint32_t module_version = 3;
 constexpr const char* module_symbol = "opdiff_cuda_module";
 
 constexpr int most_axes = 12;
@@ -63,7 +63,6 @@ struct LossCounts {
 
 struct DeviceFacts {
   std::array<char, 256> name;
-  std::array<char, 256> math_mode;
   int major;
   int minor;
   int64_t memory;
@@ -72,41 +71,68 @@ struct DeviceFacts {
   int cublas;
 };
 
+// How a matrix product is to be computed.
+struct ProductKind {
+  Format operands;
+  Format accumulator;
+  bool sums_fast;
+};
+
+// alpha * product + beta * addend. The addend is null, or has the product's shape.
+struct Epilogue {
+  float alpha;
+  float beta;
+  const Strided* addend;
+};
+
+// Updates, listed by the row that they go to, in their order.
+struct RowGroups {
+  int64_t count;
+  const int64_t* rows;    // one for each group
+  const int64_t* starts;  // in `updates`, and then the end of the last
+  const int64_t* updates;
+};
+
 enum class Status : uint8_t { ok, no_gpu, out_of_memory, failed };
 
 struct Context;
 
-// The primitives are those of backend/backend.h. Each waits for the GPU, so that a failure belongs
-// to the op that caused it.
+// The primitives are those of tensor/backend.h. They queue their work on the context's own stream,
+// and only `download` and `round` wait for it, so a kernel's failure shows in one of those. A
+// context serves one thread at a time.
 struct Module {
   uint32_t version;
   // Why this thread's last call did not give Status::ok.
   const char* (*last_error)();
   Status (*open)(int device, Context** context, DeviceFacts* facts);
-  void (*close)(Context* context);
+  void (*close)(Context*);
 
-  Status (*allocate)(int64_t bytes, void** data);
-  void (*release)(void* data);
-  Status (*upload)(const void* host, int64_t bytes, void* data);
-  Status (*download)(const void* data, int64_t bytes, void* host);
+  Status (*allocate)(Context*, int64_t bytes, void** data);
+  Status (*release)(Context*, void* data);
+  Status (*upload)(Context*, const void* host, int64_t bytes, void* data);
+  Status (*download)(Context*, const void* data, int64_t bytes, void* host);
 
-  Status (*unary)(Unary op, const Strided* x, const Strided* out);
-  Status (*binary)(Binary op, const Strided* a, const Strided* b, const Strided* out);
-  Status (*select)(const Strided* condition, const Strided* a, const Strided* b,
+  Status (*unary)(Context*, Unary op, const Strided* x, const Strided* out);
+  Status (*binary)(Context*, Binary op, const Strided* a, const Strided* b, const Strided* out);
+  Status (*select)(Context*, const Strided* condition, const Strided* a, const Strided* b,
                    const Strided* out);
-  Status (*cast)(const Strided* x, const Strided* out);
-  Status (*round)(Rounding rounding, const Strided* x, const Strided* out, LossCounts* loss);
-  Status (*copy)(const Strided* x, const Strided* out);
-  Status (*gather)(const Strided* x, const Strided* indices, const Strided* out);
+  // To a 16-bit float, only of values that fit it.
+  Status (*cast)(Context*, const Strided* x, const Strided* out);
+  Status (*round)(Context*, Rounding rounding, const Strided* x, const Strided* out,
+                  LossCounts* loss);
+  Status (*copy)(Context*, const Strided* x, const Strided* out);
+  Status (*gather)(Context*, const Strided* x, const Strided* indices, const Strided* out);
   // A null `fold` overwrites.
-  Status (*scatter)(const Reduce* fold, const Strided* updates, const Strided* indices,
+  Status (*scatter)(Context*, const Reduce* fold, const Strided* updates, RowGroups groups,
                     const Strided* out);
-  Status (*reduce)(Reduce op, Format accumulator, const Strided* x, const Strided* out);
-  Status (*scan)(Reduce op, Format accumulator, const Strided* x, const Strided* out);
-  Status (*matmul)(Context* context, Format operands, Format accumulator, const Strided* a,
-                   const Strided* b, const Strided* out);
-  Status (*unfold)(const Sliding* window, int64_t first_column, double fill, const Strided* x,
+  Status (*reduce)(Context*, Reduce op, Format accumulator, const Strided* x, const Strided* out);
+  Status (*scan)(Context*, Reduce op, Format accumulator, const Strided* x, const Strided* out);
+  Status (*matmul)(Context*, ProductKind kind, const Strided* a, const Strided* b,
                    const Strided* out);
+  Status (*whole_product)(Context*, Format operands, const Strided* a, const Strided* b,
+                          Epilogue epilogue, const Strided* out);
+  Status (*unfold)(Context*, const Sliding* window, int64_t first_column, double fill,
+                   const Strided* x, const Strided* out);
 };
 
 }  // namespace opdiff::cuda

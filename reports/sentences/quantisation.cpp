@@ -4,6 +4,7 @@
 
 #include "core/text.h"
 #include "reports/sentences/facts.h"
+#include "reports/sentences/phrases.h"
 
 namespace opdiff {
 namespace reports {
@@ -89,16 +90,22 @@ std::string recipe_sentence(const RunReport& result) {
   const TargetReport& target = result.target;
   const auto count = std::ranges::count_if(
       result.ops, [](const OpReport& op) { return op.precision && *op.precision < Format::bf16; });
-  return fmt::format(
-      "CPU emulation of the recipe {}{}, with scales {}; no GPU was used. Quantised ops: {} of {}.",
-      recipe_phrase(target),
-      target.gpu_model.empty()
-          ? ""
-          : fmt::format(" on the {}'s tensor cores", uppercase(target.gpu_model)),
+  const std::string scales =
       target.calibration_samples > 0
           ? fmt::format("fixed by {}", counted(target.calibration_samples, "calibration sample"))
-          : "taken from each tensor as it arrives",
-      count, result.ops.size());
+          : "taken from each tensor as it arrives";
+  const std::string share = fmt::format("Quantised ops: {} of {}.", count, result.ops.size());
+  if (target.device) {
+    return fmt::format(
+        "the recipe {}, with scales {}, on {}. {} The ranking and its cures are emulated.",
+        recipe_phrase(target), scales, device_sentence(*target.device), share);
+  }
+  return fmt::format("CPU emulation of the recipe {}{}, with scales {}; no GPU was used. {}",
+                     recipe_phrase(target),
+                     target.gpu_model.empty()
+                         ? ""
+                         : fmt::format(" on the {}'s tensor cores", uppercase(target.gpu_model)),
+                     scales, share);
 }
 
 std::vector<Page::Row> ranking_table(const RunReport& result, size_t most) {

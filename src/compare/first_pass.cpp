@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compare/rounding_noise.h"
+#include "kernel_check/head_start.h"
 #include "kernel_check/recording_check.h"
 #include "observe/closeups.h"
 #include "observe/range_evidence.h"
@@ -55,16 +56,16 @@ class FirstPassRunner {
 
   FirstPass run() && {
     Side reference{&first_pass_.reference, context_->reference};
-    Side target{&first_pass_.target, context_->target};
     first_pass_.is_whole = context_->monitor->attempt(Stage::first_pass, [&] {
-      drive(*context_->monitor, reference, target, Parting::catches_up,
+      drive(*context_->monitor, reference, target_, Parting::catches_up,
             {.evaluate = std::bind_front(&FirstPassRunner::evaluate, this),
              .visit = std::bind_front(&FirstPassRunner::visit, this)});
     });
+    head_start_.cancel();
     if (reference.ending)
       throw ReferenceFailure(failure_at(*context_, first_pass_.reference, *reference.ending));
-    if (target.ending)
-      first_pass_.failure = failure_at(*context_, first_pass_.target, *target.ending);
+    if (target_.ending)
+      first_pass_.failure = failure_at(*context_, first_pass_.target, *target_.ending);
     return std::move(first_pass_);
   }
 
@@ -114,8 +115,11 @@ class FirstPassRunner {
       for (const int64_t count : interpreter.iterations())
         first_pass_.longest_loop = std::max(first_pass_.longest_loop, count + 1);
     }
+    if (!is_target && !target_.ending)
+      head_start_.begin(interpreter, first_pass_.target, context_->target);
     try {
-      OpResult op_result = interpreter.evaluate(mode);
+      OpResult op_result =
+          is_target ? head_start_.evaluate(interpreter, mode) : interpreter.evaluate(mode);
       const bool watched = is_target && !op_result.skipped;
       violation_ = watched ? watch_kernel(*context_, interpreter, op_result,
                                           first_pass_.kernels[interpreter.next()])
@@ -313,6 +317,8 @@ class FirstPassRunner {
 
   const RunContext* context_;
   FirstPass first_pass_;
+  Side target_{&first_pass_.target, context_->target};
+  HeadStart head_start_;
   std::vector<Comparison> latest_;  // of each value, in the iteration now running
   std::vector<bool> paired_;
   std::vector<bool> spoilt_;  // by a wrong kernel, there or before

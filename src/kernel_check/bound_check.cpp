@@ -29,6 +29,13 @@ OpNumerics with_short_accumulator(OpNumerics numerics) {
   return numerics;
 }
 
+// For the bounding backend: each step of a 16-bit op may be rounded to the op's own format.
+OpNumerics with_narrow_steps(OpNumerics numerics) {
+  const Format own = numerics.label.value_or(Format::fp32);
+  if (own < Format::tf32) numerics.arithmetic.inner_format = own;
+  return numerics;
+}
+
 Closeup closeup_of(const RunContext& context, const BoundedResult& bounded) {
   Wrongness wrongness;
   visit_arithmetic(bounded.expected.dtype, [&]<class T>(T) {
@@ -51,11 +58,10 @@ class Checker {
     int64_t bounded_less_unbounded = 0;
     for (size_t index = 0; index < call_->got.size(); ++index) {
       if (!call_->got[index] || !call_->expected[index]) continue;
-      BoundedResult bounded = bound_result(*bounds_, call_->expected[index], call_->got[index]);
-      // Each of its steps may flush to zero.
-      if (bounds_->format_of_steps() == Format::fp16)
-        bounded.negligible = 64 * traits(Format::fp16).smallest_normal();
+      BoundedResult bounded = bounded_by(call_->expected[index], index);
       BoundErrors errors = measure_errors(*context_->threads, bounded);
+      if (errors.ratio > 1 && call_->narrowest < Format::tf32)
+        allow_narrow_steps(index, bounded, errors, check);
       if (const auto excused = errors.ratio > 1 ? errors_with_own_sums(index) : std::nullopt) {
         const fact::LowerPrecision own_sums{bounds_->format_of_steps(), true};
         check.warning = find_error_pattern(bounded, errors, false, own_sums);
@@ -94,6 +100,10 @@ class Checker {
         call_->last->is_one_of({OpKind::matmul, OpKind::compound_matmul, OpKind::einsum});
     const std::optional<fact::LowerPrecision> fits = lower_precision();
     check.violation = find_error_pattern(bounded_, errors_, of_matrices, fits);
+    if (fits && fits->is_accumulator && is_only_short_accumulator()) {
+      check.warning = *std::exchange(check.violation, std::nullopt);
+      return check;
+    }
     check.unrelated = !fits && errors_.nan == 0 &&
                       (errors_.outside == 0 ||
                        (2 * errors_.outside > errors_.size && errors_.relative_error > 0.1));
@@ -102,6 +112,32 @@ class Checker {
 
  private:
   const Tensor& got() const { return call_->got[worst_.value_or(0)]; }
+
+  BoundedResult bounded_by(const Tensor& expected, size_t output) const {
+    BoundedResult bounded = bound_result(*bounds_, expected, call_->got[output]);
+    // Each of its steps may flush to zero.
+    if (bounds_->format_of_steps() == Format::fp16)
+      bounded.negligible = 64 * traits(Format::fp16).smallest_normal();
+    return bounded;
+  }
+
+  // The wider bound comes second, because a result that is inside the narrow one is judged even
+  // where the wide one would allow anything.
+  void allow_narrow_steps(size_t output, BoundedResult& bounded, BoundErrors& errors,
+                          BoundCheck& check) const {
+    const Tensor expected = call_->again(*bounds_, with_narrow_steps)[output];
+    if (!expected) return;
+    BoundedResult wide = bounded_by(expected, output);
+    const BoundErrors excused = measure_errors(*context_->threads, wide);
+    if (excused.ratio > 1) return;
+    // Where a step may overflow, a result that is far off is inside too.
+    const bool is_far_off =
+        errors.nan > 0 || errors.relative_error > 16 * traits(call_->narrowest).unit_roundoff();
+    if (is_far_off && excused.unbounded > errors.unbounded)
+      check.warning = find_error_pattern(bounded, errors, false, std::nullopt);
+    bounded = std::move(wide);
+    errors = excused;
+  }
 
   Tensor again(Backend& backend, const std::function<OpNumerics(OpNumerics)>& lowered) const {
     return call_->again(backend, lowered)[worst_.value_or(0)];
@@ -172,6 +208,18 @@ class Checker {
     return errors_.relative_error <= 10 * error;
   }
 
+  // A 16-bit kernel that only keeps its sums in 16 bits errs all over, and about as much as the
+  // emulation of one. Term by term it errs three times as much, and in a long sum more.
+  bool is_only_short_accumulator() const {
+    if (call_->narrowest >= Format::tf32 || errors_.ratio > 4 * errors_.runner_up) return false;
+    const double factor = call_->terms > 1024 ? 10 : 4;
+    const Array emulated = again(*context_->emulation, with_short_accumulator).download();
+    const double drift = compare(*context_->threads, bounded_.expected, emulated).drift;
+    return std::isfinite(drift) && errors_.relative_error <= factor * drift &&
+           changes_between(bounded_.expected, bounded_.got).largest <=
+               factor * changes_between(bounded_.expected, emulated).largest;
+  }
+
   // The bound is the worst case, linear in the terms, and can hide what these tests see.
   std::optional<fact::Warning> warning() const {
     if (has_fp32_products() && errors_.relative_error > suspicious_error) {
@@ -234,7 +282,8 @@ BoundCheck check_bound(const RunContext& context, const Interpreter& interpreter
                   op_result.outputs,
                   again(*context.bounds, std::identity()),
                   0,
-                  again};
+                  again,
+                  stated.label.value_or(Format::fp32)};
   call.terms = context.bounds->take_notes().longest_sum;
   return check_bound(context, call);
 }

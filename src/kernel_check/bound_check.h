@@ -19,8 +19,10 @@ struct KernelCall {
   Tensors got;       // one for each output of the last op; absent if it is not known
   Tensors expected;  // by the bounding backend
   int64_t terms;     // of its longest sum; 0 for a span
-  // Computes them again. `lowered` is for the ops that multiply or sum.
+  // Computes them again. In a span, only the ops that multiply or sum take the operands' format and
+  // the accumulator that `lowered` gives.
   std::function<Tensors(Backend&, const std::function<OpNumerics(OpNumerics)>& lowered)> again;
+  Format narrowest = Format::fp32;  // of its ops
 };
 
 struct BoundCheck {

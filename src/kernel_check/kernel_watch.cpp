@@ -48,6 +48,12 @@ Violation watch_kernel(const RunContext& context, const Interpreter& interpreter
   if (context.tries_real_kernels) try_real_kernels(context, interpreter, op_result, record);
   const auto violation_of = [&](const OpResult& run) {
     if (context.bounds == nullptr) return Violation();
+    // Inside a larger op, a value that is a hair off may get another code.
+    if (context.target.numerics(interpreter.next()).quantised &&
+        !context.node(interpreter.next()).is_one_of({OpKind::matmul, OpKind::convolution})) {
+      record.not_judged = {fact::Omission::Reason::wide_bound};
+      return Violation();
+    }
     const BoundCheck check = check_bound(context, interpreter, run);
     record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
     if (check.too_wide) record.not_judged = {fact::Omission::Reason::wide_bound};

@@ -19,11 +19,13 @@ struct History {
   bool rounds = false;
   bool multiplies = false;
   bool sums = false;
+  Format narrowest = Format::fp32;
 
   void add(const History& other) {
     rounds |= other.rounds;
     multiplies |= other.multiplies;
     sums |= other.sums;
+    narrowest = std::min(narrowest, other.narrowest);
   }
 };
 
@@ -128,7 +130,8 @@ class RecordingChecker {
                           std::ranges::any_of(node.outputs, [&](ValueId output) {
                             return graph_->holds_floats(output);
                           });
-    history.add({computes, multiplies(node.role), node.role == Role::sum});
+    history.add({computes, multiplies(node.role), node.role == Role::sum,
+                 context_->target.numerics(id).label.value_or(Format::fp32)});
 
     Tensors got(node.outputs.size());
     for (size_t index = 0; index < got.size(); ++index) {
@@ -148,7 +151,7 @@ class RecordingChecker {
     };
     const BoundCheck& check = check_.checks[id] = check_bound(
         *context_, {&node, context_->target.numerics(id), history.multiplies, history.sums, got,
-                    expected, is_span ? 0 : notes_.longest_sum, again});
+                    expected, is_span ? 0 : notes_.longest_sum, again, history.narrowest});
     if (is_span && !(check.width <= context_->tolerance)) wide_.insert(id);
   }
 
@@ -193,7 +196,9 @@ class RecordingChecker {
     Plan plan = *mode_.plan;
     for (const NodeId id : span.nodes()) {
       const Role role = context_->node(id).role;
-      if (multiplies(role) || role == Role::sum) plan[id] = lowered(plan[id]);
+      const OpNumerics changed = lowered(plan[id]);
+      if (multiplies(role) || role == Role::sum) plan[id] = changed;
+      plan[id].arithmetic.inner_format = changed.arithmetic.inner_format;
     }
     Interpreter interpreter(span);
     context_->finish(interpreter, {&backend, &plan, mode_.most_iterations});

@@ -25,8 +25,8 @@ Tensor kernel_value(InnerValues kind, const Tensor& x) {
 
 bool has_narrow_steps(const Backend& backend) {
   const auto* bounds = dynamic_cast<const BoundingBackend*>(&backend);
-  return holds_narrow(backend, InnerValues::steps) ||
-         (bounds != nullptr && bounds->format_of_steps() < Format::tf32);
+  if (bounds == nullptr) return holds_narrow(backend, InnerValues::steps);
+  return std::min(bounds->format_of_steps(), backend.arithmetic().inner_format) < Format::tf32;
 }
 
 Tensor in_wide_steps(Backend& backend, const std::function<Tensor()>& steps) {

@@ -267,6 +267,8 @@ Tensor whole_product(const Tensor& a, const Tensor& b, double alpha, const Tenso
   ProductEnd end{alpha};
   if (addend && beta != 0) {
     require_same_type(a, addend);
+    const Format operands = backend.arithmetic().operands;
+    if (operands < Format::tf32 && !contains(operands, addend.format())) return {};
     terms = broadcast_to(addend, shape);
     end = {alpha, beta, terms.view()};
   }

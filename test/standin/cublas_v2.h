@@ -2,6 +2,8 @@
 
 // A stand-in for the part of cuBLAS that the module uses. See cuda_runtime.h.
 
+#include <cuda_runtime.h>
+
 #include <cstdint>
 
 enum cublasStatus_t : uint8_t {
@@ -12,9 +14,13 @@ enum cublasStatus_t : uint8_t {
   CUBLAS_STATUS_NOT_SUPPORTED,
 };
 enum cublasOperation_t : uint8_t { CUBLAS_OP_N, CUBLAS_OP_T };
-enum cublasMath_t : uint8_t { CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION };
+enum cublasMath_t : uint8_t {
+  CUBLAS_DEFAULT_MATH,
+  CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION
+};
 enum cublasGemmAlgo_t : uint8_t { CUBLAS_GEMM_DEFAULT };
-enum cudaDataType : uint8_t { CUDA_R_16F, CUDA_R_16BF, CUDA_R_32F, CUDA_R_64F };
+enum cudaDataType : uint8_t { CUDA_R_16F, CUDA_R_16BF, CUDA_R_32F, CUDA_R_64F, CUDA_R_8F_E4M3 };
+enum libraryPropertyType : uint8_t { MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL };
 enum cublasComputeType_t : uint8_t {
   CUBLAS_COMPUTE_16F,
   CUBLAS_COMPUTE_32F,
@@ -27,7 +33,8 @@ using cublasHandle_t = struct cublasContext*;
 cublasStatus_t cublasCreate(cublasHandle_t* handle);
 cublasStatus_t cublasDestroy(cublasHandle_t handle);
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode);
-cublasStatus_t cublasGetVersion(cublasHandle_t handle, int* version);
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream);
+cublasStatus_t cublasGetProperty(libraryPropertyType part, int* value);
 const char* cublasGetStatusString(cublasStatus_t status);
 
 cublasStatus_t cublasGemmStridedBatchedEx_64(

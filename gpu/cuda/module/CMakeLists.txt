@@ -31,6 +31,8 @@ set_target_properties(opdiff_cuda_module PROPERTIES
 set(pip_cublas $ORIGIN/../../../nvidia/cu13/lib $ORIGIN/../../../nvidia/cublas/lib)
 set_target_properties(opdiff_cuda_module PROPERTIES
   INSTALL_RPATH "${pip_cublas};${CUDAToolkit_LIBRARY_DIR}")
-target_link_libraries(opdiff_cuda_module PRIVATE CUDA::cudart_static CUDA::cublas)
-target_link_options(opdiff_cuda_module PRIVATE LINKER:--no-undefined)
+# It names both halves of cuBLAS itself, so one search finds both, and a pair that the process has
+# loaded already is the one that it gets. A RUNPATH, unlike an RPATH, yields to LD_LIBRARY_PATH.
+target_link_libraries(opdiff_cuda_module PRIVATE CUDA::cudart_static CUDA::cublasLt CUDA::cublas)
+target_link_options(opdiff_cuda_module PRIVATE LINKER:--no-undefined,--enable-new-dtags)
 add_dependencies(opdiff opdiff_cuda_module)

@@ -46,7 +46,15 @@ struct CastBody {
   Strided x;
   To* out;
 
-  __device__ void operator()(int64_t at) const { out[at] = convert<To>(x.at<From>(at)); }
+  __device__ void operator()(int64_t at) const {
+    if constexpr (std::is_same_v<To, Half>) {
+      out[at] = pack_half(convert<float>(x.at<From>(at)));
+    } else if constexpr (std::is_same_v<To, BFloat16>) {
+      out[at] = pack_bfloat16(convert<float>(x.at<From>(at)));
+    } else {
+      out[at] = convert<To>(x.at<From>(at));
+    }
+  }
 };
 
 template <class T>
@@ -94,8 +102,8 @@ void select(const Strided* condition, const Strided* a, const Strided* b, const 
 void cast(const Strided* x, const Strided* out) {
   visit(x->dtype, [&]<class From>(From) {
     visit(out->dtype, [&]<class To>(To) {
-      if constexpr (std::is_class_v<To>) {
-        throw std::logic_error("a cast to a 16-bit float");
+      if constexpr (std::is_class_v<To> && std::is_integral_v<From>) {
+        throw std::logic_error("a cast of integers to a 16-bit float");
       } else {
         for_each(out->size(), CastBody<From, To>{*x, static_cast<To*>(out->data)});
       }
@@ -105,14 +113,14 @@ void cast(const Strided* x, const Strided* out) {
 
 void round(Rounding rounding, const Strided* x, const Strided* out, LossCounts* loss) {
   const Buffer counts = allocate(sizeof *loss);
-  check(cudaMemset(counts.get(), 0, sizeof *loss), "clearing counters");
+  check(cudaMemsetAsync(counts.get(), 0, sizeof *loss, context().stream), "clearing counters");
   visit_arithmetic(x->dtype, [&]<class T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
       for_each(out->size(), RoundBody<T>{Rounder<T>(rounding), *x, static_cast<T*>(out->data),
                                          static_cast<LossCounts*>(counts.get())});
     }
   });
-  check(cudaMemcpy(loss, counts.get(), sizeof *loss, cudaMemcpyDeviceToHost), "reading counters");
+  context().download(counts.get(), sizeof *loss, loss);
 }
 
 }  // namespace opdiff::cuda

@@ -34,11 +34,11 @@ inline bool has_batch_stride(const Strided& x, int64_t stride) {
 }
 
 // `rows` exceeds the operand's own when its batch is taken as one tall matrix.
-inline GemmOperand gemm_operand(const Strided& x, int64_t rows, bool must_pack) {
+inline GemmOperand gemm_operand(const Strided& x, int64_t rows) {
   const int64_t own_rows = x.shape[x.rank - 2];
   const int64_t columns = x.shape[x.rank - 1];
   const auto laid_out = [&](int64_t row_stride, int64_t column_stride) {
-    return !must_pack && has_batch_stride(x, own_rows * columns) &&
+    return has_batch_stride(x, own_rows * columns) &&
            (own_rows == 1 || x.strides[x.rank - 2] == row_stride) &&
            (columns == 1 || x.strides[x.rank - 1] == column_stride);
   };
@@ -48,7 +48,7 @@ inline GemmOperand gemm_operand(const Strided& x, int64_t rows, bool must_pack) 
 }
 
 // For a [batch..., m, k] by b [batch..., k, n], into a dense result. No size is zero.
-inline GemmLayout gemm_layout(const Strided& a, Strided b, bool must_pack) {
+inline GemmLayout gemm_layout(const Strided& a, Strided b) {
   int64_t rows = a.shape[a.rank - 2];
   const int64_t depth = a.shape[a.rank - 1];
   int64_t batches = a.size() / (rows * depth);
@@ -59,12 +59,7 @@ inline GemmLayout gemm_layout(const Strided& a, Strided b, bool must_pack) {
     batches = 1;
     for (int axis = 0; axis < b.rank - 2; ++axis) b.shape[axis] = 1;
   }
-  return {b.shape[b.rank - 1],
-          rows,
-          depth,
-          batches,
-          gemm_operand(b, depth, must_pack),
-          gemm_operand(a, rows, must_pack)};
+  return {b.shape[b.rank - 1], rows, depth, batches, gemm_operand(b, depth), gemm_operand(a, rows)};
 }
 
 }  // namespace opdiff::cuda

@@ -1,54 +1,23 @@
-#include "gpu/cuda/module/gemm_layout.h"
-#include "gpu/cuda/module/primitives.h"
+// Products whose sums come back in FP32, so that an op can go on from them and round once.
+
+#include "gpu/cuda/module/gemm.h"
 #include "number/convert.h"
 
 namespace opdiff::cuda {
 namespace {
 
-struct GemmTypes {
-  DType operands;
-  DType result;
-  cublasComputeType_t compute;
-};
-
-GemmTypes gemm_types(DType words, Format operands, Format accumulator) {
-  if (words == DType::f64) return {DType::f64, DType::f64, CUBLAS_COMPUTE_64F};
-  if (operands == Format::fp16 && accumulator == Format::fp16) {
-    return {DType::f16, DType::f16, CUBLAS_COMPUTE_16F};
-  }
-  // The sums come back in FP32, so that an op adds its bias and then rounds once.
-  switch (operands) {
-    case Format::fp16: return {DType::f16, DType::f32, CUBLAS_COMPUTE_32F};
-    case Format::bf16: return {DType::bf16, DType::f32, CUBLAS_COMPUTE_32F};
-    case Format::tf32: return {DType::f32, DType::f32, CUBLAS_COMPUTE_32F_FAST_TF32};
-    default: return {DType::f32, DType::f32, CUBLAS_COMPUTE_32F_PEDANTIC};
+GemmTypes strict_types(DType words, ProductKind kind) {
+  constexpr cublasMath_t math = CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+  if (words == DType::f64) return {DType::f64, DType::f64, CUBLAS_COMPUTE_64F, math};
+  if (kind.operands == Format::fp16 && kind.accumulator == Format::fp16)
+    return {DType::f16, DType::f16, CUBLAS_COMPUTE_16F, math};
+  switch (kind.operands) {
+    case Format::fp16: return {DType::f16, DType::f32, CUBLAS_COMPUTE_32F, math};
+    case Format::bf16: return {DType::bf16, DType::f32, CUBLAS_COMPUTE_32F, math};
+    case Format::tf32: return {DType::f32, DType::f32, CUBLAS_COMPUTE_32F_FAST_TF32, math};
+    default: return {DType::f32, DType::f32, CUBLAS_COMPUTE_32F_PEDANTIC, math};
   }
 }
-
-cudaDataType cuda_type(DType type) {
-  switch (type) {
-    case DType::f16: return CUDA_R_16F;
-    case DType::bf16: return CUDA_R_16BF;
-    case DType::f32: return CUDA_R_32F;
-    default: return CUDA_R_64F;
-  }
-}
-
-// The values already fit the type.
-struct PackBody {
-  Strided x;
-  DType type;
-  void* out;
-
-  __device__ void operator()(int64_t at) const {
-    switch (type) {
-      case DType::f16: static_cast<Half*>(out)[at] = pack_half(x.at<float>(at)); break;
-      case DType::bf16: static_cast<BFloat16*>(out)[at] = pack_bfloat16(x.at<float>(at)); break;
-      case DType::f32: static_cast<float*>(out)[at] = x.at<float>(at); break;
-      default: static_cast<double*>(out)[at] = x.at<double>(at);
-    }
-  }
-};
 
 // cuBLAS has no 64-bit integers.
 struct IntegerProductBody {
@@ -70,70 +39,71 @@ struct IntegerProductBody {
   }
 };
 
-Buffer packed(const GemmOperand& operand, DType type) {
-  if (!operand.packed) return nullptr;
-  Buffer buffer = allocate(operand.elements.size() * size_of(type));
-  for_each(operand.elements.size(), PackBody{operand.elements, type, buffer.get()});
-  return buffer;
-}
+// Lines along the summed axis, as E4M3 codes, with zeros up to the padded sizes.
+struct Fp8LinesBody {
+  Strided x;
+  int64_t first;
+  int64_t line_step;
+  int64_t term_step;
+  int64_t lines;
+  int64_t depth;
+  int64_t padded_depth;
+  uint8_t* out;
 
-// alpha and beta are untyped pointers, and must have the type that cuBLAS computes in.
-template <class Scalar>
-void gemm(cublasHandle_t cublas, const GemmLayout& layout, const GemmTypes& types, Scalar one,
-          void* c) {
-  const Buffer first_copy = packed(layout.first, types.operands);
-  const Buffer second_copy = packed(layout.second, types.operands);
-  const void* a = first_copy ? first_copy.get() : layout.first.elements.data;
-  const void* b = second_copy ? second_copy.get() : layout.second.elements.data;
-  const cublasOperation_t a_order = layout.first.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  const cublasOperation_t b_order = layout.second.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
-  const cudaDataType in = cuda_type(types.operands);
-  const cudaDataType out = cuda_type(types.result);
-  const Scalar zero{};
-  if (layout.batches == 1) {
-    check(cublasGemmEx_64(cublas, a_order, b_order, layout.m, layout.n, layout.k, &one, a, in,
-                          layout.first.leading, b, in, layout.second.leading, &zero, c, out,
-                          layout.m, types.compute, CUBLAS_GEMM_DEFAULT),
-          "cublasGemmEx_64");
-  } else {
-    check(cublasGemmStridedBatchedEx_64(
-              cublas, a_order, b_order, layout.m, layout.n, layout.k, &one, a, in,
-              layout.first.leading, layout.first.batch_stride, b, in, layout.second.leading,
-              layout.second.batch_stride, &zero, c, out, layout.m, layout.m * layout.n,
-              layout.batches, types.compute, CUBLAS_GEMM_DEFAULT),
-          "cublasGemmStridedBatchedEx_64");
+  __device__ void operator()(int64_t at) const {
+    const int64_t line = at / padded_depth;
+    const int64_t term = at % padded_depth;
+    const float value =
+        line < lines && term < depth ? x.at<float>(first + line * line_step + term * term_step) : 0;
+    // Scaled by the difference of their biases, it has the same bits in FP16, subnormal or not.
+    const uint16_t bits = pack_half(value * 0x1p-8F).bits;
+    out[at] = static_cast<uint8_t>(std::isnan(value) ? 0x7fU : (bits >> 8 & 0x80U) | (bits >> 7 & 0x7fU));
   }
-  check(cudaDeviceSynchronize(), "running a cuBLAS product");
+};
+
+// cuBLASLt takes FP8 only with both operands laid along the sum, in multiples of 16.
+void fp8_product(bool sums_fast, const Strided& a, const Strided& b, const Strided& out) {
+  const auto padded = [](int64_t size) { return (size + 15) / 16 * 16; };
+  const GemmLayout call = gemm_layout(a, b);
+  const int64_t depth = padded(call.k);
+  const Buffer first = allocate(padded(call.m) * depth);
+  const Buffer second = allocate(padded(call.n) * depth);
+  const int64_t bytes = padded(call.m) * padded(call.n) * size_of(DType::f32);
+  const Buffer sums = allocate(bytes);
+  for (int64_t batch = 0; batch < call.batches; ++batch) {
+    for_each(padded(call.m) * depth,
+             Fp8LinesBody{call.first.elements, batch * call.k * call.m, 1, call.m, call.m, call.k, depth,
+                          static_cast<uint8_t*>(first.get())});
+    for_each(padded(call.n) * depth,
+             Fp8LinesBody{call.second.elements, batch * call.n * call.k, call.k, 1, call.n, call.k, depth,
+                          static_cast<uint8_t*>(second.get())});
+    fill_with_nan(sums.get(), bytes);
+    if (!lt_gemm({first.get(), CUDA_R_8F_E4M3, depth, padded(call.m), true},
+                 {second.get(), CUDA_R_8F_E4M3, depth, padded(call.n)},
+                 {sums.get(), CUDA_R_32F, padded(call.m), padded(call.n)}, CUBLAS_COMPUTE_32F, 1, nullptr,
+                 sums_fast))
+      throw Failure(Status::failed, "asking cuBLASLt for an FP8 product: it has no kernel for it");
+    const Strided wanted{sums.get(), DType::f32, 2, {call.n, call.m}, {padded(call.m), 1}};
+    const Strided place{static_cast<float*>(out.data) + batch * call.m * call.n, DType::f32, 1,
+                        {call.m * call.n}, {1}};
+    copy(&wanted, &place);
+  }
 }
 
 }  // namespace
 
-void check(cublasStatus_t status, const char* doing) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Failure(status == CUBLAS_STATUS_ALLOC_FAILED ? Status::out_of_memory : Status::failed,
-                std::string(doing) + ": " + cublasGetStatusString(status));
-}
-
-void matmul(Context* context, Format operands, Format accumulator, const Strided* a,
-            const Strided* b, const Strided* out) {
-  if (out->dtype == DType::i64) {
+void matmul(ProductKind kind, const Strided* a, const Strided* b, const Strided* out) {
+  if (out->dtype == DType::i64)
     return for_each(out->size(), IntegerProductBody{*a, *b, static_cast<int64_t*>(out->data)});
-  }
-  const GemmTypes types = gemm_types(out->dtype, operands, accumulator);
-  const GemmLayout layout = gemm_layout(*a, *b, types.operands != out->dtype);
-  const int64_t bytes = out->size() * size_of(types.result);
-  const Buffer half_sums = types.result == DType::f16 ? allocate(bytes) : nullptr;
-  Strided sums = *out;
-  sums.dtype = types.result;
-  if (half_sums) sums.data = half_sums.get();
-  // All ones is NaN in every float type. With beta = 0 it is never read, and so it shows whatever
-  // cuBLAS leaves unwritten.
-  check(cudaMemset(sums.data, 0xff, bytes), "filling a product with NaN");
-  switch (types.result) {
-    case DType::f64: return gemm(context->cublas, layout, types, 1.0, sums.data);
-    case DType::f32: return gemm(context->cublas, layout, types, 1.0F, sums.data);
-    default: gemm(context->cublas, layout, types, pack_half(1), sums.data); return cast(&sums, out);
-  }
+  if (kind.operands == Format::e4m3fn && out->dtype == DType::f32)
+    return fp8_product(kind.sums_fast, *a, *b, *out);
+  const GemmTypes types = strict_types(out->dtype, kind);
+  const GemmLayout layout = gemm_layout(*a, *b);
+  if (types.result == out->dtype) return gemm(layout, types, 1, 0, out->data);
+  const Buffer buffer = allocate(out->size() * size_of(types.result));
+  const Strided sums{buffer.get(), types.result, 1, {out->size()}, {1}};
+  gemm(layout, types, 1, 0, sums.data);
+  cast(&sums, out);
 }
 
 }  // namespace opdiff::cuda

@@ -5,18 +5,17 @@
 namespace opdiff::cuda {
 namespace {
 
-constexpr const char* math_mode = "CUBLAS_DEFAULT_MATH with no reduced-precision reductions";
+
 
 std::string& last_error() {
   thread_local std::string message;
   return message;
 }
 
-// Turns a function that throws into one of the table's.
-template <auto function, class... Arguments>
-Status guarded(Arguments... arguments) {
+template <class Work>
+Status status_of(Work work) {
   try {
-    function(arguments...);
+    work();
     return Status::ok;
   } catch (const Failure& failure) {
     last_error() = failure.what();
@@ -25,6 +24,15 @@ Status guarded(Arguments... arguments) {
     last_error() = error.what();
     return Status::failed;
   }
+}
+
+// Turns a function that throws into one of the table's.
+template <auto function, class... Arguments>
+Status guarded(Context* entered, Arguments... arguments) {
+  return status_of([&] {
+    enter(*entered);
+    function(arguments...);
+  });
 }
 
 std::string version_text(int version) {
@@ -47,43 +55,61 @@ int count_devices(DeviceFacts& facts) {
   return count;
 }
 
-void close(Context* context) {
-  const std::unique_ptr<Context> owned(context);
-  if (context->cublas != nullptr) cublasDestroy(context->cublas);
+// Two installations' halves give CUBLAS_STATUS_INVALID_VALUE on sound calls.
+int version_of_cublas() {
+  int version = 0;
+  for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL}) {
+    int own = 0;
+    int other = 0;
+    check(cublasGetProperty(part, &own), "asking for cuBLAS's version");
+    check(cublasLtGetProperty(part, &other), "asking for cuBLASLt's version");
+    if (own != other) {
+      throw Failure(Status::failed,
+                    "libcublas and libcublasLt come from different releases; put the folder of "
+                    "one release first in LD_LIBRARY_PATH");
+    }
+    version = version * 100 + own;
+  }
+  return version;
+}
+
+void require_capability(const DeviceFacts& facts) {
+  if (CUDART_VERSION < 13000 || facts.major * 10 + facts.minor >= 75) return;
+  throw Failure(Status::failed,
+                std::string(facts.name.data()) + " has compute capability " + std::to_string(facts.major) + '.' +
+                    std::to_string(facts.minor) +
+                    ", and CUDA 13 needs 7.5. Build opdiff with CUDA 12, or imitate a V100 with --gpu-model v100");
 }
 
 void open(int device, Context** opened, DeviceFacts* facts) {
+  facts->cublas = version_of_cublas();
   const int count = count_devices(*facts);
   if (device >= count) {
     throw Failure(Status::failed, "there is no GPU " + std::to_string(device) + "; the last is " +
                                       std::to_string(count - 1));
   }
-  check(cudaSetDevice(device), "selecting the GPU");
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device), "asking for the GPU's properties");
   std::snprintf(facts->name.data(), facts->name.size(), "%s", &properties.name[0]);
-  std::snprintf(facts->math_mode.data(), facts->math_mode.size(), "%s", math_mode);
   facts->major = properties.major;
   facts->minor = properties.minor;
   facts->memory = static_cast<int64_t>(properties.totalGlobalMem);
 
-  std::unique_ptr<Context, decltype(&close)> context(new Context, close);
-  check(cublasCreate(&context->cublas), "starting cuBLAS");
-  check(cublasSetMathMode(context->cublas, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION),
-        "setting cuBLAS's math mode");
-  check(cublasGetVersion(context->cublas, &facts->cublas), "asking for cuBLAS's version");
-  *opened = context.release();
+  require_capability(*facts);
+  auto made = std::make_unique<Context>();
+  made->device = device;
+  enter(*made);
+  made->start();
+  *opened = made.release();
 }
 
 void allocate_into(int64_t bytes, void** data) { *data = allocate(bytes).release(); }
 
-void upload(const void* host, int64_t bytes, void* data) {
-  if (bytes > 0) check(cudaMemcpy(data, host, bytes, cudaMemcpyHostToDevice), "uploading");
-}
+void release(void* data) { Release()(data); }
 
-void download(const void* data, int64_t bytes, void* host) {
-  if (bytes > 0) check(cudaMemcpy(host, data, bytes, cudaMemcpyDeviceToHost), "downloading");
-}
+void upload(const void* host, int64_t bytes, void* data) { context().upload(host, bytes, data); }
+
+void download(const void* data, int64_t bytes, void* host) { context().download(data, bytes, host); }
 
 }  // namespace
 
@@ -91,10 +117,10 @@ extern "C" __attribute__((visibility("default"))) const Module* opdiff_cuda_modu
   static const Module table{
       .version = module_version,
       .last_error = [] { return last_error().c_str(); },
-      .open = guarded<open>,
-      .close = close,
+      .open = [](int device, Context** opened, DeviceFacts* facts) { return status_of([&] { open(device, opened, facts); }); },
+      .close = [](Context* opened) { delete opened; },
       .allocate = guarded<allocate_into>,
-      .release = [](void* data) { Release()(data); },
+      .release = guarded<release>,
       .upload = guarded<upload>,
       .download = guarded<download>,
       .unary = guarded<unary>,
@@ -108,6 +134,7 @@ extern "C" __attribute__((visibility("default"))) const Module* opdiff_cuda_modu
       .reduce = guarded<reduce>,
       .scan = guarded<scan>,
       .matmul = guarded<matmul>,
+      .whole_product = guarded<whole_product>,
       .unfold = guarded<unfold>,
   };
   return &table;

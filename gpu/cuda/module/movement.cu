@@ -27,21 +27,21 @@ struct GatherBody {
   }
 };
 
-// A thread takes one column through all the updates, so their order holds with no atomics.
+// A thread takes one element through all its updates, so their order holds with no atomics.
 template <class T>
 struct ScatterBody {
   bool folds;
   Binary step;
   const T* updates;
-  const int64_t* indices;
+  RowGroups groups;
   T* out;
-  int64_t count;
   int64_t width;
 
-  __device__ void operator()(int64_t column) const {
-    for (int64_t row = 0; row < count; ++row) {
-      T& to = out[indices[row] * width + column];
-      const T from = updates[row * width + column];
+  __device__ void operator()(int64_t at) const {
+    const int64_t group = at / width;
+    T& to = out[groups.rows[group] * width + at % width];
+    for (int64_t turn = groups.starts[group]; turn < groups.starts[group + 1]; ++turn) {
+      const T from = updates[groups.updates[turn] * width + at % width];
       to = folds ? scalar::combine(step, to, from) : from;
     }
   }
@@ -92,14 +92,11 @@ void gather(const Strided* x, const Strided* indices, const Strided* out) {
   });
 }
 
-void scatter(const Reduce* fold, const Strided* updates, const Strided* indices,
+void scatter(const Reduce* fold, const Strided* updates, RowGroups groups,
              const Strided* out) {
   const Binary step = step_of(fold != nullptr ? *fold : Reduce::sum);
   visit_arithmetic(out->dtype, [&]<class T>(T) {
-    for_each(out->shape[1],
-             ScatterBody<T>{fold != nullptr, step, static_cast<const T*>(updates->data),
-                            static_cast<const int64_t*>(indices->data), static_cast<T*>(out->data),
-                            updates->shape[0], out->shape[1]});
+    for_each(groups.count * out->shape[1], ScatterBody<T>{fold != nullptr, step, static_cast<const T*>(updates->data), groups, static_cast<T*>(out->data), out->shape[1]});
   });
 }
 

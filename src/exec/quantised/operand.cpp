@@ -7,6 +7,13 @@ namespace {
 
 Tensor last_two_swapped(const Tensor& x) { return move_axis(x, -1, -2); }
 
+// Quantising is the host's work, whatever multiplies the codes.
+std::shared_ptr<std::byte> host_bytes(Backend& backend, int64_t count) {
+  if (!backend.is_device()) return backend.allocate(count);
+  const auto owner = std::make_shared<std::vector<std::byte>>(count);
+  return {owner, owner->data()};
+}
+
 Tensor as_rows(const Tensor& x) {
   const int64_t length = x.rank() == 0 ? 1 : x.size(-1);
   return reshape(x, {length == 0 ? 0 : x.size() / length, length});
@@ -50,7 +57,7 @@ Tensor ProductOperand::as_given(Shape shape, std::shared_ptr<std::byte> data) co
 }
 
 Tensor ProductOperand::quantised(const Scheme& scheme, Interval range, ScalingLoss* loss) const {
-  const std::shared_ptr<std::byte> values = backend_->allocate(data_.bytes());
+  const std::shared_ptr<std::byte> values = host_bytes(*backend_, data_.bytes());
   quantise_matrices(scheme, matrices_, range,
                     {.values = reinterpret_cast<float*>(values.get()), .loss = loss}, parallel());
   return as_given(data_.shape, values);
@@ -62,7 +69,7 @@ CodesAndScales ProductOperand::codes(const Scheme& scheme, Interval range) const
   const int64_t wide = x.block_width(scheme);
   const int64_t bands = ceil_div(x.height, high);
   const int64_t strips = ceil_div(x.width, wide);
-  const std::shared_ptr<std::byte> codes = backend_->allocate(data_.bytes());
+  const std::shared_ptr<std::byte> codes = host_bytes(*backend_, data_.bytes());
   std::vector<ScaleStep> steps(x.count * bands * strips);
   quantise_matrices(scheme, x, range,
                     {.codes = reinterpret_cast<float*>(codes.get()), .steps = steps.data()},
@@ -73,7 +80,7 @@ CodesAndScales ProductOperand::codes(const Scheme& scheme, Interval range) const
   const int64_t height = shape[shape.size() - 2] = x.sums_down ? bands : x.height;
   const int64_t width = shape.back() = x.sums_down ? x.width : strips;
   const auto spread = [&](float ScaleStep::* member) {
-    const std::shared_ptr<std::byte> data = backend_->allocate(element_count(shape) * 4);
+    const std::shared_ptr<std::byte> data = host_bytes(*backend_, element_count(shape) * 4);
     for (int64_t at = 0; at < x.count * height * width; ++at) {
       const int64_t band = at / width % height / (x.sums_down ? 1 : high);
       const int64_t strip = at % width / (x.sums_down ? wide : 1);

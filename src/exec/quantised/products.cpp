@@ -14,9 +14,9 @@ constexpr int64_t promotion_interval = 128;
 // Puts the backend's own arithmetic back when it goes.
 class ArithmeticScope {
  public:
-  ArithmeticScope(Backend& backend, Format operands)
+  ArithmeticScope(Backend& backend, Format operands, bool sums_fast = false)
       : backend_(&backend), own_(backend.arithmetic()) {
-    backend.set_arithmetic({.operands = operands, .holds_codes = true});
+    backend.set_arithmetic({.operands = operands, .holds_codes = true, .sums_fast = sums_fast});
   }
   ~ArithmeticScope() { backend_->set_arithmetic(own_); }
   ArithmeticScope(const ArithmeticScope&) = delete;
@@ -45,13 +45,14 @@ struct Factor {
 };
 
 // Multiplies the codes, as hardware does, and scales each run of terms that share their scales.
-Tensor product_of_codes(const Factor& a, const Factor& b, Sums sums) {
+Tensor product_of_codes(const Factor& a, const Factor& b, Sums sums, bool in_one_call) {
   const int64_t depth = a.parts->codes.size(-1);
   const auto left_of = [](int64_t first, int64_t size) { return size - first % size; };
   Tensor total;
   for (int64_t first = 0, count = 0; first < depth; first += count) {
-    count = std::min({depth - first, left_of(first, a.group), left_of(first, b.group),
-                      sums == Sums::wide ? left_of(first, promotion_interval) : depth});
+    count =
+        std::min({depth - first, left_of(first, a.group), left_of(first, b.group),
+                  sums == Sums::wide && !in_one_call ? left_of(first, promotion_interval) : depth});
     Tensor part = matmul(a.centred(first, count), b.centred(first, count));
     if (sums == Sums::int16_pairs) {
       const Tensor saturation = pair_saturation(a.codes(first, count), b.codes(first, count));
@@ -161,8 +162,10 @@ Tensor QuantisedProducts::multiply(const Tensor& a, const Tensor& b) {
   // Of two FP8 types, the one with more range says where subnormals begin.
   const Format elements = std::min(recipe.activations->element, recipe.weights->element);
   const ArithmeticScope scope(a.backend(),
-                              is_fp8(recipe.weights->element) ? elements : Format::fp64);
-  return product_of_codes(factor(a_is_weight, -1), factor(!a_is_weight, -2), recipe.sums);
+                              is_fp8(recipe.weights->element) ? elements : Format::fp64,
+                              recipe.sums == Sums::fast);
+  return product_of_codes(factor(a_is_weight, -1), factor(!a_is_weight, -2), recipe.sums,
+                          op_->in_one_call);
 }
 
 }  // namespace opdiff

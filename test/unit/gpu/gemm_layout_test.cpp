@@ -33,8 +33,8 @@ int64_t element(const GemmOperand& x, int64_t batch, int64_t row, int64_t column
   return at < x.elements.size() ? x.elements.at<int64_t>(at) : -1;
 }
 
-bool multiplies_rightly(const Strided& a, const Strided& b, bool must_pack) {
-  const GemmLayout call = gemm_layout(a, b, must_pack);
+bool multiplies_rightly(const Strided& a, const Strided& b) {
+  const GemmLayout call = gemm_layout(a, b);
   const int64_t m = a.shape[2];
   const int64_t k = a.shape[3];
   const int64_t n = b.shape[3];
@@ -42,8 +42,7 @@ bool multiplies_rightly(const Strided& a, const Strided& b, bool must_pack) {
   bool right = call.batches * call.m * call.n == results && call.k == k &&
                call.first.leading >= (call.first.transposed ? k : call.m) &&
                call.second.leading >= (call.second.transposed ? call.n : k) &&
-               call.first.batch_stride > 0 && call.second.batch_stride > 0 &&
-               (!must_pack || (call.first.packed && call.second.packed));
+               call.first.batch_stride > 0 && call.second.batch_stride > 0;
   for (int64_t at = 0; right && at < results; ++at) {
     const int64_t batch = at / (call.m * call.n);
     for (int64_t term = 0; term < k; ++term) {
@@ -64,10 +63,9 @@ TEST_CASE("cuBLAS is pointed at the right elements, for every small shape and la
   do {
     const Shape a{index[0] + 1, index[1] + 1, index[2] + 1, index[3] + 1};
     const Shape b{a[0], a[1], a[3], index[4] + 1};
-    for (int kind = 0; kind < 2 * layouts * layouts; ++kind) {
+    for (int kind = 0; kind < layouts * layouts; ++kind) {
       const bool right = multiplies_rightly(operand(memory, a, kind % layouts),
-                                            operand(memory, b, kind / layouts % layouts),
-                                            kind >= layouts * layouts);
+                                            operand(memory, b, kind / layouts % layouts));
       wrong += right ? 0 : 1;
     }
   } while (next_index(index, most));
@@ -78,7 +76,7 @@ TEST_CASE("sizes past 32 bits reach cuBLAS whole, and dense operands are not cop
   constexpr int64_t rows = int64_t{1} << 33;
   const Strided a{nullptr, DType::f32, 3, {4, rows, 2}, {2 * rows, 2, 1}};
   const Strided b{nullptr, DType::f32, 3, {4, 2, 3}, {0, 1, 2}};
-  const GemmLayout call = gemm_layout(a, b, false);
+  const GemmLayout call = gemm_layout(a, b);
   CHECK(Ints{call.m, call.n, call.k, call.batches} == Ints{3, 4 * rows, 2, 1});
   CHECK(call.first.transposed);
   CHECK_FALSE((call.first.packed || call.second.packed));
