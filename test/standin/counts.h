@@ -12,7 +12,7 @@ struct Counts {
   int64_t waits = 0;
   int64_t bytes_up = 0;
   int64_t bytes_down = 0;
-  int64_t widest_launch = 0;  // in threads
+  int64_t narrowest_launch = INT64_MAX;  // in threads
   int64_t work_off_main_thread = 0;
   int64_t usual_products = 0;  // with the default math mode
   int64_t narrow_results = 0;

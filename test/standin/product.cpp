@@ -41,7 +41,7 @@ class Multiplier {
               (x.a.type == CUDA_R_32F && has_fault("tf32"))),
         half_sums_(x.compute == CUBLAS_COMPUTE_16F || (!doubles_ && has_fault("half-sum"))),
         splits_(x.may_reduce_narrowly && bytes_of(x.c.type) == 2 && has_fault("split-k")),
-        to_result_({format_of(dtype_for(x.c.type))}) {
+        to_result_({x.c.type == CUDA_R_16F ? Format::fp16 : Format::bf16}) {
     // As atomics might, every other call adds its terms backwards.
     static bool odd_call = false;
     backwards_ = has_fault("unsteady") && !std::exchange(odd_call, !odd_call);
