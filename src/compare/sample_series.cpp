@@ -45,6 +45,15 @@ std::pair<std::string, std::string> key_of(const OpReport& op) {
   return {op.op.name, op.outputs.empty() ? "" : op.outputs[0].name};
 }
 
+// It is a warning for the whole series, whichever sample shows it.
+void keep_weak_kernel(const RunReport& other, RunReport& leader) {
+  const auto is_weak = [](const fact::Note& x) {
+    return std::holds_alternative<fact::WeakKernel>(x);
+  };
+  if (!leader.culprit && std::ranges::none_of(leader.notes, is_weak))
+    std::ranges::copy_if(other.notes, std::back_inserter(leader.notes), is_weak);
+}
+
 }  // namespace
 
 bool SampleSeries::add(const std::string& name, RunReport result) {
@@ -66,7 +75,8 @@ bool SampleSeries::add(const std::string& name, RunReport result) {
     if (result.culprit) samples_.back().culprit = result.culprit->op;
   }
   if (samples_[first].name.empty() && !name.empty()) samples_[first].name = name;
-  if (leads) leader_ = std::move(result);
+  if (leads) std::swap(leader_, result);
+  keep_weak_kernel(result, leader_);
   return leads;
 }
 

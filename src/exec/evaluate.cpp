@@ -134,6 +134,14 @@ Tensors compute_quantised(const Node& node, const QuantisedOp& op, Backend& back
   return results;
 }
 
+// Halves what a GPU holds, and what it sends to the host.
+Tensor packed_on_device(const Tensor& x) {
+  if (!x || x.list() || !x.backend().is_device() || x.dtype() != DType::f32 || x.is_deferred() ||
+      (x.format() != Format::fp16 && x.format() != Format::bf16))
+    return x;
+  return cast(x, traits(x.format()).holder).deferred(DType::f32);
+}
+
 OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumerics& numerics,
                              Backend& backend, std::span<const Tensor> inputs) {
   const Converter convert(graph, node, numerics, backend);
@@ -157,7 +165,8 @@ OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumer
     if (node.outputs[index] == no_value) continue;
     if (index >= results.size() || (!results[index] && !results[index].is_dead()))
       throw OpError("it has no output {}", index);
-    op_result.outputs[index] = convert.result(index, std::exchange(results[index], {}), op_result);
+    op_result.outputs[index] =
+        packed_on_device(convert.result(index, std::exchange(results[index], {}), op_result));
   }
   return op_result;
 }

@@ -66,7 +66,11 @@ class CauseFinder {
     auto& error = culprit.evidence.emplace<fact::RoundingError>(
         fact::RoundingError{numerics.label.value_or(Format::fp32), rounds_sums(numerics.arithmetic),
                             local_drift(*step_)});
-    const std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
+    std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
+    // A sum that stalls is far off by itself, though nothing cancels in it.
+    if (amplifier && amplifier->node == site_->node && error.in_sums &&
+        local_drift(with_wide_sums()) < error.drift / 2)
+      amplifier.reset();
     // Where the drift only creeps over the tolerance, a mild amplifier explains nothing.
     const bool creeps = culprit.drift_after < 1.1 * culprit.drift_before;
     const bool is_mild = amplifier && amplifier->factor > 0 && amplifier->factor < mild_factor;
@@ -128,6 +132,15 @@ class CauseFinder {
     numerics.lifts_guards = context_->reference.lifts_guards && !overflows;
     // TF32 has FP16's digits and a far wider range.
     if (numerics.arithmetic.operands == Format::fp16) numerics.arithmetic.operands = Format::tf32;
+    Backend& backend = *context_->reference.backend;
+    return evaluate_op(context_->graph(), context_->node(site_->node), numerics, backend,
+                       before_->inputs(backend));
+  }
+
+  OpResult with_wide_sums() const {
+    OpNumerics numerics = context_->target.numerics(site_->node);
+    numerics.arithmetic.accumulator = Format::fp32;
+    numerics.arithmetic.inner = InnerValues::none;
     Backend& backend = *context_->reference.backend;
     return evaluate_op(context_->graph(), context_->node(site_->node), numerics, backend,
                        before_->inputs(backend));

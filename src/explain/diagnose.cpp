@@ -210,8 +210,27 @@ void report_culprit(const RunContext& context, FirstPass& first_pass, const Reco
 
 void blame_own_sums(const RunContext& context, std::optional<RecordingCheck>& check,
                     FirstPass& first_pass, std::optional<CulpritSite>& site) {
-  if (!site || !check || !is_of_precision(site->culprit.cause) ||
-      !convict_for_own_sums(context.graph(), site->node, *check))
+  if (!site || site->node == no_node || !is_of_precision(site->culprit.cause)) return;
+  if (!check) {
+    const std::optional<fact::Warning>& warning = first_pass.kernels[site->node].warning;
+    const auto* excused = warning ? std::get_if<fact::Evidence>(&*warning) : nullptr;
+    if (excused == nullptr) return;
+    site->culprit.cause = Cause::wrong_result;
+    site->culprit.evidence = *excused;
+    site->culprit.amplifier.reset();
+    return;
+  }
+  const Graph& graph = context.graph();
+  // Where the drift builds up slowly, the op at which it passes the tolerance is a matter of
+  // chance.
+  const auto convicts_earlier = [&](const auto& entry) {
+    return entry.first < site->node &&
+           graph.nodes[entry.first].inner_rounding == InnerRounding::none &&
+           convict_for_own_sums(graph, entry.first, *check);
+  };
+  const bool builds_up = !site->culprit.dominates && site->culprit.cause == Cause::rounding;
+  if (!(builds_up && std::ranges::any_of(check->checks, convicts_earlier)) &&
+      !convict_for_own_sums(graph, site->node, *check))
     return;
   RunContext quiet = context;
   quiet.taps = {};

@@ -12,7 +12,7 @@ void HeadStart::begin(const Interpreter& reference, const Interpreter& target,
     OpResult op_result = target.evaluate(mode);
     // The device keeps the host's copies, which the statistics are about to need.
     for (const Tensor& output : op_result.outputs) {
-      if (output && !output.list() && output.is_dense()) output.download();
+      if (output && !output.list() && output.is_dense()) output.stored().download();
     }
     return op_result;
   });

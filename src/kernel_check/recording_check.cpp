@@ -260,9 +260,11 @@ bool convict_for_own_sums(const Graph& graph, NodeId harmful, RecordingCheck& ch
   const Node& model = graph.nodes[harmful];
   for (auto& [id, bound] : check.checks) {
     const Node& node = graph.nodes[id];
-    const bool is_alike = node.type == model.type && node.source.line == model.source.line &&
-                          node.source.file == model.source.file &&
-                          node.source.module == model.source.module;
+    // A file that kept no source does not tell which of its ops are one call.
+    const bool is_alike = id == harmful || (node.type == model.type && model.source.line > 0 &&
+                                            node.source.line == model.source.line &&
+                                            node.source.file == model.source.file &&
+                                            node.source.module == model.source.module);
     if (const fact::Evidence* evidence = excused(bound); evidence != nullptr && is_alike)
       bound.violation = *evidence;
   }

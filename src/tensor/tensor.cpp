@@ -120,6 +120,8 @@ View Tensor::view() const {
 }
 
 Array Tensor::download() const {
+  if (is_deferred() && !rounding_ && backend_->is_device())
+    return convert_array(stored().download(), dtype_);
   if (is_deferred()) return settled().download();
   return {dtype_, shape_, backend_->download(dense(*this).data_, size() * size_of(dtype_))};
 }

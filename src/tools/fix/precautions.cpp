@@ -11,6 +11,8 @@ using Kind = fact::Precaution::Kind;
 
 // The square of a deviation past this is past FP16's range.
 constexpr double largest_deviation = 256;
+// Attention scores get the room that `fix` leaves other values by default.
+constexpr double score_headroom = 4;
 // How much larger a layer's values may be on another input, where a layer like it has large ones.
 constexpr double largest_surge = 256;
 
@@ -85,6 +87,9 @@ Precautions precautions_for(const Trials& trials, Format format) {
     if (node.kind == OpKind::instance_norm && format == Format::fp16 &&
         trials.magnitude(node.inputs[0]) > largest_deviation)
       found[id] = {Kind::narrow_variance};
+  }
+  for (const auto& [id, score] : trials.largest_scores()) {
+    if (score * score_headroom > traits(format).largest) found[id] = {Kind::large_scores};
   }
   return found;
 }

@@ -48,6 +48,9 @@ class Trials {
   // For each node, how far it would be off by itself, on the reference's inputs.
   std::vector<double> own_errors(const NodeSet& nodes) const;
 
+  // For each attention op whose usual kernel holds its scores in 16 bits, the largest of them.
+  std::map<NodeId, double> largest_scores() const;
+
  private:
   struct Case {
     Program program;

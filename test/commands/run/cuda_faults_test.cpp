@@ -61,21 +61,25 @@ TEST_CASE("TF32 that a long product's bound hides is still pointed out") {
   expect(run_product({4, 4096}, {4096, 4}, flags), 0, warning);
 }
 
-TEST_CASE("a 16-bit sum that was not asked for is a wrong result") {
+TEST_CASE(
+    "a 16-bit sum that was not asked for is a warning, and a wrong result once it does harm") {
   const StandIn stand_in("half-sum");
-  const Outcome outcome = run_small(fp16());
-  CHECK(outcome.blame() == "wrong-result in product");
-  expect(outcome, 1, "It fits a 16-bit accumulator");
-  CHECK(run_small(fp16({"--accumulate", "fp16"})).blame() == "agree");
+  const std::string fits = "It fits a 16-bit accumulator";
+  expect(run_small(fp16()), 0, fits);
+  CHECK_FALSE(run_small(fp16({"--accumulate", "fp16"})).says(fits));
+  const Outcome harmful = run_small(fp16({"--tolerance", "7e-4"}));
+  CHECK(harmful.blame() == "wrong-result in product");
+  expect(harmful, 1, fits);
 }
 
 TEST_CASE("an overflow ahead of a wrong kernel is the culprit") {
-  const StandIn stand_in("half-sum");
+  const StandIn stand_in("lost-bias");
   Model model;
   model.constant("x", scalar(300))
       .constant("a", noise({32, 32}, -1, 1))
       .op("square", "Mul", {"x", "x"});
-  model.op("product", "MatMul", {"a", "a"}).output("square").output("product");
+  model.constant("bias", filled({32}, 1));
+  model.op("product", "Gemm", {"a", "a", "bias"}).output("square").output("product");
   const Outcome outcome = run(model, {}, fp16({"--target", "cuda"}));
   CHECK(outcome.blame() == "overflow in square");
   CHECK(outcome.findings().back() == "unknown wrong-result in product");
