@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How time and memory grow with the batch, the ops and the weights. It needs 5 GB of disk."""
+"""How time and memory grow with the batch, the ops, the faults and the trips of a loop."""
 
 import argparse
 import os
@@ -41,22 +41,32 @@ def layers(path: Path, count: int) -> Path:
     return chain(path, ["batch", 32, 96, 96], steps, constants)
 
 
-def heavy(folder: Path) -> Path:
-    """Seventeen matrices of 256 MiB."""
-    side, count = 8192, 17
-    matrix = weights(side, side)
-    constants = []
-    with (folder / "weights.bin").open("wb") as file:
-        for index in range(count):
-            place = {"location": "weights.bin", "offset": file.tell(), "length": matrix.nbytes}
-            tensor = onnx.TensorProto(name=f"w{index}", dims=matrix.shape, data_type=1)
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in place.items():
-                tensor.external_data.add(key=key, value=str(value))
-            constants.append(tensor)
-            matrix.tofile(file)
-    steps = [step for index in range(count) for step in (["MatMul", f"w{index}"], ["Cos"])]
-    return chain(folder / "heavy.onnx", [4, side], steps, constants)
+def wrong_products(path: Path, count: int) -> list[str | Path]:
+    """A recording in which every product is off by a hundredth."""
+    matrix = np.linalg.qr(RANDOM.standard_normal((16, 16)))[0].astype("f")
+    chain(path, [4, 16], [["MatMul", "w"]] * count, [numpy_helper.from_array(matrix, "w")])
+    tensors = {"t0": weights(4, 16)}
+    for at in range(count):
+        tensors[f"t{at + 1}"] = tensors[f"t{at}"] @ matrix * np.float32(1.01 if at % 2 else 0.99)
+    np.savez(path.with_suffix(".npz"), allow_pickle=False, **tensors)
+    return [path, "--recorded", path.with_suffix(".npz")]
+
+
+def growing_sequence(path: Path, trips: int) -> Path:
+    text = f"""<ir_version: 10, opset_import: ["" : 18]>
+    grow (float[4] x) => (float[N] y) {{
+        trips = Constant<value_int = {trips}>()
+        empty = SequenceEmpty()
+        all = Loop(trips, , empty) <body = step (int64 trip, bool on, seq(float[4]) before)
+                => (bool still, seq(float[4]) after) {{
+            still = Identity(on)
+            item = Cos(x)
+            after = SequenceInsert(before, item)
+        }}>
+        y = ConcatFromSequence<axis = 0>(all)
+    }}"""
+    onnx.save(onnx.parser.parse_model(text), path)
+    return path
 
 
 def main() -> None:
@@ -65,15 +75,18 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
 
-    def run(model: Path, *flags: str | Path, exit_code: int = 0) -> Cost:
-        common = ["--precision", "fp16", "--target", "emulated", "--json", os.devnull]
-        return measure([args.opdiff, "run", model, *common, *flags], args.runs, exit_code)
+    def judge(*words: str | Path, exit_code: int = 0) -> Cost:
+        common = ["--threads", "1", "--json", os.devnull]
+        return measure([args.opdiff, "run", *words, *common], args.runs, exit_code)
+
+    def run(*words: str | Path, exit_code: int = 0) -> Cost:
+        return judge(*words, "--precision", "fp16", "--target", "emulated", exit_code=exit_code)
 
     def compare(what: str, small: Cost, large: Cost) -> None:
-        print(f"{what}: {small} to {large}, {large.seconds / small.seconds:.1f} times the time")
+        print(f"{what}: {small} to {large}, {large.cpu / small.cpu:.1f} times the time")
 
     demo = run(SAMPLE / "model.onnx", "--inputs", SAMPLE / "inputs.npz", exit_code=1)
-    print(f"the README's case: {demo.seconds * 1000:.0f} ms")
+    print(f"the README's case: {demo.cpu * 1000:.0f} ms")
     with tempfile.TemporaryDirectory() as name:
         path = Path(name) / "model.onnx"
         costs = [run(layers(path, 8), "--dim", f"batch={size}") for size in (4, 40)]
@@ -82,8 +95,10 @@ def main() -> None:
         compare("4 to 40 layers", *costs)
         costs = [run(chain(path, [16], [["Cos"], ["Neg"]] * n, [])) for n in (5_000, 50_000)]
         compare("10,000 to 100,000 small ops", *costs)
-        large = run(heavy(Path(name)))
-        print(f"4.25 GiB of weights: {large}, {large.own_peak / 2**20:.0f} MiB of its own")
+        costs = [judge(*wrong_products(path, count), exit_code=1) for count in (1_000, 10_000)]
+        compare("1,000 to 10,000 ops outside their bounds", *costs)
+        costs = [run(growing_sequence(path, trips)) for trips in (5_000, 50_000)]
+        compare("5,000 to 50,000 trips that add to a sequence", *costs)
 
 
 if __name__ == "__main__":

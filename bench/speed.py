@@ -1,140 +1,99 @@
 #!/usr/bin/env python3
-"""Times opdiff beside Polygraphy, a plain script and the BLAS floor, in one go.
+"""Times opdiff beside Polygraphy, a plain script, ONNX Runtime and the BLAS floor, in one go.
 
-Each folder has a model.onnx and an inputs.npz, as samples/trained/export.py writes them.
+Each folder has a model.onnx and an inputs.npz, as samples/trained/export.py writes them. Times are
+CPU times, and opdiff gets one thread, so other jobs on the machine disturb them little.
 """
 
 import argparse
-import ctypes
-import ctypes.util
 import json
-import math
 import os
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
+import onnxruntime
 from polygraphy.json import save_json
 
-from onnx_recorder import Recorder
+from floor import floor_of
+from onnx_recorder import Recorder, quiet_options
+from planting import FAULTS, with_fault
 from timing import Command, measure
 
-ROW_MAJOR, NOT_TRANSPOSED = 101, 111
-SQUARE = 3072
-THREADS = len(os.sched_getaffinity(0))
+PARTS = ["threads", "faults", "recording", "peers"]
 
 
-def seconds_per_multiply_add() -> float:
-    """Once in FP32 and once in FP64, by the system's OpenBLAS, which opdiff links."""
-    blas = ctypes.CDLL(ctypes.util.find_library("openblas"))
-    blas.openblas_set_num_threads(THREADS)
-    n, total = SQUARE, 0.0
-    kinds = [(blas.cblas_sgemm, ctypes.c_float, "f"), (blas.cblas_dgemm, ctypes.c_double, "d")]
-    for gemm, scalar, dtype in kinds:
-        a, b, c = (np.random.default_rng(0).random((n, n)).astype(dtype).ctypes for _ in range(3))
-        layout = (ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED)
-        times = []
-        for _ in range(3):
-            start = time.perf_counter()
-            gemm(*layout, n, n, n, scalar(1), a, n, b, n, scalar(0), c, n)
-            times.append(time.perf_counter() - start)
-        total += min(times)
-    return total / n**3
-
-
-def multiply_adds(graph: Any, shapes: dict[str, list[int]]) -> int:
-    total = 0
-    for node in graph.node:
-        if node.op_type not in ("Conv", "MatMul", "Gemm"):
-            continue
-        result, second = shapes[node.output[0]], shapes[node.input[1]]
-        channels = result[1] if node.op_type == "Conv" else result[-1]
-        matrix = second if node.op_type == "Conv" else second[-2:]
-        total += math.prod(result) * math.prod(matrix) // channels
-    return total
-
-
-def with_fault(model: Any, ops: list[tuple[str, float]], folder: Path, path: Path) -> Path:
-    """After the product in the model's middle come ops that undo each other, but for rounding."""
-    faulty = onnx.ModelProto()
-    faulty.CopyFrom(model)
-    nodes = faulty.graph.node
-    products = [at for at, node in enumerate(nodes) if node.op_type in ("Conv", "MatMul")]
-    place = products[len(products) // 2]
-    names = [f"fault_{step}" for step in range(len(ops))] + [nodes[place].output[0]]
-    nodes[place].output[0] = names[0]
-    for step, (kind, value) in enumerate(ops):
-        constant = onnx.numpy_helper.from_array(np.array(value, "f"), f"constant_{step}")
-        faulty.graph.initializer.append(constant)
-        node = onnx.helper.make_node(kind, [names[step], constant.name], [names[step + 1]])
-        node.name = f"planted_{step}"
-        nodes.insert(place + 1 + step, node)
-    onnx.external_data_helper.load_external_data_for_model(faulty, str(folder))
-    onnx.save(faulty, path)
-    return path
+def inference_seconds(recorder: Recorder) -> float:
+    options = quiet_options()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(recorder.path, options)
+    times = []
+    for _ in range(7):
+        start = time.thread_time()
+        session.run(None, recorder.inputs)
+        times.append(time.thread_time() - start)
+    return statistics.median(times)
 
 
 def report_on(folder: Path, scratch: Path, args: argparse.Namespace) -> None:
     path, inputs, json_path = folder / "model.onnx", folder / "inputs.npz", scratch / "report.json"
-    model = onnx.load(path, load_external_data=False)
 
-    def opdiff(*flags: str | Path, on: Path = path) -> Command:
-        return [args.opdiff, "run", on, "--inputs", inputs, "--json", json_path, *flags]
+    def opdiff(*flags: str | Path, on: Path = path, threads: int = 1) -> Command:
+        common = ["--json", str(json_path), "--threads", str(threads)]
+        return [args.opdiff, "run", on, "--inputs", inputs, *common, *flags]
 
     half = ("--precision", "fp16", "--target", "emulated")
-    measure(opdiff(*half), 1)
     sound = measure(opdiff(*half), args.runs)
-    ops = json.loads(json_path.read_text())["ops"]
-    shapes = {x["name"]: x["shape"] for op in ops for x in op["outputs"]}
-    shapes |= {x.name: list(x.dims) for x in model.graph.initializer}
-    floor = multiply_adds(model.graph, shapes) * seconds_per_multiply_add()
-    print(f"{folder.name}\n  opdiff: {sound}, {sound.own_peak / 2**20:.0f} MiB of its own")
-    print(f"  floor: {floor:.3g} s; opdiff takes {sound.seconds / floor:.2f} times that")
-    single = measure(opdiff(*half, "--threads", "1"), args.runs)
-    print(f"  {THREADS} threads against one: {single.seconds / sound.seconds:.2f} times as fast")
+    floor = floor_of(path, json_path)
+    recorder = Recorder(path, inputs)
+    inference = inference_seconds(recorder)
+    print(f"{folder.name}\n  opdiff: {sound}")
+    print(f"  floor: {floor:.3g} s; opdiff takes {sound.cpu / floor:.2f} times that")
+    print(f"  ONNX Runtime: {inference:.3g} s; opdiff takes {sound.cpu / inference:.1f} times that")
 
-    if args.quick:
-        return
+    if "threads" in args.parts:
+        cores = len(os.sched_getaffinity(0))
+        wall = measure(opdiff(*half, threads=cores), args.runs).seconds
+        print(f"  {cores} threads: {wall:.3g} s by the clock, {sound.cpu / wall:.2f} times as fast")
 
-    faults: dict[str, list[tuple[str, float]]] = {
-        "overflow": [("Mul", 1000), ("Mul", 1000), ("Div", 1000), ("Div", 1000)],
-        "cancellation": [("Add", 30000), ("Sub", 30000)],
-    }
-    for cause, planted in faults.items():
-        faulty = with_fault(model, planted, folder, scratch / "faulty.onnx")
+    for cause in FAULTS if "faults" in args.parts else []:
+        faulty = with_fault(path, cause, args.place)
         cost = measure(opdiff(*half, on=faulty), args.runs, 1)
+        faulty.unlink()
         culprit = json.loads(json_path.read_text())["culprit"]
         found = f"{culprit['cause']} in {culprit['op']}"
-        print(f"  planted {cause}: {cost.seconds / sound.seconds:.1f} sound runs; {found}")
+        print(f"  planted {cause}: {cost.cpu / sound.cpu:.1f} sound runs; {found}", flush=True)
 
-    recorder = Recorder(path, inputs)
-    np.savez(scratch / "dump.npz", allow_pickle=False, **recorder.record())
-    recorded = measure(opdiff("--recorded", scratch / "dump.npz"), args.runs)
-    print(f"  recorded: {recorded}", flush=True)
-    script = measure([sys.executable, Path(__file__).with_name("plain_script.py"), path, inputs], 1)
-    print(f"  plain script: {script}")
-    save_json([recorder.inputs], str(scratch / "inputs.json"))
-    tool = Path(sys.executable).with_name("polygraphy")
-    flags = ["--onnxrt", "--onnxrt", "--onnx-outputs", "*", "--validate"]
-    peer = measure([tool, "run", path, *flags, "--load-inputs", scratch / "inputs.json"], 1)
-    print(
-        f"  Polygraphy: {peer}; {peer.seconds / sound.seconds:.1f} times the time, "
-        f"{peer.peak / sound.peak:.1f} times the memory, "
-        f"{peer.seconds / recorded.seconds:.1f} times the recorded run's time",
-        flush=True,
-    )
+    if "recording" in args.parts:
+        np.savez(scratch / "dump.npz", allow_pickle=False, **recorder.record())
+        cost = measure(opdiff("--recorded", scratch / "dump.npz"), args.runs)
+        print(f"  recorded: {cost}; {cost.cpu / sound.cpu:.1f} sound runs", flush=True)
+
+    if "peers" in args.parts:
+        script = [sys.executable, str(Path(__file__).with_name("plain_script.py"))]
+        print(f"  plain script: {measure([*script, path, inputs], args.runs)}")
+        save_json([recorder.inputs], str(scratch / "inputs.json"))
+        tool = Path(sys.executable).with_name("polygraphy")
+        flags = ["--onnxrt", "--onnxrt", "--onnx-outputs", "*", "--validate", "--load-inputs"]
+        peer = measure([tool, "run", path, *flags, scratch / "inputs.json"], args.polygraphy_runs)
+        print(
+            f"  Polygraphy: {peer}; {peer.cpu / sound.cpu:.1f} times the time, "
+            f"{peer.peak / sound.peak:.1f} times the memory",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--opdiff", default="build/opdiff")
-    parser.add_argument("--runs", type=int, default=3, help="of opdiff; the peers run once")
-    parser.add_argument("--quick", action="store_true", help="only the sound runs and the floor")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--polygraphy-runs", type=int, default=3, help="each takes minutes")
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--place", type=float, default=0.5, help="of the faults, from 0 to 1")
     args = parser.parse_args()
     for folder in args.folders:
         with tempfile.TemporaryDirectory() as scratch:

@@ -19,9 +19,10 @@ class Cost:
     peak: int
     # Without the pages of mapped files, which the system can drop at any time.
     own_peak: int
+    cpu: float  # seconds, on all threads together
 
     def __str__(self) -> str:
-        return f"{self.seconds:.3g} s, {self.peak / 2**20:.0f} MiB"
+        return f"{self.cpu:.3g} s of CPU, {self.peak / 2**20:.0f} MiB"
 
 
 def memory_of(process: int) -> tuple[int, int]:
@@ -47,21 +48,24 @@ def once(command: Command, exit_code: int) -> Cost:
                 samples.append(memory_of(process.pid))
 
         threading.Thread(target=watch, daemon=True).start()
-        process.wait()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - start
         ended.set()
         if process.returncode != exit_code:
             log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
             text = log.read().decode(errors="replace")
             raise SystemExit(f"{command} gave exit {process.returncode}:\n{text}")
-    return Cost(seconds, max(x[0] for x in samples), max(x[1] for x in samples))
+    peak, own_peak = (max(sizes) for sizes in zip(*samples, strict=True))
+    return Cost(seconds, peak, own_peak, usage.ru_utime + usage.ru_stime)
 
 
 def measure(command: Command, runs: int, exit_code: int = 0) -> Cost:
-    """The median time, and the highest peaks."""
+    """The median times, and the highest peaks."""
     costs = [once(command, exit_code) for _ in range(runs)]
     return Cost(
         statistics.median(cost.seconds for cost in costs),
         max(cost.peak for cost in costs),
         max(cost.own_peak for cost in costs),
+        statistics.median(cost.cpu for cost in costs),
     )
