@@ -28,6 +28,7 @@ void Terminal::on_progress(Stage stage, int64_t done, int64_t total) {
 }
 
 void Terminal::on_stage_end(const StageTime& time) noexcept {
+  bar_.end_stage();
   if (!command_->is_verbose) return;
   bar_.wipe();
   *notices_ << stage_line(time) << '\n';

@@ -34,9 +34,18 @@ TEST_CASE("the progress bar draws on a terminal alone, and wipes itself") {
     cli::ProgressBar({&text, is_terminal}, {}).show("Running", 1, 3);
     return text.str();
   };
-  CHECK(drawn(true) ==
-        "\r\x1b[KRunning                     [##########....................] 2 of 3\r\x1b[K");
+  CHECK(drawn(true) == "\r\x1b[KRunning                     [######..............] 2 of 3\r\x1b[K");
   CHECK(drawn(false).empty());
+}
+
+TEST_CASE("a log gets a line a minute, with the time that is left at the pace so far") {
+  using std::chrono::seconds;
+  std::ostringstream text;
+  cli::ProgressBar bar({&text, false});
+  const auto start = cli::ProgressBar::Clock::now();
+  for (int step = 0; step < 30; ++step) bar.show("Running", step, 30, start + seconds(5 * step));
+  CHECK(text.str() ==
+        "opdiff: Running: 13 of 30, 2 min left\nopdiff: Running: 25 of 30, 30 s left\n");
 }
 
 }  // namespace
