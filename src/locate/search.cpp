@@ -10,13 +10,15 @@ namespace {
 constexpr double saturated = 0.5;
 // Findings after the culprit are worth only so many replays.
 constexpr size_t spare_replays = 6;
+// Those between it and the crossing may do more harm than it does, and are worth a few more.
+constexpr size_t replays_up_to_crossing = 24;
 
 double threshold_of(const DriftCurve& curve) {
   return std::max(curve.tolerance(), std::min(saturated, curve.measured().at(curve.steps()) / 2));
 }
 
 // Bisects, first among the suspects, since the answer is nearly always one of them.
-int64_t find_crossing(DriftCurve& curve, Ints suspects) {
+int64_t find_crossing(DriftCurve& curve, Ints suspects, std::optional<int64_t> first_drifting) {
   const double threshold = threshold_of(curve);
   int64_t sound = 0;
   int64_t broken = curve.steps();
@@ -25,10 +27,14 @@ int64_t find_crossing(DriftCurve& curve, Ints suspects) {
     return step >= broken;
   };
 
+  if (first_drifting) suspects.push_back(*first_drifting);
   std::ranges::sort(suspects);
   const auto first =
       std::ranges::partition_point(suspects, [&](int64_t at) { return !test(at + 1); });
   if (first != suspects.end()) test(*first);
+  // The op that first shows a drift often magnifies the rounding of one just before it.
+  for (int64_t back = 1; broken == first_drifting.value_or(-1) - back / 4 && back <= 16; back *= 4)
+    test(*first_drifting - back);
   while (broken - sound > 1) test((sound + broken) / 2);
   return sound;
 }
@@ -52,7 +58,10 @@ class EffectFinder {
       if (rises(before, after)) after = curve_->drift_at(end);
     }
     if (!rises(before, after)) return mark_quiet(events, before);
-    if (end - begin == 1) return mark(events, Effect::harmful);
+    if (end - begin == 1) {
+      pass_culprit();
+      return mark(events, Effect::harmful);
+    }
 
     const int64_t middle = std::max(events[events.size() / 2].step, begin + 1);
     const auto split = std::ranges::lower_bound(events, middle, {}, &Event::step);
@@ -60,7 +69,10 @@ class EffectFinder {
     assess({split, events.end()});
   }
 
-  void limit_replays() { budget_ = curve_->measured().size() + spare_replays; }
+  void limit_replays(size_t more) { budget_ = curve_->measured().size() + more; }
+  void pass_culprit() {
+    if (budget_ == SIZE_MAX) limit_replays(replays_up_to_crossing);
+  }
 
  private:
   bool rises(double before, double after) const {
@@ -100,15 +112,22 @@ int64_t find_culprit_step(DriftCurve& curve, std::span<Event> events,
                           std::optional<int64_t> first_drifting_step) {
   Ints suspects;
   for (const Event& event : events) suspects.push_back(event.step);
-  if (first_drifting_step) suspects.push_back(*first_drifting_step);
-  const int64_t crossing = find_crossing(curve, std::move(suspects));
+  const int64_t crossing = find_crossing(curve, std::move(suspects), first_drifting_step);
 
   const auto at = std::ranges::lower_bound(events, crossing, {}, &Event::step);
   const auto after = std::ranges::upper_bound(events, crossing, {}, &Event::step);
   EffectFinder finder(curve);
-  finder.assess({events.begin(), at});
+  // No op after one that is outside its bound can be the culprit.
+  const auto wrong = std::find_if(
+      events.begin(), at, [](const Event& event) { return !is_of_precision(event.finding.cause); });
+  const auto later =
+      wrong == at ? at : std::ranges::upper_bound(wrong, at, wrong->step, {}, &Event::step);
+  finder.assess({events.begin(), later});
+  finder.pass_culprit();
+  finder.assess({later, at});
+  finder.limit_replays(spare_replays);
   finder.assess({at, after});
-  finder.limit_replays();
+  finder.limit_replays(spare_replays);
   finder.assess({after, events.end()});
 
   const auto harmful = std::find_if(events.begin(), at, [](const Event& event) {

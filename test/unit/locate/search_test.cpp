@@ -94,6 +94,23 @@ TEST_CASE("a thousand findings cost few replays") {
   CHECK(curve.replays() <= 12);
 }
 
+TEST_CASE("a thousand harmful findings cost few replays too") {
+  std::map<int64_t, double> levels;
+  for (int64_t step = 0; step < 1000; ++step) levels[step] = step % 2 == 0 ? 0.1 : 0.05;
+  levels[1000] = 0.9;
+  Staircase curve(2000, levels);
+  std::vector<Event> events = overflows_at(iota(0, 1001));
+  CHECK(find_culprit_step(curve, events, 0) == 0);
+  CHECK(events.back().finding.effect == Effect::harmful);
+  CHECK(curve.replays() <= 50);
+}
+
+TEST_CASE("rounding just before the op that first drifts is found at once") {
+  Staircase curve(1000, {{599, 0.3}});
+  CHECK(find_culprit_step(curve, {}, 600) == 599);
+  CHECK(curve.replays() == 3);
+}
+
 TEST_CASE("a search that is cut short still brackets the culprit") {
   Staircase curve(100, {{42, 0.3}});
   CHECK(bracket_of_crossing(curve) == std::pair<int64_t, int64_t>(0, 100));
