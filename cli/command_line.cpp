@@ -70,12 +70,16 @@ struct Group {
   }
 };
 
+void add_memory_option(CLI::App& command) {
+  Group{&command, "Hardware"}.add(
+      "--max-memory", "SIZE", "For tensors on the CPU, as in 8G or 512M (default: the machine's)");
+}
+
 void add_hardware_options(CLI::App& command) {
   const Group group{&command, "Hardware"};
   group.add("--device", "N", "The GPU to use (default 0)");
   group.add("--threads", "N", "Default: the machine's cores");
-  group.add("--max-memory", "SIZE",
-            "For tensors on the CPU, as in 8G or 512M (default: the machine's)");
+  add_memory_option(command);
   group.flag("-v,--verbose", "Show each stage, replay and trial with its time");
 }
 
@@ -205,6 +209,7 @@ void add_inspect_command(CLI::App& app) {
   add_graph_options(command);
   add_plan_options(command).repeatable("--why", "GLOB|type:OP",
                                        "Tell why these ops are or are not converted. Repeatable");
+  add_memory_option(command);
   add_json_option(command);
 }
 
@@ -217,6 +222,7 @@ void add_diff_command(CLI::App& app) {
   const Group group{&command, "Values"};
   group.add("--tolerance", "X", "Allowed drift (default: none at all)");
   group.add("--model", "MODEL", "The graph, for the order of recorded tensors");
+  add_memory_option(command);
   add_json_option(command);
 }
 

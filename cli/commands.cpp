@@ -45,7 +45,8 @@ ExitCode compare_files(const Command& command, const Console& console) {
   const Request& request = command.request;
   DiffOptions options{.tolerance = request.run.tolerance, .destinations = request.run.destinations};
   if (!request.model.empty()) options.model = Model::load(request.model);
-  const Difference difference = diff(command.files.at(0), command.files.at(1), options);
+  const Difference difference =
+      diff(command.files.at(0), command.files.at(1), options, request.resources);
   std::visit([&](const auto& found) { show(command, console, found); }, difference);
   return std::visit([](const auto& found) { return found.any(); }, difference) ? diverged : success;
 }
@@ -68,7 +69,8 @@ ExitCode carry_out(Command& command, const std::vector<std::string>& words,
   if (command.name == "diff") return compare_files(command, console);
   if (command.name == "doctor") return examine_machine(command, terminal, console);
   if (command.name == "inspect") {
-    show(command, console, inspect(load_models(request), request.run, request.why));
+    show(command, console,
+         inspect(load_models(request), request.run, request.why, request.resources));
     return success;
   }
   if (command.name == "report") {

@@ -26,6 +26,9 @@ class EmulatedBackend final : public host::HostBackend {
   void matmul(View a, View b, View out) override;
 
  private:
+  bool has_plain_products() const override {
+    return core_ == nullptr && arithmetic().accumulator != Format::fp16;
+  }
   bool sums_in_half(View x) const;
 
   const TensorCore* core_ = nullptr;

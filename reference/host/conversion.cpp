@@ -2,7 +2,7 @@
 #include <atomic>
 
 #include "core/vectorised.h"
-#include "number/convert.h"
+#include "number/halves.h"
 #include "reference/host/blocks.h"
 #include "reference/host/dispatch.h"
 #include "reference/host/host_backend.h"
@@ -21,17 +21,29 @@ void cast_kernel(const Block& block) {
 // Weights pass through here on every run; other casts are too rare to compile twice.
 template <class From, class To>
 OPDIFF_VECTORISED void float_cast_kernel(const Block& block) {
-  cast_kernel<From, To>(block);
+  if constexpr (std::is_class_v<From>) {
+    const auto* x = block.in<uint16_t>(0);
+    To* out = block.out<To>();
+    const int64_t size = block.size;
+    for (int64_t i = 0; i < size; ++i) out[i] = unpack_word(From{x[i]});
+  } else {
+    cast_kernel<From, To>(block);
+  }
+}
+
+template <class Word>
+OPDIFF_VECTORISED void pack_kernel(const Block& block) {
+  const auto* x = block.in<float>(0);
+  auto* out = block.out<uint16_t>();
+  const int64_t size = block.size;
+  for (int64_t i = 0; i < size; ++i) out[i] = packed_bits<Word>(x[i]);
 }
 
 template <class T>
-OPDIFF_VECTORISED RangeLoss round_kernel(const Rounder<T> round, const Block& block) {
+RangeLoss round_any(const Rounder<T> round, const T* x, int64_t size, T* out) {
   // Counters as wide as the elements share their vector lanes.
   using Count = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   constexpr T largest = std::numeric_limits<T>::max();
-  const T* x = block.in<T>(0);
-  T* out = block.out<T>();
-  const int64_t size = block.size;
   Count overflowed = 0;
   Count flushed = 0;
   Count underflowed = 0;
@@ -50,6 +62,52 @@ OPDIFF_VECTORISED RangeLoss round_kernel(const Rounder<T> round, const Block& bl
   return {overflowed, flushed, std::max<Count>(underflowed - flushed, 0), zero < size};
 }
 
+// A third of the work, but right only for zeros and the format's normal numbers. It gives nothing
+// if there are others.
+template <class T>
+std::optional<RangeLoss> round_normal(const FormatTraits& format, T smallest_normal, const T* x,
+                                      int64_t size, T* out) {
+  using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  using Unsigned = std::make_unsigned_t<Bits>;
+  const int dropped = std::numeric_limits<T>::digits - 1 - format.fraction_bits;
+  const Unsigned mask = (Unsigned{1} << dropped) - 1;
+  const auto least = std::bit_cast<Bits>(smallest_normal);
+  const auto most = std::bit_cast<Bits>(static_cast<T>(format.largest));
+  Bits strays = 0;
+  Bits survivors = 0;
+#pragma omp simd reduction(| : strays, survivors)
+  for (int64_t i = 0; i < size; ++i) {
+    const auto bits = std::bit_cast<Unsigned>(x[i]);
+    const auto magnitude = static_cast<Bits>(bits & std::numeric_limits<Bits>::max());
+    // Its sign is set for a stray.
+    strays |= (most - magnitude) | ((magnitude - least) & -magnitude);
+    survivors |= magnitude;
+    out[i] = std::bit_cast<T>((bits + (mask >> 1) + ((bits >> dropped) & 1)) & ~mask);
+  }
+  return strays < 0 ? std::nullopt : std::optional(RangeLoss{.survivors = survivors != 0});
+}
+
+template <class T>
+OPDIFF_VECTORISED RangeLoss round_kernel(const FormatTraits& format, const Rounder<T> round,
+                                         const Block& block) {
+  constexpr int64_t piece = 256;
+  const T* x = block.in<T>(0);
+  T* out = block.out<T>();
+  RangeLoss loss;
+  for (int64_t at = 0; at < block.size; at += piece) {
+    const auto quick = round_normal(format, round.smallest_normal(), x + at,
+                                    std::min(piece, block.size - at), out + at);
+    if (!quick) {
+      // Where there is one stray, there are often more.
+      RangeLoss rest = round_any(round, x + at, block.size - at, out + at);
+      rest.survivors |= loss.survivors;
+      return rest;
+    }
+    loss.survivors |= quick->survivors;
+  }
+  return loss;
+}
+
 }  // namespace
 
 void HostBackend::cast(View x, View out) {
@@ -66,6 +124,11 @@ void HostBackend::cast(View x, View out) {
   });
 }
 
+void HostBackend::pack(View x, View out) {
+  for_each_block(threads(), {x}, out,
+                 out.dtype == DType::f16 ? pack_kernel<Half> : pack_kernel<BFloat16>);
+}
+
 RangeLoss HostBackend::round(Rounding rounding, View x, View out) {
   std::atomic<int64_t> overflowed = 0;
   std::atomic<int64_t> flushed = 0;
@@ -76,7 +139,7 @@ RangeLoss HostBackend::round(Rounding rounding, View x, View out) {
       const Rounder<T> rounder(rounding);
       for_each_block(threads(), {x}, out, [&](const Block& block) {
         // Most blocks have nothing to add, and a shared write would stall the other threads.
-        const RangeLoss loss = round_kernel(rounder, block);
+        const RangeLoss loss = round_kernel(traits(rounding.format), rounder, block);
         if (loss.overflowed > 0) overflowed += loss.overflowed;
         if (loss.flushed > 0) flushed += loss.flushed;
         if (loss.coarsened > 0) coarsened += loss.coarsened;

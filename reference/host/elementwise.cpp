@@ -17,6 +17,26 @@ OPDIFF_VECTORISED void unary_kernel(const Block& block) {
   for (int64_t i = 0; i < size; ++i) out[i] = scalar::unary(op, x[i]);
 }
 
+// libmvec takes NaN, and powers that vanish, one at a time. They fill the masked half of attention,
+// and every tensor after a fault.
+template <Unary op, class T>
+OPDIFF_VECTORISED void exponential_kernel(const Block& block) {
+  constexpr T vanishing = std::is_same_v<T, float> ? -104 : -746;
+  const T* x = block.in<T>(0);
+  T* out = block.out<T>();
+  const int64_t size = block.size;
+#pragma omp simd
+  for (int64_t i = 0; i < size; ++i) out[i] = x[i] >= vanishing ? x[i] : 0;
+#pragma omp simd
+  for (int64_t i = 0; i < size; ++i) out[i] = scalar::unary(op, out[i]);
+#pragma omp simd
+  for (int64_t i = 0; i < size; ++i) {
+    const T ordinary = out[i];
+    const T special = std::isnan(x[i]) ? x[i] : 0;
+    out[i] = x[i] >= vanishing ? ordinary : special;
+  }
+}
+
 template <Binary op, class T>
 OPDIFF_VECTORISED void binary_kernel(const Block& block) {
   const T* a = block.in<T>(0);
@@ -53,8 +73,11 @@ OPDIFF_VECTORISED void select_kernel(const Block& block) {
 void HostBackend::unary(Unary op, View x, View out) {
   visit_arithmetic(x.dtype, [&]<class T>(T) {
     visit_enum(op, [&]<Unary fixed>(Constant<fixed>) {
-      if constexpr (std::is_floating_point_v<T> ||
-                    (std::is_same_v<T, int64_t> && takes_integers(fixed))) {
+      if constexpr (std::is_floating_point_v<T> &&
+                    (fixed == Unary::exp || fixed == Unary::sigmoid)) {
+        for_each_block(threads(), {x}, out, exponential_kernel<fixed, T>);
+      } else if constexpr (std::is_floating_point_v<T> ||
+                           (std::is_same_v<T, int64_t> && takes_integers(fixed))) {
         for_each_block(threads(), {x}, out, unary_kernel<fixed, T>);
       }
     });

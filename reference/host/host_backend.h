@@ -2,12 +2,12 @@
 
 #include "core/thread_pool.h"
 #include "reference/host/memory.h"
-#include "tensor/backend.h"
+#include "tensor/large/host_kernels.h"
 
 namespace opdiff::host {
 
 // The primitives on the CPU. The reference and the emulated target both build on it.
-class HostBackend : public Backend {
+class HostBackend : public Backend, public HostKernels {
  public:
   HostBackend(ThreadPool& threads, MemoryPool& memory);
 
@@ -30,7 +30,14 @@ class HostBackend : public Backend {
   void matmul(View a, View b, View out) override;
   void unfold(const Window& window, int64_t first_column, double fill, View x, View out) override;
 
+  bool multiply_stored(Stored a, Stored b, View out) override;
+  bool convolve_channels(const Window& window, View images, View filters, View offsets,
+                         View out) override;
+  void pack(View x, View out) override;
+
  protected:
+  // Whether the running op's products are ordinary sums in the type of their result.
+  virtual bool has_plain_products() const { return true; }
   ThreadPool& threads() const { return *threads_; }
 
  private:

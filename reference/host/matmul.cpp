@@ -112,8 +112,8 @@ void for_each_tile(ThreadPool& threads, View a, View b, View out,
                     const int64_t row = at % tiles / across * rows;
                     const int64_t column = at % across * columns;
                     kernel({dtype, std::min(rows, m - row), std::min(columns, n - column), k,
-                            offset(matrix_at(a, batch), dtype, row, 0),
-                            offset(matrix_at(b, batch), dtype, 0, column),
+                            offset(matrix_at(a, batch), a.dtype, row, 0),
+                            offset(matrix_at(b, batch), b.dtype, 0, column),
                             offset(matrix_at(out, batch), dtype, row, column)});
                   }
                 });
@@ -129,8 +129,8 @@ void multiply(const Tile& tile, Into into) {
                 : multiply_by_blas<double>(cblas_dgemm, tile, into);
 }
 
-void HostBackend::matmul(View a, View b, View out) {
-  // A batch of matrices by one matrix is a single, taller product.
+void for_each_stacked_tile(ThreadPool& threads, View a, View b, View out,
+                           const std::function<void(const Tile&)>& kernel) {
   const int64_t batch_axes = std::ssize(out.shape) - 2;
   const auto stacked = [&](View x) {
     int64_t stride = x.strides[batch_axes] * x.shape[batch_axes];
@@ -139,14 +139,18 @@ void HostBackend::matmul(View a, View b, View out) {
     }
     return x.strides.back() == 1 && x.strides[batch_axes] >= x.shape.back();
   };
-  const auto kernel = [](const Tile& tile) { multiply(tile, Into::overwrite); };
-  if (!stacked(a) || !stacked(out)) return for_each_tile(threads(), a, b, out, kernel);
+  if (!stacked(a) || !stacked(out)) return for_each_tile(threads, a, b, out, kernel);
   const int64_t rows = element_count(out.shape.first(batch_axes + 1));
   const Shape a_shape{rows, a.shape.back()};
   const Shape out_shape{rows, out.shape.back()};
-  for_each_tile(threads(), {a.data, a.dtype, a_shape, a.strides.last(2)},
+  for_each_tile(threads, {a.data, a.dtype, a_shape, a.strides.last(2)},
                 {b.data, b.dtype, b.shape.last(2), b.strides.last(2)},
                 {out.data, out.dtype, out_shape, out.strides.last(2)}, kernel);
+}
+
+void HostBackend::matmul(View a, View b, View out) {
+  for_each_stacked_tile(threads(), a, b, out,
+                        [](const Tile& tile) { multiply(tile, Into::overwrite); });
 }
 
 }  // namespace opdiff::host

@@ -31,6 +31,10 @@ struct Tile {
 void for_each_tile(ThreadPool& threads, View a, View b, View out,
                    const std::function<void(const Tile&)>& kernel);
 
+// The same, but a batch of matrices by one matrix is a single, taller product.
+void for_each_stacked_tile(ThreadPool& threads, View a, View b, View out,
+                           const std::function<void(const Tile&)>& kernel);
+
 enum class Into : uint8_t { overwrite, accumulate };
 void multiply(const Tile& tile, Into into);
 

@@ -15,13 +15,16 @@ class MemoryPool {
   MemoryPool(const MemoryPool&) = delete;
   MemoryPool& operator=(const MemoryPool&) = delete;
 
-  // Throws LimitError before it would pass the limit.
+  // Near the limit it moves older buffers to disk, where they stay valid. Throws LimitError if that
+  // does not make room.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
   int64_t room() const;
+  // The most that was on disk at one time.
+  int64_t most_spilled() const;
 
  private:
   struct Stock;
-  std::shared_ptr<std::byte> lend(std::byte* data, int64_t capacity);
+  std::shared_ptr<std::byte> lend(int64_t capacity);
 
   int64_t limit_;
   std::shared_ptr<Stock> stock_;

@@ -125,7 +125,7 @@ Run::Run(Call& call, Model model, RunOptions options)
       .precision = settings_.policy.precision,
       .policy = settings_.policy.kind,
       .repeats = settings_.repeats,
-.kernels = options_.kernels};
+      .kernels = options_.kernels};
   if (const std::optional<Recipe>& recipe = settings_.policy.recipe) {
     target_.recipe = recipe->name;
     target_.is_quantised = true;
@@ -237,6 +237,8 @@ RunReport Run::or_give_up(const std::function<RunReport()>& work) {
   } catch (const std::bad_alloc&) {
     report.obstacle = fact::Impasse::out_of_memory;
   }
+  if (devices_ && devices_->memory.most_spilled() > 0)
+    report.notes.emplace_back(fact::Spilled{devices_->memory.most_spilled(), devices_->most_bytes});
   report.model = model_.name();
   report.arguments = run_command(options_.arguments);
   report.target = target_;

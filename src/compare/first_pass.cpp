@@ -9,6 +9,7 @@
 #include "observe/closeups.h"
 #include "observe/range_evidence.h"
 #include "observe/snapshot.h"
+#include "tensor/large/deferred.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -212,8 +213,8 @@ class FirstPassRunner {
                      Symptoms& symptoms) {
     if (!on_reference && !on_target) return;
     // A tensor with no partner is compared with itself, for its statistics.
-    const Array reference = (on_reference ? on_reference : on_target).download();
-    const Array target = (on_target ? on_target : on_reference).download();
+    const Array reference = download_as_stored(on_reference ? on_reference : on_target);
+    const Array target = download_as_stored(on_target ? on_target : on_reference);
     const Comparison& now = latest_[id] = compare(*context_->threads, reference, target);
     TensorReport& report = first_pass_.tensors[id];
     report.name = context_->graph().values[id].name;
@@ -273,8 +274,7 @@ class FirstPassRunner {
     // Once NaN has spread, running every later op a third time would tell nothing.
     if (unexplained && !inherited && node.role != Role::move) {
       try {
-        add_inner_evidence(*context_, id, op_result, exact_results(*context_, id, op_result),
-                           Underflows::total, evidence);
+        add_inner_evidence(*context_, id, op_result, Underflows::total, evidence);
       } catch (const LimitError& limit) {
         throw BlockedOp(id, {fact::Omission::Reason::stated, limit.what()});
       }

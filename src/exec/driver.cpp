@@ -3,6 +3,7 @@
 #include <compare>
 
 #include "core/error.h"
+#include "core/file_mapping.h"
 
 namespace opdiff {
 namespace {
@@ -44,6 +45,23 @@ void commit(const std::optional<OpResult>& result, const Side& side) {
   if (result) side.interpreter->commit(*result);
 }
 
+// So the memory follows the largest layer, and not the model. A loop would read a small weight in
+// again on every trip.
+void release_files(const Interpreter& interpreter, const Node& node, const Recording* recording) {
+  const auto release = [&](const Array& array) {
+    const int64_t bytes = array.bytes();
+    if (bytes >= 1 << 24 || (bytes >= 1 << 16 && interpreter.iterations().empty()))
+      release_pages(array.data, bytes);
+  };
+  for (const ValueIds* ids : {&node.inputs, &node.outputs}) {
+    for (const ValueId id : *ids) {
+      if (id == no_value) continue;
+      if (const Array* given = interpreter.program().given(id)) release(*given);
+      if (recording != nullptr && recording->contains(id)) release(recording->at(id));
+    }
+  }
+}
+
 }  // namespace
 
 void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
@@ -65,6 +83,7 @@ void drive(Monitor& monitor, Side& reference, Side& target, Parting parting,
       commit(step.reference, reference);
       commit(step.target, target);
     });
+    release_files(behind, program.graph().nodes[step.node], target.mode.recording);
   }
 }
 

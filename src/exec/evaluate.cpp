@@ -5,9 +5,12 @@
 
 #include "core/heap_limit.h"
 #include "core/text.h"
+#include "exec/large/tiling.h"
 #include "exec/op_frame.h"
 #include "exec/quantised/products.h"
 #include "exec/range_guard.h"
+#include "tensor/large/deferred.h"
+#include "tensor/large/host_kernels.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -37,8 +40,13 @@ Tensor finite_values_cut_to(double limit, const Tensor& x) {
 
 class Converter {
  public:
-  Converter(const Graph& graph, const Node& node, const OpNumerics& numerics, Backend& backend)
-      : graph_(&graph), node_(&node), numerics_(&numerics), real_(backend.real()) {
+  Converter(const Graph& graph, const Node& node, const OpNumerics& numerics, Backend& backend,
+            std::span<const Tensor> inputs)
+      : graph_(&graph),
+        node_(&node),
+        numerics_(&numerics),
+        backend_(&backend),
+        real_(backend.real()) {
     const auto is_double = [&](ValueId id) {
       return id != no_value && graph.values[id].dtype == DType::f64;
     };
@@ -46,13 +54,15 @@ class Converter {
                               std::ranges::any_of(node.outputs, is_double))) {
       real_ = DType::f64;
     }
+    if (!numerics.quantised) kernels_ = HostKernels::of(backend);
+    if (kernels_ != nullptr) slabs_ = slabs_for(graph, node, inputs);
   }
 
   Tensor operand(size_t index, const Tensor& x, OpResult& op_result) const {
     if (!is_float(x.dtype()) || x.list()) return widened(x.backend(), x);
     const bool wide = index < 32 && (numerics_->wide_inputs >> index & 1) != 0;
     if (node_->is_exact(index) || wide || is_quantised(node_->inputs[index]))
-      return aligned(cast(x, real_));
+      return aligned(cast(x, real_).settled());
     // Rounding its result instead spares one Gather the conversion of a whole embedding table.
     if (index == 0 && node_->role == Role::move && !node_->quantises &&
         graph_->holds_floats(node_->outputs[0]))
@@ -60,8 +70,29 @@ class Converter {
     const ValueId id = node_->inputs[index];
     const bool settles =
         node_->truncates && x.dtype() == DType::f64 && graph_->values[id].dtype != DType::f64;
-    return narrowed(settles ? settled_on_whole_numbers(x) : x, {true, index, format_for(id)},
-                    op_result);
+    const Clipping place{true, index, format_for(id)};
+    if (can_defer(x, place)) return deferred(x, place, op_result);
+    return narrowed(settles ? settled_on_whole_numbers(x) : x, place, op_result).settled();
+  }
+
+  // Absent unless slabs spare it some memory.
+  Tensor result_by_slabs(OpResult& op_result) const {
+    if (!slabs_) return {};
+    const Clipping place{false, 0, format_for(node_->outputs[0])};
+    if (contains(place.format, format_of(real_)) && node_->kind != OpKind::softmax &&
+        std::ranges::none_of(op_result.inputs, &Tensor::is_deferred))
+      return {};
+    const auto make = [node = node_, inputs = op_result.inputs](const Slab& slab) {
+      Tensors parts = slab.of(inputs);
+      for (Tensor& part : parts) part = part.settled();
+      return node->lowering(Operands(parts)).tensors.at(0);
+    };
+    const auto before = [make, slabs = *slabs_, backend = backend_, real = real_] {
+      Tensor whole(*backend, real, slabs.shape);
+      slabs.for_each([&](const Slab& slab) { copy_into(slab.of(whole), cast(make(slab), real)); });
+      return whole;
+    };
+    return narrowed_by_slabs(*slabs_, make, place, repeatable(before), op_result);
   }
 
   Tensor result(size_t index, const Tensor& x, OpResult& op_result) const {
@@ -73,8 +104,7 @@ class Converter {
                           graph_->values[id].dtype == DType::f64 && is_float(x.dtype());
       return dense(cast(is_cut ? round_to({Format::fp32}, x).tensor : x, real_));
     }
-    if (graph_->holds_floats(id))
-      return dense(narrowed(x, {false, index, format_for(id)}, op_result));
+    if (graph_->holds_floats(id)) return float_result(x, {false, index, format_for(id)}, op_result);
     // The way through the declared type makes integers wrap as they would there.
     return widened(x.backend(), cast(x, graph_->values[id].dtype));
   }
@@ -93,27 +123,120 @@ class Converter {
     return numerics_->storage.value_or(format_of(graph_->values[id].dtype));
   }
 
-  Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
+  bool is_constant(const Clipping& place) const {
+    return place.is_input && graph_->values[node_->inputs[place.index]].constant;
+  }
+
+  bool is_cut_to_fit(const Clipping& place) const {
+    return numerics_->largest_constant && place.format == Format::fp16 && comes_from_file(place);
+  }
+
+  bool has_whole_range() const { return numerics_->overflows && numerics_->underflows; }
+
+  static void note_loss(Clipping place, int64_t size, std::function<Tensor()> before,
+                        OpResult& op_result) {
+    if (place.loss.overflowed + place.loss.underflowed() == 0) return;
+    place.size = size;
+    place.before = std::move(before);
+    op_result.clippings.push_back(std::move(place));
+  }
+
+  Tensor unrounded(const Tensor& x, const Clipping& place) const {
     // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
-    Tensor before = x.dtype() == DType::f64 ? x : cast(x, real_);
-    if (numerics_->largest_constant && place.format == Format::fp16 && comes_from_file(place))
-      before = finite_values_cut_to(*numerics_->largest_constant, before);
-    const Rounded rounded =
+    const Tensor before = x.dtype() == DType::f64 ? x : cast(x, real_);
+    return is_cut_to_fit(place) ? finite_values_cut_to(*numerics_->largest_constant, before)
+                                : before;
+  }
+
+  // Adds to the loss of `place`.
+  Tensor rounded(const Tensor& before, Clipping& place) const {
+    const Rounded after =
         round_to({place.format, numerics_->overflows, numerics_->underflows}, before);
-    place.size = x.size();
-    place.before = [before] { return before; };
-    place.loss = rounded.loss;
-    if (place.loss.overflowed + place.loss.underflowed() > 0) op_result.clippings.push_back(place);
-    const bool is_constant = place.is_input && graph_->values[node_->inputs[place.index]].constant;
-    if (numerics_->headroom == 1 || is_constant) return aligned(cast(rounded.tensor, real_));
+    place.loss = merged(place.loss, after.loss);
+    if (numerics_->headroom == 1 || is_constant(place)) return aligned(cast(after.tensor, real_));
     return overflowed_past(traits(place.format).largest / numerics_->headroom,
-                           cast(rounded.tensor, real_));
+                           cast(after.tensor, real_));
+  }
+
+  Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
+    const Tensor before = unrounded(x, place);
+    Tensor after = rounded(before, place);
+    note_loss(place, x.size(), [before] { return before; }, op_result);
+    return after;
+  }
+
+  bool can_defer(const Tensor& x, const Clipping& place) const {
+    const bool fits = contains(place.format, x.format());
+    const bool is_ready = fits && x.dtype() == real_ && x.is_aligned() && !x.is_deferred();
+    return x.size() >= least_deferred && !is_ready && x.stored().dtype() != DType::f64 &&
+           (slabs_ || multiplies_in_tiles(*node_, place.index)) && !backend_->is_device() &&
+           !numerics_->quantised && (fits || has_whole_range()) && !is_cut_to_fit(place) &&
+           (numerics_->headroom == 1 || is_constant(place));
+  }
+
+  Tensor deferred(const Tensor& x, Clipping place, OpResult& op_result) const {
+    // Nobody asks what a bound has lost.
+    if (kernels_ != nullptr && !contains(place.format, x.format())) {
+      const Tensor before = x.deferred(real_);
+      place.loss = loss_in({place.format}, x.dtype() == DType::f32 ? x : before);
+      note_loss(place, x.size(), [before] { return before; }, op_result);
+    }
+    return x.deferred(real_, place.format);
+  }
+
+  // For a call after the op has ended, when the backend may be set for another.
+  std::function<Tensor()> repeatable(const std::function<Tensor()>& compute) const {
+    Arithmetic arithmetic = backend_->arithmetic();
+    arithmetic.largest_inner = nullptr;
+    return [compute, arithmetic, backend = backend_] {
+      const Arithmetic later = backend->arithmetic();
+      backend->set_arithmetic(arithmetic);
+      Tensor result = compute();
+      backend->set_arithmetic(later);
+      return result;
+    };
+  }
+
+  Tensor narrowed_by_slabs(const Slabs& slabs, const std::function<Tensor(const Slab&)>& make,
+                           Clipping place, std::function<Tensor()> before,
+                           OpResult& op_result) const {
+    const DType holder = traits(place.format).holder;
+    const bool packs = real_ == DType::f32 && size_of(holder) == 2 && has_whole_range();
+    const Tensor out(*backend_, packs ? holder : real_, slabs.shape);
+    Format format = Format::fp64;
+    slabs.for_each([&](const Slab& slab) {
+      const Tensor part = rounded(unrounded(make(slab), place), place);
+      format = part.format();
+      packs ? kernels_->pack(part.view(), slab.of(out).view()) : copy_into(slab.of(out), part);
+    });
+    note_loss(place, out.size(), std::move(before), op_result);
+    return packs ? out.deferred(real_) : out.known_to_fit(format);
+  }
+
+  Tensor float_result(const Tensor& x, const Clipping& place, OpResult& op_result) const {
+    if (kernels_ == nullptr || x.size() < least_in_slabs || !is_float(x.dtype()) ||
+        contains(place.format, x.format()) || is_cut_to_fit(place) || numerics_->lifts_guards) {
+      const Tensor whole = dense(narrowed(x, place, op_result));
+      // Only a move can hand on a deferred tensor, and only what is packed should stay so.
+      return whole.deferred_rounding() || real_ == DType::f64 ? whole.settled() : whole;
+    }
+    const auto before = [node = node_, inputs = op_result.inputs, index = place.index,
+                         real = real_] {
+      const Tensor again = node->lowering(Operands(inputs)).tensors[index];
+      return again.dtype() == DType::f64 ? again : cast(again, real);
+    };
+    return narrowed_by_slabs(
+        slabs_of(x), [&](const Slab& slab) { return slab.of(x); }, place, repeatable(before),
+        op_result);
   }
 
   const Graph* graph_;
   const Node* node_;
   const OpNumerics* numerics_;
+  Backend* backend_;
   DType real_;
+  HostKernels* kernels_ = nullptr;
+  std::optional<Slabs> slabs_;
 };
 
 Tensors compute_quantised(const Node& node, const QuantisedOp& op, Backend& backend,
@@ -144,7 +267,7 @@ Tensor packed_on_device(const Tensor& x) {
 
 OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumerics& numerics,
                              Backend& backend, std::span<const Tensor> inputs) {
-  const Converter convert(graph, node, numerics, backend);
+  const Converter convert(graph, node, numerics, backend, inputs);
   OpResult op_result;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& x = inputs[index];
@@ -154,6 +277,10 @@ OpResult convert_and_compute(const Graph& graph, const Node& node, const OpNumer
   arithmetic.overflows = numerics.overflows;
   arithmetic.underflows = numerics.underflows;
   backend.set_arithmetic(arithmetic);
+  if (Tensor result = convert.result_by_slabs(op_result)) {
+    op_result.outputs = {std::move(result)};
+    return op_result;
+  }
   Tensors results = numerics.quantised
                         ? compute_quantised(node, *numerics.quantised, backend, op_result.inputs)
                         : node.lowering(Operands(op_result.inputs)).tensors;

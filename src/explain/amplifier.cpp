@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tensor/large/deferred.h"
+#include "tensor/large/double_reader.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -10,6 +12,7 @@ namespace {
 
 // Sums of mixed signs magnify a relative error a few times over without anything being amiss.
 constexpr double marked_factor = 8;
+constexpr double decisive_factor = 100;
 
 bool subtracts(const Node& node) {
   return node.role == Role::sum || node.role == Role::product || node.role == Role::centre;
@@ -18,11 +21,13 @@ bool subtracts(const Node& node) {
 // Whether some element is off by half its size or more.
 bool loses_elements(const Tensor& exact, const Tensor& perturbed) {
   const Array a = exact.download();
-  const Array b = perturbed.download();
+  const Array b = download_as_stored(perturbed);
+  DoubleReader rights(a);
+  DoubleReader results(b);
   const int64_t size = a.size();
   for (int64_t at = 0; at < size; ++at) {
-    const auto right = a.at<double>(at);
-    if (std::abs(b.at<double>(at) - right) > std::abs(right) / 2) return true;
+    const double right = rights[at];
+    if (std::abs(results[at] - right) > std::abs(right) / 2) return true;
   }
   return false;
 }
@@ -77,16 +82,18 @@ class Tracker {
       return false;
     }
     if (std::isinf(drift)) return false;
-    if (factor > (best_ ? best_->factor : marked_factor))
-      best_ = {id, subtracts(node), factor, incoming.drift};
-    return true;
+    if (factor <= (best_ ? best_->factor : marked_factor)) return true;
+    best_ = {id, subtracts(node), factor, incoming.drift};
+    // One that takes the error past the tolerance by itself leaves nothing to explain.
+    return !best_->subtracts || factor < decisive_factor || drift <= context_->tolerance;
   }
 
   double drift(const Tensor& a, const Tensor& b) const {
     Backend& backend = *context_->reference.backend;
-    return compare(*context_->threads, widened(backend, a).download(),
-                   widened(backend, b).download(), Masks::exempt)
-        .drift;
+    const auto on_reference = [&](const Tensor& x) {
+      return x.is_deferred() ? download_as_stored(x) : widened(backend, x).download();
+    };
+    return compare(*context_->threads, on_reference(a), on_reference(b), Masks::exempt).drift;
   }
 
   Trace worst_input(const Node& node, const OpResult& exact, const OpResult& perturbed,

@@ -5,6 +5,7 @@
 #include "explain/amplifier.h"
 #include "explain/quantisation_cause.h"
 #include "observe/range_evidence.h"
+#include "tensor/large/deferred.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -28,13 +29,12 @@ class CauseFinder {
         before_(&before),
         step_(&step),
         site_(&site),
-        exact_(before.evaluate(context.reference).outputs) {}
+        own_drift_(local_drift(step)) {}
 
   bool explain_by_range() {
     const NodeId id = site_->node;
     RangeEvidence evidence = evidence_of_rounding(*context_, id, *step_, Underflows::any);
-    add_inner_evidence(*context_, id, *step_, exact_results(*context_, id, *step_), Underflows::any,
-                       evidence);
+    add_inner_evidence(*context_, id, *step_, Underflows::any, evidence);
     if (!evidence.overflow && squares_overflow()) {
       evidence.overflow = fact::SquaresOverflow();
     }
@@ -53,9 +53,10 @@ class CauseFinder {
     if (!evidence.underflow) return false;
     // Nearly every FP16 op has a few subnormals. Where D only creeps up, the probe's different
     // noise could pass for a cure, so the op's own error must fall too.
-    const OpResult probe = unlimited(true, false);
-    const bool telling = site_->culprit.dominates || local_drift(*step_) > 4 * local_drift(probe);
-    if (telling && cures(probe)) return conclude(Cause::underflow, *evidence.underflow);
+    OpResult probe = unlimited(true, false);
+    const bool telling = site_->culprit.dominates || own_drift_ > 4 * local_drift(probe);
+    if (telling && cures(std::move(probe))) return conclude(Cause::underflow, *evidence.underflow);
+    probe = {};
     return evidence.overflow && cures(unlimited(false, false)) &&
            conclude(Cause::overflow, *evidence.overflow);
   }
@@ -63,9 +64,8 @@ class CauseFinder {
   void explain_by_rounding(const FirstPass& first_pass) {
     Culprit& culprit = site_->culprit;
     const OpNumerics numerics = context_->target.numerics(site_->node);
-    auto& error = culprit.evidence.emplace<fact::RoundingError>(
-        fact::RoundingError{numerics.label.value_or(Format::fp32), rounds_sums(numerics.arithmetic),
-                            local_drift(*step_)});
+    auto& error = culprit.evidence.emplace<fact::RoundingError>(fact::RoundingError{
+        numerics.label.value_or(Format::fp32), rounds_sums(numerics.arithmetic), own_drift_});
     std::optional<Amplifier> amplifier = find_amplifier(*context_, *before_, *step_);
     // A sum that stalls is far off by itself, though nothing cancels in it.
     if (amplifier && amplifier->node == site_->node && error.in_sums &&
@@ -147,20 +147,22 @@ class CauseFinder {
   }
 
   // Whether D would lose most of its rise.
-  bool cures(const OpResult& probe) const {
+  bool cures(OpResult probe) const {
     Interpreter interpreter = *before_;
-    interpreter.commit(probe);
+    interpreter.commit(std::exchange(probe, {}));
     const Culprit& culprit = site_->culprit;
-    return replayer_->drift_from(interpreter) < (culprit.drift_before + culprit.drift_after) / 2;
+    return replayer_->drift_from(std::move(interpreter)) <
+           (culprit.drift_before + culprit.drift_after) / 2;
   }
 
   // Of this op alone, on the inputs that the target gave it.
   double local_drift(const OpResult& step) const {
+    const Tensors exact = before_->evaluate(context_->reference).outputs;
     double worst = 0;
-    for (size_t index = 0; index < exact_.size(); ++index) {
-      if (!exact_[index]) continue;
-      worst = std::max(worst, compare(*context_->threads, exact_[index].download(),
-                                      step.outputs[index].download(), Masks::exempt)
+    for (size_t index = 0; index < exact.size(); ++index) {
+      if (!exact[index]) continue;
+      worst = std::max(worst, compare(*context_->threads, exact[index].download(),
+                                      download_as_stored(step.outputs[index]), Masks::exempt)
                                   .drift);
     }
     return worst;
@@ -168,10 +170,10 @@ class CauseFinder {
 
   // A norm then divides by infinity, and gives finite nonsense that no count would show.
   bool squares_overflow() const {
-    return local_drift(*step_) > 0.1 && std::ranges::any_of(step_->inputs, [&](const Tensor& x) {
-             return x &&
-                    summarise(*context_->threads, widened(x.backend(), x).download()).magnitude() >
-                        unsquarable;
+    return own_drift_ > 0.1 && std::ranges::any_of(step_->inputs, [&](const Tensor& x) {
+             return x && summarise(*context_->threads,
+                                   x.is_deferred() ? download_as_stored(x) : on_host(x))
+                                 .magnitude() > unsquarable;
            });
   }
 
@@ -180,7 +182,7 @@ class CauseFinder {
   const Interpreter* before_;
   const OpResult* step_;
   CulpritSite* site_;
-  Tensors exact_;
+  double own_drift_;
 };
 
 // The first pass's figures cover all iterations, so in a loop the culprit's own are taken anew.

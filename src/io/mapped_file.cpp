@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "core/file_mapping.h"
 
 namespace opdiff::io {
 namespace {
@@ -43,8 +44,8 @@ Bytes map_open_file(FILE* file, const std::string& path) {
   if (size == 0) return own_bytes({});
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
   if (data == MAP_FAILED) refuse(std::strerror(errno));
-  return {{static_cast<const std::byte*>(data), [=](const std::byte*) { munmap(data, size); }},
-          size};
+  const FileMapping mapping{static_cast<std::byte*>(data), size};
+  return {{mapping.begin, mapping}, size};
 }
 
 Bytes map_file(const std::filesystem::path& path) {

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "core/file_mapping.h"
+#include "exec/large/short_span.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -153,6 +155,11 @@ class RecordingChecker {
         *context_, {&node, context_->target.numerics(id), history.multiplies, history.sums, got,
                     expected, is_span ? 0 : notes_.longest_sum, again, history.narrowest});
     if (is_span && !(check.width <= context_->tolerance)) wide_.insert(id);
+    for (const ValueId output : node.outputs) {
+      const auto found = check_.usable.find(output);
+      if (found != check_.usable.end() && found->second.bytes() >= 1 << 16)
+        release_pages(found->second.data, found->second.bytes());
+    }
   }
 
   // Going on would cost five products for each, and tell nothing.
@@ -189,17 +196,21 @@ class RecordingChecker {
 
   Tensors run_span(NodeId last, Backend& backend,
                    const std::function<OpNumerics(OpNumerics)>& lowered) const {
+    const auto numerics = [&](NodeId id) {
+      const Role role = context_->node(id).role;
+      const OpNumerics changed = lowered((*mode_.plan)[id]);
+      OpNumerics result = multiplies(role) || role == Role::sum ? changed : (*mode_.plan)[id];
+      result.arithmetic.inner_format = changed.arithmetic.inner_format;
+      return result;
+    };
+    if (auto results = run_short_span(interpreter_, check_.usable, last, backend, numerics))
+      return std::move(*results);
     const ValueIds& outputs = context_->node(last).outputs;
     ValueIds wanted = outputs;
     std::erase(wanted, no_value);
     const Program span = program_->span(wanted, check_.usable);
     Plan plan = *mode_.plan;
-    for (const NodeId id : span.nodes()) {
-      const Role role = context_->node(id).role;
-      const OpNumerics changed = lowered(plan[id]);
-      if (multiplies(role) || role == Role::sum) plan[id] = changed;
-      plan[id].arithmetic.inner_format = changed.arithmetic.inner_format;
-    }
+    for (const NodeId id : span.nodes()) plan[id] = numerics(id);
     Interpreter interpreter(span);
     context_->finish(interpreter, {&backend, &plan, mode_.most_iterations});
     Tensors results;

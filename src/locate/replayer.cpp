@@ -7,6 +7,8 @@ namespace {
 
 // Each holds every tensor that is live at its step.
 constexpr size_t most_snapshots = 4;
+// What they may hold together, unless there is only one.
+constexpr int64_t snapshot_budget = int64_t{64} << 20;
 
 }  // namespace
 
@@ -36,6 +38,23 @@ double Replayer::drift_from(Interpreter interpreter) const {
                         tolerance());
 }
 
+void Replayer::keep(const Snapshot& snapshot) {
+  const int64_t bytes = snapshot.interpreter.bytes_held();
+  // Near the limit, it is better to run the target again than to spill.
+  if (bytes > context_->reference.backend->room() / 2) return;
+  const auto fits = [&] {
+    int64_t total = bytes;
+    for (const Snapshot& kept : snapshots_) total += kept.interpreter.bytes_held();
+    return total <= snapshot_budget && snapshots_.size() < most_snapshots;
+  };
+  while (!snapshots_.empty() && !fits()) {
+    // That one leads to this one by a single step.
+    if (snapshots_.size() == 1 && snapshots_.front().step + 1 == snapshot.step) return;
+    snapshots_.pop_front();
+  }
+  snapshots_.push_back(snapshot);
+}
+
 Interpreter Replayer::target_at(int64_t step) {
   Snapshot now{0, Interpreter(*context_->program)};
   for (const Snapshot& snapshot : snapshots_) {
@@ -44,10 +63,7 @@ Interpreter Replayer::target_at(int64_t step) {
   const int64_t start = now.step;
   const auto has_arrived = [&] {
     // The step before is often asked for next.
-    if (now.step > start && now.step >= step - 1) {
-      if (snapshots_.size() == most_snapshots) snapshots_.pop_front();
-      snapshots_.push_back(now);
-    }
+    if (now.step > start && now.step >= step - 1) keep(now);
     return now.step >= step;
   };
   require_sound(drive(*context_->monitor, now.interpreter, context_->target,

@@ -27,6 +27,8 @@ class Replayer final : public DriftCurve {
     Interpreter interpreter;
   };
 
+  void keep(const Snapshot& snapshot);
+
   const RunContext* context_;
   const FirstPass* first_pass_;
 

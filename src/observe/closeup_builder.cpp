@@ -1,4 +1,5 @@
 #include "observe/closeup_builder.h"
+#include "tensor/large/double_reader.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,12 +22,15 @@ Exponents count_exponents(ThreadPool& threads, const Array& array) {
   std::mutex mutex;
   threads.split(array.size(), tally_grain, [&](int64_t begin, int64_t end) {
     Exponents part{lowest_power, Ints(exponent_count)};
+    DoubleReader values(array);
     for (int64_t at = begin; at < end; ++at) {
-      const auto x = array.at<double>(at);
+      const double x = values[at];
+      const auto biased = static_cast<int64_t>(std::bit_cast<uint64_t>(x) >> 52 & 0x7ff);
       switch (std::fpclassify(x)) {
         case FP_ZERO: ++part.zero; break;
         case FP_INFINITE: ++part.inf; break;
         case FP_NAN: ++part.nan; break;
+        case FP_NORMAL: ++part.counts[biased - 1023 - lowest_power]; break;
         default: ++part.counts[std::ilogb(x) - lowest_power];
       }
     }
@@ -40,6 +44,7 @@ Exponents count_exponents(ThreadPool& threads, const Array& array) {
   const auto first = std::ranges::find_if(total.counts, std::identity());
   total.least = total.counts.empty() ? 0 : total.least + (first - total.counts.begin());
   total.counts.erase(total.counts.begin(), first);
+  total.counts.shrink_to_fit();
   return total;
 }
 
@@ -157,9 +162,11 @@ Closeup build_closeup(ThreadPool& threads, const Array& reference, const Array& 
     WrongPlaces found(closeup.shape);
     Podium leaders(most_worst);
     Ints index = unravel(begin, closeup.shape);
+    DoubleReader rights(reference);
+    DoubleReader results(target);
     for (int64_t at = begin; at < end; ++at, next_index(index, closeup.shape)) {
-      const auto right = reference.at<double>(at);
-      const double wrongness = error_rule.wrongness(at, right, target.at<double>(at));
+      const double right = rights[at];
+      const double wrongness = error_rule.wrongness(at, right, results[at]);
       if (wrongness > 1) found.add(at, index);
       if (wrongness > 0) leaders.offer({wrongness, std::isnan(right) ? 0 : std::abs(right), -at});
     }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "observe/range_evidence.h"
+#include "tensor/large/deferred.h"
 
 namespace opdiff {
 namespace {
@@ -61,7 +62,7 @@ std::vector<Closeup> closeups_of(const RunContext& context, NodeId id, Cause cau
   const Node& node = context.node(id);
   const auto look_at = [&](ValueId value, const Tensor& right, const Tensor& got) {
     const Array reference = right.download();
-    const Array target = got.download();
+    const Array target = download_as_stored(got);
     const auto build_as = [&](Cause kind) {
       return build_closeup(*context.threads, reference, target,
                            error_rule_for(kind, reference, context.tolerance));

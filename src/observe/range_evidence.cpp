@@ -1,5 +1,8 @@
 #include "observe/range_evidence.h"
+#include "exec/large/tiling.h"
 #include "exec/range_guard.h"
+#include "tensor/large/deferred.h"
+#include "tensor/large/double_reader.h"
 
 #include <algorithm>
 #include <cmath>
@@ -35,9 +38,14 @@ fact::LostValues lost_values(const RunContext& context, NodeId id, const Clippin
   const Rounder<double> round({clipping.format});
   Extreme lost;
   const int64_t size = before.size();
+  const FormatTraits& format = traits(clipping.format);
+  const double normal = format.smallest_normal();
+  DoubleReader values_before(before);
   for (int64_t at = 0; at < size; ++at) {
-    const auto x = before.at<double>(at);
-    if (round(x) != x && is_lost(std::abs(round(x)))) lost.add(x, at);
+    const double x = values_before[at];
+    if (std::abs(x) >= normal && std::abs(x) <= format.largest) continue;
+    const double after = round(x);
+    if (after != x && is_lost(std::abs(after))) lost.add(x, at);
   }
   fact::LostValues values = lost_results(before.shape, lost, fate, clipping.format);
   if (!clipping.is_input) return values;
@@ -72,15 +80,49 @@ struct Losses {
   bool survivors = false;
 };
 
-Losses losses_of(const Array& wanted, const Array& got, double smallest_normal) {
-  Losses losses;
+// `first` is the place of their first element in the whole result.
+void add_losses(const Array& wanted, const Array& got, int64_t first, double smallest_normal,
+                Losses& losses) {
   const int64_t size = got.size();
+  DoubleReader results(got);
+  DoubleReader rights(wanted);
   for (int64_t at = 0; at < size; ++at) {
-    const auto right = wanted.at<double>(at);
-    const auto x = got.at<double>(at);
-    if (std::isfinite(right) && !std::isfinite(x)) losses.overflowed.add(right, at);
-    if (right != 0 && x == 0 && std::abs(right) < smallest_normal) losses.flushed.add(right, at);
+    const double x = results[at];
     losses.survivors |= x != 0;
+    if (x != 0 && std::isfinite(x)) continue;
+    const double right = rights[at];
+    if (x != 0 && std::isfinite(right)) losses.overflowed.add(right, first + at);
+    if (x == 0 && right != 0 && std::abs(right) < smallest_normal)
+      losses.flushed.add(right, first + at);
+  }
+}
+
+// For each result, against the op in FP64 on the very inputs that the target computed with.
+std::vector<Losses> inner_losses(const RunContext& context, NodeId id, const OpResult& op_result,
+                                 double smallest_normal) {
+  std::vector<Losses> losses(op_result.outputs.size());
+  const auto examine = [&](const Tensors& inputs, const Tensors& outputs, int64_t first) {
+    const Tensors exact =
+        evaluate_op(context.graph(), context.node(id), {}, *context.reference.backend, inputs)
+            .outputs;
+    for (size_t index = 0; index < exact.size(); ++index) {
+      const Tensor& got = outputs[index];
+      if (exact[index] && got && is_float(got.dtype()) && got.shape() == exact[index].shape())
+        add_losses(exact[index].download(), download_as_stored(got), first, smallest_normal,
+                   losses[index]);
+    }
+  };
+  const std::optional<Slabs> slabs = slabs_for(context.graph(), context.node(id), op_result.inputs);
+  try {
+    if (slabs && op_result.outputs[0] && op_result.outputs[0].shape() == slabs->shape) {
+      slabs->for_each([&](const Slab& slab) {
+        examine(slab.of(op_result.inputs), slab.of(op_result.outputs), slab.first);
+      });
+    } else {
+      examine(op_result.inputs, op_result.outputs, 0);
+    }
+  } catch (const OpError&) {
+    return {};
   }
   return losses;
 }
@@ -131,35 +173,21 @@ RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const O
   return evidence;
 }
 
-Tensors exact_results(const RunContext& context, NodeId id, const OpResult& op_result) {
-  try {
-    return evaluate_op(context.graph(), context.node(id), {}, *context.reference.backend,
-                       op_result.inputs)
-        .outputs;
-  } catch (const OpError&) {
-    return Tensors(op_result.outputs.size());
-  }
-}
-
 void add_inner_evidence(const RunContext& context, NodeId id, const OpResult& op_result,
-                        const Tensors& exact, Underflows underflows, RangeEvidence& evidence) {
+                        Underflows underflows, RangeEvidence& evidence) {
   const Format format = context.target.numerics(id).label.value_or(Format::fp32);
   const double normal = traits(format).smallest_normal();
-  for (size_t index = 0; index < exact.size(); ++index) {
-    const Tensor& output = op_result.outputs[index];
-    if (!exact[index] || !output || !is_float(output.dtype()) ||
-        output.shape() != exact[index].shape())
-      continue;
-    const Array wanted = exact[index].download();
-    const Array got = output.download();
-    const auto [overflowed, flushed, survivors] = losses_of(wanted, got, normal);
+  const std::vector<Losses> losses = inner_losses(context, id, op_result, normal);
+  for (size_t index = 0; index < losses.size(); ++index) {
+    const Shape& shape = op_result.outputs[index].shape();
+    const auto& [overflowed, flushed, survivors] = losses[index];
     if (overflowed.count > 0 && !evidence.overflow) {
       const bool fits = std::abs(overflowed.value) <= traits(format).largest;
       evidence.overflow = lost_results(
-          got.shape, overflowed, fits ? LossFate::overflowed_inside : LossFate::infinite, format);
+          shape, overflowed, fits ? LossFate::overflowed_inside : LossFate::infinite, format);
     }
     if (flushed.count > 0 && !evidence.underflow && (underflows == Underflows::any || !survivors)) {
-      evidence.underflow = lost_results(got.shape, flushed, LossFate::zero, format);
+      evidence.underflow = lost_results(shape, flushed, LossFate::zero, format);
     }
   }
 }

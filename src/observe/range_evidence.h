@@ -27,11 +27,8 @@ std::optional<fact::LostValues> cut_by_guard(const RunContext& context, NodeId i
 RangeEvidence evidence_of_rounding(const RunContext& context, NodeId id, const OpResult& op_result,
                                    Underflows underflows);
 
-// The op in FP64, on the very inputs that the target computed with.
-Tensors exact_results(const RunContext& context, NodeId id, const OpResult& op_result);
-
 // Adds what was lost inside the op, where no rounding saw it: FP32's range has ends too.
 void add_inner_evidence(const RunContext& context, NodeId id, const OpResult& op_result,
-                        const Tensors& exact, Underflows underflows, RangeEvidence& evidence);
+                        Underflows underflows, RangeEvidence& evidence);
 
 }  // namespace opdiff

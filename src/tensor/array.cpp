@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/file_mapping.h"
+#include "number/halves.h"
+#include "tensor/large/double_reader.h"
 
 namespace opdiff {
 
@@ -26,6 +29,15 @@ Array make_sequence(DType dtype, std::vector<Array> items) {
 
 Array convert_array(const Array& array, DType dtype) {
   if (array.dtype == dtype && !array.packing) return array;
+  if (size_of(dtype) == 2 && is_float(dtype)) {
+    const Rounder<double> round({format_of(dtype)});
+    const auto pack = dtype == DType::f16 ? packed_bits<Half> : packed_bits<BFloat16>;
+    std::vector<uint16_t> words(array.size());
+    DoubleReader values(array);
+    for (int64_t at = 0; at < std::ssize(words); ++at)
+      words[at] = pack(static_cast<float>(round(values[at])));
+    return make_array(dtype, array.shape, std::move(words));
+  }
   if (is_float(array.dtype) || is_float(dtype)) {
     return generate_array(dtype, array.shape, [&](int64_t at) { return array.at<double>(at); });
   }
@@ -42,6 +54,7 @@ Changes changes_between(const Array& a, const Array& b) {
     ++changes.count;
     changes.largest = std::max(changes.largest, std::isnan(x - y) ? HUGE_VAL : std::abs(x - y));
   }
+  for (const Array& x : {a, b}) release_pages(x.data, x.bytes());
   return changes;
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "tensor/inner_values.h"
+#include "tensor/large/deferred.h"
 #include "tensor/product_rule.h"
 
 namespace opdiff {
@@ -100,6 +101,7 @@ Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b) {
 
 Tensor cast(const Tensor& x, DType dtype) {
   if (x.dtype() == dtype) return x;
+  if (x.is_deferred() && dtype >= DType::f32) return dense(x.deferred(dtype).settled());
   const Tensor out(x.backend(), dtype, x.shape());
   if (out.size() > 0) x.backend().cast(x.view(), out.view());
   // An integer made from inf, or one that wrapped, is no value of the float's format.
@@ -236,6 +238,7 @@ Tensor scan(Reduce op, const Tensor& x, int64_t axis) {
 Tensor product_operand(const Tensor& x) {
   const Arithmetic& how = x.backend().arithmetic();
   if (!is_float(x.dtype()) || how.holds_codes) return x;
+  if (x.is_deferred()) return x.deferred(x.dtype(), how.operands);
   return round_to({how.operands}, x).tensor.as_weight(x.weight());
 }
 
@@ -250,7 +253,13 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   Tensor out(a.backend(), a.dtype(), shape);
   const IntSpan batch = IntSpan(shape).first(shape.size() - 2);
   a.backend().count_multiplications(static_cast<double>(out.size() * a.shape().back()));
-  a.backend().matmul(matrices(a, batch).view(), matrices(b, batch).view(), out.view());
+  const Tensor left = matrices(a, batch);
+  const Tensor right = matrices(b, batch);
+  if (left.is_deferred() || right.is_deferred()) {
+    multiply_deferred(left, right, out);
+  } else {
+    a.backend().matmul(left.view(), right.view(), out.view());
+  }
   return out;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/vectorised.h"
+#include "number/halves.h"
 
 namespace opdiff {
 namespace {
@@ -95,6 +96,60 @@ OPDIFF_VECTORISED PairTally quick_tally(const R* reference, const T* target, int
           error};
 }
 
+template <class T>
+Tally guarded_tally(const T* values, int64_t size) {
+  double min = infinite_drift;
+  double max = -infinite_drift;
+  double sum = 0;
+  int64_t finite = 0;
+  int64_t nan = 0;
+  int64_t zero = 0;
+#pragma omp simd reduction(min : min) reduction(max : max) reduction(+ : sum, finite, nan, zero)
+  for (int64_t i = 0; i < size; ++i) {
+    const double x = values[i];
+    const bool is_finite = std::abs(x) < HUGE_VAL;
+    const double low = is_finite ? x : HUGE_VAL;
+    const double high = is_finite ? x : -HUGE_VAL;
+    min = low < min ? low : min;
+    max = high > max ? high : max;
+    sum += is_finite ? x : 0;
+    finite += is_finite ? 1 : 0;
+    nan += std::isnan(x) ? 1 : 0;
+    zero += x == 0 ? 1 : 0;
+  }
+  return {finite, nan, size - finite - nan, zero, min, max, sum};
+}
+
+// As quick_tally, with infinities, NaN and masks, whose constants are `mask_from` or less.
+template <class R, class T>
+OPDIFF_VECTORISED std::optional<PairTally> guarded_tally(const R* reference, const T* target,
+                                                         int64_t size, double mask_from) {
+  double norm = 0;
+  double error = 0;
+  int64_t counted = 0;
+  int64_t differing = 0;
+  int64_t masked = 0;
+#pragma omp simd reduction(+ : norm, error, counted, differing, masked)
+  for (int64_t i = 0; i < size; ++i) {
+    const double r = reference[i];
+    const double t = target[i];
+    const int64_t is_mask = int64_t{r <= mask_from} & int64_t{t <= target_mask};
+    const int64_t finite = int64_t{std::abs(r) < HUGE_VAL} & int64_t{std::abs(t) < HUGE_VAL};
+    const int64_t same = int64_t{r == t} | (int64_t{std::isnan(r)} & int64_t{std::isnan(t)});
+    const int64_t counts = finite & (is_mask ^ 1);
+    norm += counts != 0 ? r * r : 0;
+    error += counts != 0 ? (t - r) * (t - r) : 0;
+    counted += counts & int64_t{r != 0};
+    differing += (finite | same | is_mask) ^ 1;
+    masked += is_mask;
+  }
+  const PairTally tally{
+      guarded_tally(reference, size), guarded_tally(target, size), norm, error, differing, masked};
+  const bool fits = std::isfinite(norm + error) && std::isfinite(tally.reference.sum) &&
+                    std::isfinite(tally.target.sum) && (norm >= 1e-200 || counted == 0);
+  return fits ? std::optional(tally) : std::nullopt;
+}
+
 template <class R, class T>
 PairTally careful_tally(const R* reference, const T* target, int64_t size, Masks masks) {
   PairTally tally;
@@ -127,19 +182,35 @@ PairTally tally_block(const R* reference, const T* target, int64_t size, Masks m
     const bool tiny = quick.squared_norm < 1e-200 && quick.reference.zero < size;
     const bool has_masks = masks == Masks::exempt && quick.reference.min <= reference_mask;
     if (finite && !tiny && !has_masks) return quick;
+    const double mask_from = masks == Masks::exempt ? reference_mask : NAN;
+    if (const auto guarded = guarded_tally(reference, target, size, mask_from)) return *guarded;
   }
   return careful_tally(reference, target, size, masks);
 }
 
+template <class Word>
+OPDIFF_VECTORISED void unpack_words(const uint16_t* x, int64_t size, float* out) {
+#pragma omp simd
+  for (int64_t i = 0; i < size; ++i) out[i] = unpack_word(Word{x[i]});
+}
+
+using Staged = std::array<float, block_size>;
+
 template <class Function>
-void visit_elements(const Array& array, Function function) {
+void visit_block(const Array& array, int64_t first, int64_t size, Staged& stage,
+                 Function function) {
+  const std::byte* data = array.data.get() + first * size_of(array.dtype);
+  const auto* words = reinterpret_cast<const uint16_t*>(data);
   switch (array.dtype) {
-    case DType::boolean: return function(reinterpret_cast<const bool*>(array.data.get()));
-    case DType::i64: return function(reinterpret_cast<const int64_t*>(array.data.get()));
-    case DType::f32: return function(reinterpret_cast<const float*>(array.data.get()));
-    case DType::f64: return function(reinterpret_cast<const double*>(array.data.get()));
+    case DType::boolean: return function(reinterpret_cast<const bool*>(data));
+    case DType::i64: return function(reinterpret_cast<const int64_t*>(data));
+    case DType::f32: return function(reinterpret_cast<const float*>(data));
+    case DType::f64: return function(reinterpret_cast<const double*>(data));
+    case DType::f16: unpack_words<Half>(words, size, stage.data()); break;
+    case DType::bf16: unpack_words<BFloat16>(words, size, stage.data()); break;
     default: throw std::logic_error("statistics of a storage type");
   }
+  function(std::as_const(stage).data());
 }
 
 double drift_of(const PairTally& tally, bool floats) {
@@ -159,16 +230,17 @@ Comparison compare(ThreadPool& threads, const Array& reference, const Array& tar
     return {summarise(threads, reference), summarise(threads, target), infinite_drift};
   }
   std::vector<PairTally> parts(ceil_div(reference.size(), task_size));
-  visit_elements(reference, [&](const auto* r) {
-    visit_elements(target, [&](const auto* t) {
-      threads.split(reference.size(), task_size, [&](int64_t begin, int64_t end) {
-        PairTally part;
-        for (int64_t at = begin; at < end; at += block_size) {
-          part.add(tally_block(r + at, t + at, std::min(block_size, end - at), masks));
-        }
-        parts[begin / task_size] = part;
+  threads.split(reference.size(), task_size, [&](int64_t begin, int64_t end) {
+    std::array<Staged, 2> stages;
+    PairTally part;
+    for (int64_t at = begin; at < end; at += block_size) {
+      const int64_t size = std::min(block_size, end - at);
+      visit_block(reference, at, size, stages[0], [&](const auto* r) {
+        visit_block(target, at, size, stages[1],
+                    [&](const auto* t) { part.add(tally_block(r, t, size, masks)); });
       });
-    });
+    }
+    parts[begin / task_size] = part;
   });
   PairTally total;
   for (const PairTally& part : parts) total.add(part);

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "tensor/encoding.h"
+#include "tensor/large/host_kernels.h"
 #include "tensor/primitives.h"
 
 namespace opdiff {
@@ -143,6 +144,9 @@ Tensor dense(const Tensor& x) {
 Tensor moved_to(Backend& backend, const Tensor& x) {
   if (&x.backend() == &backend) return x;
   if (x.list()) return {backend, x.list()};
+  if (x.is_deferred() && HostKernels::of(backend) != nullptr &&
+      HostKernels::of(x.backend()) != nullptr)
+    return moved_to(backend, x.stored()).deferred(x.dtype(), x.deferred_rounding());
   return Tensor(backend, x.download()).known_to_fit(x.format());
 }
 

@@ -2,9 +2,12 @@
 
 #include <zip.h>
 
+#include <array>
+#include <cstring>
 #include <deque>
 
 #include "core/error.h"
+#include "core/file_mapping.h"
 #include "core/text.h"
 #include "io/tensors/npy.h"
 
@@ -42,22 +45,73 @@ Bytes unpack(zip_t* archive, const zip_stat_t& entry, const std::string& label) 
   return own_bytes(std::move(content));
 }
 
+struct Entry : zip_stat_t {
+  std::optional<Bytes> in_place;  // of a large one that is not compressed
+};
+
+// libzip does not tell where an entry lies, but NumPy writes them one after the other. Moves
+// `offset` past the entry, or to the end of the file if it is not there.
+std::optional<Bytes> take_entry(const Bytes& file, const zip_stat_t& entry, size_t& offset) {
+  constexpr size_t header_size = 30;
+  const std::string_view rest = file.text().substr(offset);
+  const size_t start = std::exchange(offset, file.size);
+  if (rest.size() < header_size || !rest.starts_with("PK\x03\x04")) return std::nullopt;
+  std::array<uint16_t, 2> lengths{};  // of its name and of its extra field
+  std::memcpy(lengths.data(), &rest[header_size - sizeof lengths], sizeof lengths);
+  const size_t skipped = header_size + lengths[0] + lengths[1];
+  if (skipped > rest.size() || entry.comp_size > rest.size() - skipped ||
+      rest.substr(header_size, lengths[0]) != entry.name)
+    return std::nullopt;
+  offset = start + skipped + entry.comp_size;
+  return Bytes{file.from(start + skipped), entry.comp_size};
+}
+
+// libzip reads it too, for its checksum.
+Bytes checked(zip_t* archive, const zip_stat_t& entry, const Bytes& content,
+              const std::string& label) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
+      zip_fopen_index(archive, entry.index, 0), zip_fclose);
+  if (!file) throw InputError("cannot read {}: {}", label, zip_strerror(archive));
+  std::string piece(size_t{1} << 18, '\0');
+  std::string_view rest = content.text();
+  for (zip_int64_t read = 1; read > 0; rest.remove_prefix(read)) {
+    read = zip_fread(file.get(), piece.data(), piece.size());
+    if (read < 0 || !rest.starts_with({piece.data(), static_cast<size_t>(read)}) ||
+        (read == 0 && !rest.empty()))
+      throw InputError("cannot read {}: it is damaged", label);
+  }
+  release_pages(content.data, static_cast<int64_t>(content.size));
+  check_npy_size(content.text(), content.size, label);
+  return content;
+}
+
 // All are checked before any is unpacked.
-std::vector<zip_stat_t> entries_of(zip_t* archive, const std::string& label, int64_t most_bytes) {
-  std::vector<zip_stat_t> entries;
+std::vector<Entry> entries_of(zip_t* archive, const Bytes& file, const std::string& label,
+                              int64_t most_bytes) {
+  constexpr size_t least_in_place = size_t{1} << 20;
+  std::vector<Entry> entries;
+  size_t offset = 0;
   auto allowance = static_cast<uint64_t>(most_bytes);
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); ++index) {
-    zip_stat_t& entry = entries.emplace_back();
+    Entry& entry = entries.emplace_back();
     if (zip_stat_index(archive, index, 0, &entry) != 0)
       throw InputError("cannot read {}: {}", label, zip_strerror(archive));
     if (!std::string_view(entry.name).ends_with(".npy"))
       throw InputError("{} is a zip archive but no .npz: it holds \"{}\"", label, entry.name);
+    const size_t header = offset;
+    const std::optional<Bytes> content = take_entry(file, entry, offset);
+    if (entry.size >= least_in_place) release_pages(file.from(header), 0);
+    if (content && entry.comp_method == ZIP_CM_STORE && content->size >= least_in_place) {
+      entry.in_place = content;
+      continue;
+    }
     if (entry.size > allowance) {
       throw LimitError("{} unpacks to more than {} of memory, which is --max-memory", label,
                        byte_count(most_bytes));
     }
     allowance -= entry.size;
   }
+  release_pages(file.data, static_cast<int64_t>(file.size));
   return entries;
 }
 
@@ -73,11 +127,15 @@ NamedArrays parse_npz(const Bytes& bytes, const std::string& label, int64_t most
   const Archive archive = open_archive(buffer, ZIP_RDONLY);
   if (!archive) throw InputError("cannot read {}: the zip archive is cut short or damaged", label);
   NamedArrays arrays;
-  for (const zip_stat_t& entry : entries_of(archive.get(), label, most_bytes)) {
+  for (const Entry& entry : entries_of(archive.get(), bytes, label, most_bytes)) {
     const std::string name(entry.name, std::strlen(entry.name) - 4);
     const std::string entry_label = fmt::format("\"{}\" in {}", name, label);
     try {
-      arrays.push_back({name, parse_npy(unpack(archive.get(), entry, entry_label), entry_label)});
+      const Bytes content = entry.in_place
+                                ? checked(archive.get(), entry, *entry.in_place, entry_label)
+                                : unpack(archive.get(), entry, entry_label);
+      arrays.push_back({name, parse_npy(content, entry_label)});
+      if (entry.in_place) release_pages(content.data, 0);
     } catch (const NoNumbers& error) {
       arrays.push_back(unusable_entry(name, error.what()));
     }

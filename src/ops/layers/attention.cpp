@@ -79,23 +79,58 @@ Attended attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
       scoring.softcap > 0 ? tanh(result.scaled / scoring.softcap) * scoring.softcap : result.scaled;
   const Shape& shape = result.scaled.shape();
   result.biased = scoring.bias ? result.capped + broadcast_to(scoring.bias, shape) : result.capped;
-  if (scoring.allowed)
-    result.biased = select(broadcast_to(scoring.allowed, shape), result.biased,
-                           scalar_like(queries, -HUGE_VAL));
+  Scoring masks = scoring;
+  if (scoring.allowed_rows) masks.allow_only(scoring.allowed_rows(0, queries.size(2)));
+  if (masks.allowed) {
+    result.biased =
+        select(broadcast_to(masks.allowed, shape), result.biased, scalar_like(queries, -HUGE_VAL));
+  }
   result.weights =
       stashed(weights_of(stashed(result.biased, scoring.stash), scoring), scoring.stash);
   result.values = times_shared(result.weights, values);
   return result;
 }
 
-Tensor keys_in_reach(const Tensor& starts, int64_t queries, int64_t keys, Reach reach) {
-  if (reach.before < 0 && reach.after < 0) return {};
-  const Shape shape{1, 1, queries, keys};
-  const Tensor ahead = coordinates(starts.backend(), shape, 3) -
-                       coordinates(starts.backend(), shape, 2) -
-                       reshape(starts, {starts.size(), 1, 1, 1});
-  const auto limit = [](int64_t most) { return most < 0 ? HUGE_VAL : static_cast<double>(most); };
-  return logical_not(maximum(ahead > limit(reach.after), -ahead > limit(reach.before)));
+Tensor attended_values(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                       const Scoring& scoring) {
+  // Few enough scores for the last-level cache, and enough rows for an efficient product.
+  constexpr int64_t tile_scores = int64_t{1} << 18;
+  constexpr int64_t least_rows = 64;
+  for (const Tensor& x : {queries, keys, values}) require_heads(x);
+  const int64_t total = queries.size(2);
+  const int64_t row = element_count(Ints{queries.size(0), queries.size(1), keys.size(2)});
+  const int64_t step = std::max(tile_scores / std::max<int64_t>(row, 1), least_rows);
+  if (step >= total) return attend(queries, keys, values, scoring).values;
+  Tensors parts;
+  for (int64_t first = 0; first < total; first += step) {
+    const int64_t count = std::min(step, total - first);
+    const auto rows_of = [&](const Tensor& x) {
+      if (!x || x.rank() < 2 || x.size(-2) == 1) return x;
+      if (x.size(-2) != total)
+        throw OpError("a mask of {} does not fit {} queries", to_string(x.shape()), total);
+      return narrow(x, -2, first, count);
+    };
+    Scoring tile = scoring;
+    tile.bias = rows_of(scoring.bias);
+    tile.allowed = rows_of(scoring.allowed);
+    if (scoring.allowed_rows) tile.allow_only(scoring.allowed_rows(first, count));
+    tile.allowed_rows = nullptr;
+    parts.push_back(attend(rows_of(queries), keys, values, tile).values);
+  }
+  return concat(parts, 2);
+}
+
+std::function<Tensor(int64_t, int64_t)> keys_in_reach(const Tensor& starts, int64_t keys,
+                                                      Reach reach) {
+  if (reach.before < 0 && reach.after < 0) return nullptr;
+  return [=](int64_t first, int64_t count) {
+    const Shape shape{1, 1, count, keys};
+    const Tensor ahead = coordinates(starts.backend(), shape, 3) -
+                         coordinates(starts.backend(), shape, 2) -
+                         (reshape(starts, {starts.size(), 1, 1, 1}) + static_cast<double>(first));
+    const auto limit = [](int64_t most) { return most < 0 ? HUGE_VAL : static_cast<double>(most); };
+    return logical_not(maximum(ahead > limit(reach.after), -ahead > limit(reach.before)));
+  };
 }
 
 Tensor keys_within(const Tensor& lengths, int64_t keys) {

@@ -24,6 +24,9 @@ struct Scoring {
   bool guards = true;           // a query that may see no key gives zeros, and not NaN
   bool scales_late = false;     // an unfused kernel stores the scores before it scales them
 
+  // As `allowed`, for so many queries from the first on. It may be null, or give nothing.
+  std::function<Tensor(int64_t first, int64_t count)> allowed_rows;
+
   void add(const Tensor& more);
   void allow_only(const Tensor& these);
 };
@@ -39,15 +42,18 @@ struct Attended {
 
 Attended attend(const Tensor& queries, const Tensor& keys, const Tensor& values,
                 const Scoring& scoring);
+// Only the values. It takes a few queries at a time, so its memory is linear in the sequence.
+Tensor attended_values(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                       const Scoring& scoring);
 
 // How many keys before and after its own position a query sees. A negative reach has no end.
 struct Reach {
   int64_t before = -1;
   int64_t after = -1;
 };
-// Booleans [batch, 1, queries, keys], or absent if all are seen. `starts` has the first query's
-// position for each sample, or for all.
-Tensor keys_in_reach(const Tensor& starts, int64_t queries, int64_t keys, Reach reach);
+// For Scoring::allowed_rows. `starts` has the first query's position for each sample, or for all.
+std::function<Tensor(int64_t, int64_t)> keys_in_reach(const Tensor& starts, int64_t keys,
+                                                      Reach reach);
 // Booleans [batch, 1, 1, keys].
 Tensor keys_within(const Tensor& lengths, int64_t keys);
 

@@ -6,6 +6,7 @@
 #include "ops/layers/normalization.h"
 #include "ops/math/arithmetic.h"
 #include "tensor/inner_values.h"
+#include "tensor/large/host_kernels.h"
 #include "tensor/product_rule.h"
 
 namespace opdiff::ops {
@@ -37,8 +38,40 @@ bool is_pointwise(const Window& window, const Tensor& images) {
          std::ranges::equal(window.output, IntSpan(images.shape()).subspan(2));
 }
 
+bool has_short_cuts(const Tensor& x) {
+  const Arithmetic& how = x.backend().arithmetic();
+  return HostKernels::of(x.backend()) != nullptr && is_float(x.dtype()) && how.rule == nullptr &&
+         how.inner == InnerValues::none;
+}
+
 Tensor with_bias(const Tensor& sums, const Tensor& bias) {
-  return bias ? kernel_value(InnerValues::product, sums) + bias : sums;
+  if (!bias) return sums;
+  if (!has_short_cuts(sums) || bias.dtype() != sums.dtype() || sums.size() == 0)
+    return kernel_value(InnerValues::product, sums) + bias;
+  // Nothing else holds the sums yet.
+  sums.backend().binary(Binary::add, sums.view(), broadcast_to(bias, sums.shape()).view(),
+                        sums.view());
+  return sums;
+}
+
+// Absent if the backend has no kernel for it.
+Tensor depthwise(const Tensor& images, const Tensor& filters, const Tensor& bias,
+                 const Window& window) {
+  Backend& backend = images.backend();
+  const int64_t outputs = filters.size(0) * filters.size(1);
+  const Tensor offsets = bias ? bias : full(backend, images.dtype(), {outputs}, 0);
+  if (!has_short_cuts(images) || images.size() == 0 || filters.dtype() != images.dtype() ||
+      offsets.dtype() != images.dtype() || offsets.size() != outputs)
+    return {};
+  Tensor out(backend, images.dtype(), join(Ints{images.size(0), outputs}, window.output));
+  const auto plain = [](const Tensor& x) { return aligned(dense(x)); };
+  if (out.size() == 0 || !HostKernels::of(backend)->convolve_channels(
+                             window, plain(product_operand(images)).view(),
+                             plain(reshape(filters, {outputs, filters.size(2)})).view(),
+                             plain(offsets).view(), out.view()))
+    return {};
+  backend.count_multiplications(static_cast<double>(out.size() * filters.size(2)));
+  return out;
 }
 
 Tensor correlate(const Tensor& given, const Tensor& weights, const Tensor& bias,
@@ -48,6 +81,9 @@ Tensor correlate(const Tensor& given, const Tensor& weights, const Tensor& bias,
   const int64_t outputs = weights.size(0);
   const int64_t depth = element_count(IntSpan(weights.shape()).subspan(1));
   const Tensor filters = product_operand(reshape(weights, {groups, outputs / groups, depth}));
+  if (groups > 1 && groups == images.size(1)) {
+    if (Tensor result = depthwise(images, filters, bias, window)) return result;
+  }
   if (is_pointwise(window, images)) {
     const Tensor columns =
         reshape(images, {images.size(0), groups, depth, element_count(window.output)});

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <memory>
 
+#include "core/file_mapping.h"
+#include "tensor/large/double_reader.h"
 #include "tools/diff/compare_graphs.h"
 #include "tools/diff/matching.h"
 
@@ -21,15 +23,19 @@ struct Alteration {
 Alteration alteration_of(const Array& before, const Array& after) {
   const int64_t size = before.size();
   const bool floats = is_float(before.dtype) && is_float(after.dtype);
-  const Array rounded = floats ? convert_array(before, after.dtype) : before;
+  const auto rounded = [&](double x) {
+    return visit(after.dtype, [&]<class T>(T) { return convert<double>(convert<T>(x)); });
+  };
   const double unit =
       floats ? traits(std::min(format_of(before.dtype), format_of(after.dtype))).unit_roundoff()
              : 0;
   std::optional<double> mean_size;
   Alteration found;
+  DoubleReader old_values(before);
+  DoubleReader new_values(after);
   for (int64_t at = 0; at < size; ++at) {
-    const auto x = before.at<double>(at);
-    const auto y = after.at<double>(at);
+    const double x = old_values[at];
+    const double y = new_values[at];
     const double error = std::isnan(x - y) ? infinite_drift : std::abs(x - y);
     if (x == y || (std::isfinite(error) && error <= 2 * unit * std::abs(x)) ||
         (std::isnan(x) && std::isnan(y)))
@@ -41,12 +47,13 @@ Alteration alteration_of(const Array& before, const Array& after) {
         sum += std::fmin(std::abs(before.at<double>(other)), 1.0);
       mean_size = sum / static_cast<double>(ceil_div(size, stride));
     }
-    const bool is_rounding = floats && y == rounded.at<double>(at);
+    const bool is_rounding = floats && y == rounded(x);
     if (error <= 2 * unit * *mean_size || (is_rounding && y != 0 && std::isfinite(y))) continue;
     found.only_rounded &= is_rounding;
     if (found.count++ == 0 || error > found.error)
       std::tie(found.worst, found.error) = std::pair(at, error);
   }
+  for (const Array& x : {before, after}) release_pages(x.data, x.bytes());
   return found;
 }
 

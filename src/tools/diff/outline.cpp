@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/file_mapping.h"
 #include "core/hash.h"
 
 namespace opdiff {
@@ -12,6 +13,7 @@ namespace {
 uint64_t hash_of_data(const Array& array) {
   uint64_t hash = hash_of(
       {reinterpret_cast<const char*>(array.data.get()), static_cast<size_t>(array.bytes())});
+  if (array.bytes() >= 1 << 16) release_pages(array.data, array.bytes());
   for (const int64_t size : array.shape) hash = mix(hash, size);
   return mix(hash, static_cast<uint64_t>(array.dtype));
 }

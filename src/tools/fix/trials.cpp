@@ -3,6 +3,7 @@
 #include "compare/clamps.h"
 #include "compare/judge.h"
 #include "compare/near_ties.h"
+#include "core/file_mapping.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -37,6 +38,7 @@ double magnitude_of(const Array& array) {
     const double x = std::abs(array.at<double>(at));
     if (std::isfinite(x)) largest = std::max(largest, x);
   }
+  release_pages(array.data, array.bytes());
   return largest;
 }
 

@@ -19,7 +19,7 @@ TEST_CASE("an op's own tables count against --max-memory, and the op is named") 
       .op("indices", "Expand", {"zero", "repeats"})
       .op("lookup", "Gather", {"x", "indices"})
       .output("lookup");
-  const Outcome outcome = run(model, {}, {"--max-memory", "10M"});
+  const Outcome outcome = run(model, {}, {"--max-memory", "4M"});
   expect(outcome, 3, "lookup");
   expect(outcome, 3, "--max-memory leaves");
   CHECK(run(model, {}, {"--max-memory", "64M"}).exit == 0);

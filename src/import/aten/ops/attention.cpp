@@ -17,18 +17,20 @@ double scale_of(const Arguments& in) {
   return in.number("scale", 1 / std::sqrt(static_cast<double>(in.raw("query").size(-1))));
 }
 
-Attended attended(const Arguments& in) {
-  const Tensor queries = in["query"];
-  const Tensor keys = in["key"];
+Scoring scoring_of(const Arguments& in) {
   Scoring scoring{.scale = scale_of(in)};
   if (scoring.scale == 0) throw UnsupportedError("a scale of 0");
   scoring.add(in.optional("attn_mask"));
   scoring.add(in.optional("attn_bias"));
   if (in.flag("is_causal")) {
-    scoring.allow_only(keys_in_reach(index_tensor(in.backend(), {1}, {0}), queries.size(2),
-                                     keys.size(2), {.after = 0}));
+    scoring.allowed_rows =
+        keys_in_reach(index_tensor(in.backend(), {1}, {0}), in.raw("key").size(2), {.after = 0});
   }
-  return attend(queries, keys, in["value"], scoring);
+  return scoring;
+}
+
+Results lower_attention(const Arguments& in) {
+  return attended_values(in["query"], in["key"], in["value"], scoring_of(in));
 }
 
 // Adds up the heads that share one key and value.
@@ -39,7 +41,7 @@ Tensor for_shared_heads(const Tensor& x, int64_t heads) {
 
 Results lower_attention_backward(const Arguments& in) {
   const Tensor incoming = in[in.has("grad_out") ? "grad_out" : "grad_out_"];
-  const Tensor weights = attended(in).weights;
+  const Tensor weights = attend(in["query"], in["key"], in["value"], scoring_of(in)).weights;
   const int64_t heads = weights.size(1);
   const int64_t shared = in.raw("key").size(1);
   const Tensor of_weights = matmul(incoming, transposed(repeat_heads(in["value"], heads)));
@@ -58,7 +60,7 @@ Rows attention_rows() {
            "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention",
            "query key value attn_mask attn_bias is_causal scale -dropout_p -compute_log_sumexp "
            "-return_debug_mask",
-           [](const Arguments& in) { return attended(in).values; }, InnerRounding::none},
+           lower_attention, InnerRounding::none},
           {"_scaled_dot_product_flash_attention_for_cpu_backward "
            "_scaled_dot_product_flash_attention_backward "
            "_scaled_dot_product_efficient_attention_backward "

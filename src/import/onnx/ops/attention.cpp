@@ -42,7 +42,7 @@ Lowering bind_attention(Binding& node) {
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) throw UnsupportedError("qk_matmul_output_mode={}", stage);
   node.yields(node.input_type(2), 2);
-  return [=](const Operands& in) {
+  return [=, gives_scores = node.wants_output(3)](const Operands& in) {
     const Tensor queries = in_heads(in[0], heads);
     const Tensor keys = after_past(in.optional(4), in_heads(in[1], shared));
     const Tensor values = after_past(in.optional(5), in_heads(in[2], shared));
@@ -53,8 +53,10 @@ Lowering bind_attention(Binding& node) {
     const Tensor starts = in.has(6)
                               ? in[6] + static_cast<double>(-count)
                               : index_tensor(keys.backend(), {}, {in.has(4) ? in[4].size(2) : 0});
-    scoring.allow_only(keys_in_reach(starts, count, keys.size(2), reach));
-    const Attended result = attend(queries, keys, values, scoring);
+    scoring.allowed_rows = keys_in_reach(starts, keys.size(2), reach);
+    const Attended result = gives_scores
+                                ? attend(queries, keys, values, scoring)
+                                : Attended{attended_values(queries, keys, values, scoring)};
     return Tensors{in[0].rank() == 4 ? result.values : merge_heads(result.values), keys, values,
                    Tensors{result.scaled, result.capped, result.biased, result.weights}[stage]};
   };

@@ -80,10 +80,12 @@ struct Masking {
       const int64_t count = x.queries.size(2);
       // The last query sees every key, also where there are more keys than queries.
       const Tensor is_last = coordinates(backend, {count, 1}, 0) > static_cast<double>(count - 2);
-      scoring.allow_only(maximum(
-          is_last, keys_in_reach(index_tensor(backend, {}, {past}), count, keys, {.after = 0})));
+      const auto in_reach = keys_in_reach(index_tensor(backend, {}, {past}), keys, {.after = 0});
+      scoring.allowed_rows = [=](int64_t first, int64_t rows) {
+        return maximum(narrow(is_last, 0, first, rows), in_reach(first, rows));
+      };
     }
-    return merge_heads(attend(x.queries, x.keys, x.values, scoring).values);
+    return merge_heads(attended_values(x.queries, x.keys, x.values, scoring));
   }
 
   int64_t heads;
@@ -197,13 +199,12 @@ Tensors attend_in_groups(const GroupQuery& spec, const Operands& in) {
   Scoring scoring = spec.scoring;
   if (in.has(10)) scoring.add(narrow(in[10], -1, 0, total));
   scoring.allow_only(keys_within(spec.sees_nothing ? lengths * 0 : lengths, total));
-  scoring.allow_only(keys_in_reach(starts, count, total, spec.reach));
+  scoring.allowed_rows = keys_in_reach(starts, total, spec.reach);
   if (spec.smooth) scoring.sinks = scalar_like(keys, 0);
   if (in.has(11)) scoring.sinks = reshape(in[11], {spec.heads, 1, 1});
-  return {
-      merge_heads(attend(x.queries, narrow(keys, 2, 0, total), narrow(values, 2, 0, total), scoring)
-                      .values),
-      keys, values};
+  return {merge_heads(attended_values(x.queries, narrow(keys, 2, 0, total),
+                                      narrow(values, 2, 0, total), scoring)),
+          keys, values};
 }
 
 Lowering bind_group_query(Binding& node) {

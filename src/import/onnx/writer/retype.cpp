@@ -87,7 +87,13 @@ class Retyper {
     scopes_.push_back({&out});
     out.clear_node();
     for (TensorProto& tensor : *out.mutable_initializer()) {
-      const std::optional<Array> data = converted(ids_.at({&source, tensor.name()}));
+      const ValueId id = ids_.at({&source, tensor.name()});
+      if (scopes_.size() == 1) {
+        const std::optional<Array>& constant = graph_->values[id].constant;
+        placer_.postpone(tensor, constant && is_changed(id) ? &*constant : nullptr, stored_[id]);
+        continue;
+      }
+      const std::optional<Array> data = converted(id);
       data ? placer_.fill(tensor, *data) : placer_.carry(tensor);
     }
     for (SparseTensorProto& sparse : *out.mutable_sparse_initializer()) placer_.carry(sparse);
@@ -99,6 +105,8 @@ class Retyper {
     }
     scopes_.pop_back();
   }
+
+  void write(ModelProto model, std::ostream& out) const { placer_.write(std::move(model), out); }
 
  private:
   struct Scope {
@@ -235,8 +243,9 @@ class Retyper {
 
 void write_retyped(Reading& reading, const Retyping& retyping, const Destination& destination) {
   ModelProto model = reading.model;
-  Retyper(reading, retyping, destination).rewrite(reading.model.graph(), *model.mutable_graph());
-  *destination.model << serialized(model);
+  Retyper retyper(reading, retyping, destination);
+  retyper.rewrite(reading.model.graph(), *model.mutable_graph());
+  retyper.write(std::move(model), *destination.model);
 }
 
 }  // namespace opdiff::onnx

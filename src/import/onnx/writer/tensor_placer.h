@@ -21,13 +21,22 @@ class TensorPlacer {
   void carry(GraphProto& graph);
   void carry(SparseTensorProto& sparse) { carry(*sparse.mutable_values()); }
 
+  // For an initializer of the main graph, whose bytes are not held in memory but wait for `write`.
+  // With `converted` they are that array's, in this type; else the tensor's own.
+  void postpone(TensorProto& tensor, const Array* converted = nullptr, DType type = DType::f32);
+  // Throws UnsupportedError if it is too large for protobuf.
+  void write(ModelProto model, std::ostream& out) const;
+
  private:
   void place(TensorProto& tensor, std::string_view bytes);
+  // Notes where so many bytes will lie beside the model, and gives the stream that is there.
+  std::ostream& place_outside(TensorProto& tensor, size_t bytes);
 
   TensorReader* source_;
   const Destination* outside_;
   std::ostream* data_ = nullptr;
   size_t written_ = 0;
+  std::map<std::string, std::pair<Array, DType>> postponed_;  // by name
 };
 
 // Throws UnsupportedError if it is too large for protobuf.
