@@ -1,5 +1,9 @@
 // Products of operands that are converted a block at a time, while that block is in the cache.
 
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
 #include <algorithm>
 #include <cstring>
 
@@ -32,6 +36,33 @@ OPDIFF_VECTORISED void convert_line(const std::byte* from, int64_t size,
   for (int64_t i = 0; i < size; ++i) out[i] = round(read(i));
 }
 
+#if defined(__x86_64__)
+// Gives how many it has converted.
+template <class T>
+[[gnu::target("avx,f16c")]] int64_t convert_by_f16c(const std::byte* from, int64_t size, T* out) {
+  int64_t done = 0;
+  for (; done + 4 <= size; done += 4) {
+    const __m128 values = _mm_cvtph_ps(_mm_loadu_si64(from + 2 * done));
+    if constexpr (std::is_same_v<T, float>) {
+      _mm_storeu_ps(out + done, values);
+    } else {
+      _mm256_storeu_pd(out + done, _mm256_cvtps_pd(values));
+    }
+  }
+  return done;
+}
+#endif
+
+template <class T>
+void convert_halves(const std::byte* from, int64_t size, const Rounder<float>* rounder, T* out) {
+  int64_t done = 0;
+#if defined(__x86_64__)
+  // Every CPU that has AVX2 has F16C too.
+  if (rounder == nullptr && __builtin_cpu_supports("avx2")) done = convert_by_f16c(from, size, out);
+#endif
+  convert_line<Half>(from + 2 * done, size - done, rounder, out + done);
+}
+
 template <class T>
 class BlockReader {
  public:
@@ -48,12 +79,18 @@ class BlockReader {
     if (!block_) return x;
     const bool by_rows = x.column_stride == 1 && (x.row_stride != 1 || columns > 1);
     const int64_t length = by_rows ? columns : rows;
-    const int64_t step = (by_rows ? x.row_stride : x.column_stride) * size_of(dtype_);
-    const auto narrow = dtype_ == DType::f16 ? convert_line<Half, T> : convert_line<BFloat16, T>;
+    const int64_t word = size_of(dtype_);
+    const int64_t step = (by_rows ? x.row_stride : x.column_stride) * word;
+    const auto narrow = dtype_ == DType::f16 ? convert_halves<T> : convert_line<BFloat16, T>;
     const auto convert = dtype_ == DType::f32 ? convert_line<float, T> : narrow;
-    for (int64_t line = 0; line < (by_rows ? rows : columns); ++line)
+    const int64_t lines = by_rows ? rows : columns;
+    for (int64_t line = 0; line < lines; ++line) {
+      // The lines lie pages apart, where the CPU does not look ahead by itself.
+      const std::byte* later = x.data + std::min(line + 2, lines - 1) * step;
+      for (int64_t at = 0; at < length * word; at += 64) __builtin_prefetch(later + at);
       convert(x.data + line * step, length, rounder_ ? &*rounder_ : nullptr,
               &block_[line * length]);
+    }
     return {reinterpret_cast<std::byte*>(block_.get()), by_rows ? length : 1, by_rows ? 1 : length};
   }
 

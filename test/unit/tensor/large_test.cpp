@@ -104,6 +104,8 @@ TEST_CASE("a product reads a deferred operand as it would the converted one") {
       const Tensor whole = round_to({Format::bf16}, widened(*backend, stored)).tensor;
       const Tensor x = drawn_on(*backend, {2, 5, 600});
       CHECK(drift_between(devices, matmul(x, whole), matmul(x, lazy)) < 1e-6);
+      CHECK(drift_between(devices, matmul(x, widened(*backend, stored)),
+                          matmul(x, stored.deferred(backend->real()))) < 1e-6);
       const auto turned = [&](const Tensor& y) {
         return matmul(ops::transposed(narrow(y, 1, 2, 4)), ops::transposed(x));
       };
