@@ -1,10 +1,12 @@
 """One line that tells how far long work has come."""
 
+import math
 import sys
 import threading
 import time
 
 DELAY_SECONDS = 1.0
+PACE_SECONDS = 2.0
 
 
 class Progress:
@@ -16,6 +18,9 @@ class Progress:
         self.is_on = is_wanted and is_seen and is_main
         self.due = time.monotonic() + DELAY_SECONDS
         self.width = 0
+        # When the current pass was first seen, and how far it was then and at the last look.
+        self.start = ("", 0.0, 0)
+        self.done = 0
 
     def __enter__(self) -> "Progress":
         return self
@@ -24,8 +29,15 @@ class Progress:
         self.wipe()
 
     def show(self, stage: str, done: int, total: int) -> None:
-        if self.is_on and time.monotonic() >= self.due:
+        now = time.monotonic()
+        if stage != self.start[0] or done < self.done:
+            self.start = (stage, now, done)
+        self.done = done
+        if self.is_on and now >= self.due:
             line = f"opdiff: {stage}, {min(done + 1, total)} of {total}"
+            seconds, steps = now - self.start[1], done - self.start[2]
+            if seconds >= PACE_SECONDS and steps > 0:
+                line += f", {math.ceil(seconds / steps * (total - done))} s left"
             print("\r" + line.ljust(self.width), end="", file=sys.stderr, flush=True)
             self.width = len(line)
 

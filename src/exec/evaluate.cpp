@@ -206,6 +206,7 @@ class Converter {
     Format format = Format::fp64;
     slabs.for_each([&](const Slab& slab) {
       const Tensor part = rounded(unrounded(make(slab), place), place);
+      if (part.shape() != slab.shape) throw std::logic_error("a slab of another shape");
       format = part.format();
       packs ? kernels_->pack(part.view(), slab.of(out).view()) : copy_into(slab.of(out), part);
     });

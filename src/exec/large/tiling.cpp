@@ -23,6 +23,8 @@ bool multiplies_in_tiles(const Node& node, size_t input) {
 
 std::optional<Slabs> slabs_for(const Graph& graph, const Node& node,
                                std::span<const Tensor> inputs) {
+  // The ops of a tape give their results the shapes that it recorded.
+  if (graph.framework == Framework::pytorch) return std::nullopt;
   const auto is_large = [](const Tensor& x) { return x && x.size() >= least_in_slabs; };
   const auto large = std::ranges::find_if(inputs, is_large);
   if (large == inputs.end() || node.outputs.size() != 1 || !graph.holds_floats(node.outputs[0]) ||
