@@ -1,5 +1,5 @@
 # It sees the public headers, and the core's helpers for text.
-opdiff_layer(cli OUTSIDE SKIP main.cpp PRIVATE CLI11::CLI11)
+opdiff_layer(cli SELDOM_HOT OUTSIDE SKIP main.cpp PRIVATE CLI11::CLI11)
 target_link_libraries(opdiff_cli PUBLIC opdiff_library)
 # gdb shows the arguments of these files' functions, in a release build too.
 set_source_files_properties(debugger.cpp crash_handler.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g2")

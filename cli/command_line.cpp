@@ -120,6 +120,10 @@ void add_report_options(CLI::App& command) {
   group.add("--html", "FILE", "Write one page with plots, which opens offline");
   group.add("--junit", "FILE", "Write JUnit XML, for CI");
   group.add("--markdown", "FILE", "Write a short summary, for a pull request");
+  group.add("--sarif", "FILE", "Write SARIF, which puts the culprit on its line of a pull request");
+  group.add("--baseline", "REPORT",
+            "Exit with 1 only for what is new or worse than in this JSON or trace");
+  group.flag("--no-source", "Leave out the text of the program's lines");
 }
 
 void add_run_options(CLI::App& run) {
@@ -151,6 +155,10 @@ void add_run_options(CLI::App& run) {
   group.add("--max-iterations", "N", "For one loop (default 100000)");
   group.add("--tolerance", "X",
             "Allowed drift (default 1e-3; TF32 and FP16 2e-2; BF16 1e-1; 8 bits 0.2; 4 bits 0.4)");
+  group.repeatable("--logits", "GLOB",
+                   "Give these outputs' top-1 agreement and KL (default: those named like logits)");
+  group.add("--min-top1", "X", "The share of positions whose highest logit must stay the same");
+  group.add("--max-kl", "X", "The most that the logits' mean KL divergence may be, in nats");
 
   group.heading = "Reports";
   add_report_options(run);
@@ -197,7 +205,7 @@ void add_reduce_command(CLI::App& app) {
       "Exit codes: 0 written, 2 bad usage or input, or nothing fails, 3 incomplete.");
   const Group group{&command, "The reproducer"};
   group.add("-o,--output", "DIR", "A new or empty folder")->required();
-  group.flag("--anonymize", "Strip names, doc strings and metadata");
+  group.flag("--anonymize", "Strip names, doc strings, metadata and source text");
   add_run_options(command);
 }
 
@@ -231,7 +239,8 @@ void add_report_command(CLI::App& app) {
       *app.add_subcommand("report", "Render the reports of a run again, without running it");
   command.footer(
       "Example:\n  opdiff report run.json --html run.html\n\n"
-      "Exit codes: 0 whatever the run's verdict was, 2 bad usage or input.");
+      "Exit codes: 0 whatever the run's verdict was, 2 bad usage or input. With --baseline, "
+      "those\nof `run`.");
   Group{&command}.positional(
       "SAVED", "What --json or --trace wrote. Several merge, as samples of one run", any_number);
   add_report_options(command);
@@ -284,6 +293,7 @@ Command command_of(const CLI::App& parsed) {
   Command command{
       .name = parsed.get_name(), .anonymize = has("--anonymize"), .is_verbose = has("--verbose")};
   command.request.run.break_at_culprit = has("--break");
+  command.request.run.shows_source = !has("--no-source");
   std::vector<Argument> arguments = arguments_of(parsed);
   const bool takes_model = has("MODEL");
   if (takes_model) sort_out_positionals(arguments);

@@ -25,6 +25,10 @@ RunReport run_model(Command& command, Listener& listener) {
   return session.run(model, request.run);
 }
 
+ExitCode exit_code_of(Verdict verdict) {
+  return std::array{success, diverged, incomplete}.at(static_cast<size_t>(verdict));
+}
+
 ExitCode judge_model(Command& command, Terminal& terminal, const Console& console) {
   RunReport report;
   try {
@@ -38,7 +42,22 @@ ExitCode judge_model(Command& command, Terminal& terminal, const Console& consol
   show(command, console, report);
   terminal.finish(report);
   if (command.name == "reduce") return report.reproducer ? success : incomplete;
-  return std::array{success, diverged, incomplete}.at(static_cast<size_t>(report.verdict));
+  // No baseline excuses a fix that wrote nothing.
+  return exit_code_of(command.name == "fix" ? report.verdict : report.outcome());
+}
+
+ExitCode render_saved(const Command& command, const Console& console) {
+  const RunOptions& options = command.request.run;
+  std::vector<std::string> sources = command.files;
+  if (!options.baseline.empty()) sources.push_back(options.baseline);
+  check_destinations(options.destinations, sources);
+  SavedReport saved = load_saved_reports(command.files);
+  if (!options.baseline.empty())
+    hold_to_baseline(saved, load_saved_reports({options.baseline}), options.baseline);
+  if (!options.shows_source) omit_source_text(saved);
+  std::visit([&](const auto& report) { show(command, console, report); }, saved);
+  if (options.baseline.empty()) return success;
+  return exit_code_of(std::visit([](const auto& report) { return report.outcome(); }, saved));
 }
 
 ExitCode compare_files(const Command& command, const Console& console) {
@@ -73,12 +92,7 @@ ExitCode carry_out(Command& command, const std::vector<std::string>& words,
          inspect(load_models(request), request.run, request.why, request.resources));
     return success;
   }
-  if (command.name == "report") {
-    check_destinations(request.run.destinations, command.files);
-    std::visit([&](const auto& saved) { show(command, console, saved); },
-               load_saved_reports(command.files));
-    return success;
-  }
+  if (command.name == "report") return render_saved(command, console);
   return judge_model(command, terminal, console);
 }
 

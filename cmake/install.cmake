@@ -11,18 +11,21 @@ install(TARGETS opdiff opdiff-hdf5 DESTINATION ${home})
 install(TARGETS opdiff_library EXPORT opdiff DESTINATION ${home}
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES cli/opdiff_gdb.py DESTINATION ${home})
+add_custom_target(opdiff_installed DEPENDS opdiff)
 if(TARGET opdiff_cuda_module)
+  add_dependencies(opdiff_installed opdiff_cuda_module)
   install(TARGETS opdiff_cuda_module DESTINATION ${home})
 endif()
 
 if(SKBUILD)
-  set_target_properties(opdiff opdiff-hdf5 opdiff_library PROPERTIES
-                        INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
-  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/native/bin;$ORIGIN/native/lib")
+  set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/native/bin)
   install(TARGETS _native DESTINATION .)
-  # A process has one copy of each of these, which Python or a framework loads from the machine.
-  install(CODE "execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/cmake/carry-libraries\"
-                \"\${CMAKE_INSTALL_PREFIX}/native\" \"stdc[+][+]|gcc_s|z|bz2|crypto|ssl\" COMMAND_ERROR_IS_FATAL ANY)")
+  # auditwheel then puts the libraries themselves into the wheel.
+  if(OPDIFF_WHEEL_LICENSES)
+    install(CODE "execute_process(COMMAND \"${PROJECT_SOURCE_DIR}/cmake/carry-libraries\"
+                  \"\${CMAKE_INSTALL_PREFIX}/native\" \"stdc[+][+]|gcc_s|z\" COMMAND_ERROR_IS_FATAL ANY)
+                  file(REMOVE_RECURSE \"\${CMAKE_INSTALL_PREFIX}/native/lib\")")
+  endif()
   return()
 endif()
 

@@ -1,9 +1,15 @@
 # Each folder is one layer, and may include only the layers that it declares, and those below them.
 
-# opdiff_layer(NAME [KERNELS] [OUTSIDE] [USES layer...] [PRIVATE library...]), for this folder and
-# those in it. It becomes part of libopdiff.so, unless it is OUTSIDE. Any may include from the core.
+# With OPDIFF_FEW_UNITS, these small layers are compiled into the target of the one before them.
+set(OPDIFF_GUESTS_OF_ops graph policy exec)
+set(OPDIFF_GUESTS_OF_observe kernel_check compare locate explain)
+set(OPDIFF_GUESTS_OF_fix quantise reduce inspect diff trace)
+
+# opdiff_layer(NAME [KERNELS|SELDOM_HOT] [OUTSIDE] [USES layer...] [PRIVATE library...]), for this
+# folder and those in it. KERNELS are optimised more, and what is SELDOM_HOT less. It becomes part of
+# libopdiff.so, unless it is OUTSIDE. Any may include from the core.
 function(opdiff_layer name)
-  cmake_parse_arguments(layer "KERNELS;OUTSIDE" "" "USES;PRIVATE;SKIP" ${ARGN})
+  cmake_parse_arguments(layer "KERNELS;SELDOM_HOT;OUTSIDE" "" "USES;PRIVATE;SKIP" ${ARGN})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h *.cu)
   set(sources ${files})
   list(FILTER sources INCLUDE REGEX "\\.cpp$")
@@ -12,17 +18,37 @@ function(opdiff_layer name)
   endforeach()
 
   set(target opdiff_${name})
-  add_library(${target} STATIC ${sources})
-  if(NOT layer_OUTSIDE)
-    set_property(GLOBAL APPEND PROPERTY OPDIFF_LAYERS ${target})
-  endif()
+  set(compiled ${target})
+  foreach(host ops observe fix)
+    if(OPDIFF_FEW_UNITS AND name IN_LIST OPDIFF_GUESTS_OF_${host})
+      set(compiled opdiff_${host})
+    endif()
+  endforeach()
   list(TRANSFORM layer_USES PREPEND opdiff_)
-  target_link_libraries(${target} PUBLIC opdiff_headers ${layer_USES} PRIVATE ${layer_PRIVATE})
+  if(compiled STREQUAL target)
+    add_library(${target} STATIC)
+    target_link_libraries(${target} PUBLIC opdiff_headers ${layer_USES})
+    if(NOT layer_OUTSIDE)
+      set_property(GLOBAL APPEND PROPERTY OPDIFF_LAYERS ${target})
+    endif()
+  else()
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE ${compiled} ${layer_USES})
+  endif()
+  set_target_properties(${target} PROPERTIES OPDIFF_COMPILED_IN ${compiled})
+  target_sources(${compiled} PRIVATE ${sources})
+  target_link_libraries(${compiled} PRIVATE ${layer_PRIVATE})
+  if(OPDIFF_FEW_UNITS)
+    set_target_properties(${compiled} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+  endif()
   if(layer_KERNELS AND NOT OPDIFF_SANITIZE)
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O3>)
   endif()
+  if(layer_SELDOM_HOT)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
   if(OPDIFF_FUZZ AND NOT layer_KERNELS)
-    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(${compiled} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
@@ -34,7 +60,7 @@ function(opdiff_layer name)
   list(APPEND allowed core)
   list(REMOVE_DUPLICATES allowed)
   set_target_properties(${target} PROPERTIES OPDIFF_FOLDERS "${allowed}")
-  opdiff_check_includes(${target} ${CMAKE_CURRENT_SOURCE_DIR} ${allowed})
+  opdiff_check_includes(${compiled} ${CMAKE_CURRENT_SOURCE_DIR} ${allowed})
 endfunction()
 
 # The target does not build if a file in the folder includes from one that is not listed after it.
@@ -46,7 +72,9 @@ function(opdiff_check_includes target folder)
   add_custom_command(OUTPUT ${stem}.checked DEPENDS ${files} ${script} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DFOLDER=${folder} -DALLOWED=${allowed} -P ${script}
     COMMAND ${CMAKE_COMMAND} -E touch ${stem}.checked)
-  target_sources(${target} PRIVATE ${stem}.checked)
+  # The target may have been made in another folder, which does not see this command.
+  add_custom_target(${target}_${stem}_includes DEPENDS ${stem}.checked)
+  add_dependencies(${target} ${target}_${stem}_includes)
 endfunction()
 
 # The messages of a .proto file, for the layer in whose folder it lies.

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "reports/markup.h"
+#include "reports/sentences/answers/baseline.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/sections.h"
 #include "reports/text/text.h"
@@ -13,19 +14,30 @@
 namespace opdiff::reports {
 namespace {
 
+std::string outcome_of(Verdict verdict) {
+  return std::array{"", "failure", "error"}.at(static_cast<size_t>(verdict));
+}
+
 // The names stay the same from run to run, so that a CI system can follow each case.
 std::vector<TestCase> test_cases(const RunReport& result) {
   std::vector<TestCase> cases{
-      {"verdict", outcome_of(result.verdict), headline(result), text_report(result, false)}};
+      verdict_case(result.verdict, result.baseline, headline(result), text_report(result, false))};
+  // What the baseline accepts is an expected failure.
+  const auto unless_known = [&](const std::string& name, const std::string& outcome) {
+    const auto fails = [&](const BaselineChange& x) { return x.fails && x.op.name == name; };
+    const bool is_known = result.baseline && std::ranges::none_of(result.baseline->changes, fails);
+    return is_known && !outcome.empty() ? "skipped" : outcome;
+  };
   for (const OutputReport& output : result.outputs) {
     cases.push_back({"output " + output.tensor.name});
     if (output.is_sound()) continue;
-    cases.back().outcome = "failure";
+    cases.back().outcome = unless_known(output.tensor.name, "failure");
     cases.back().message = "The fault reaches " + failure_of(output);
   }
   for (const SampleReport& sample : result.samples) {
     if (result.samples.size() == 1) break;
-    cases.push_back({"sample " + sample.name, outcome_of(sample.verdict),
+    cases.push_back({"sample " + sample.name,
+                     unless_known("sample " + sample.name, outcome_of(sample.verdict)),
                      sample.culprit ? "The culprit is " + op_phrase(*sample.culprit, {})
                                     : "It could not run to the end"});
   }
@@ -55,13 +67,18 @@ std::string element_of(const TestCase& test, const std::string& suite) {
 
 }  // namespace
 
-std::string outcome_of(Verdict verdict) {
-  return std::array{"", "failure", "error"}.at(static_cast<size_t>(verdict));
+TestCase verdict_case(Verdict verdict, const std::optional<BaselineReport>& baseline,
+                      const std::string& headline, const std::string& text) {
+  if (!baseline) return {"verdict", outcome_of(verdict), headline, text};
+  std::string message = baseline_sentence(*baseline);
+  if (!baseline->changes.empty() && baseline->changes[0].fails)
+    message += fmt::format(" {}: {}.", name_of(baseline->changes[0].kind),
+                           change_sentence(baseline->changes[0]));
+  return {"verdict", outcome_of(baseline->outcome), message, text};
 }
 
 std::string junit_report(const RunReport& result) {
-  return junit_suite(fmt::format("{} ({})", result.model, what_was_tested(result)),
-                     test_cases(result));
+  return junit_suite(lasting_name(result), test_cases(result));
 }
 
 std::string junit_suite(const std::string& name, const std::vector<TestCase>& cases) {

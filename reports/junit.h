@@ -11,7 +11,9 @@ struct TestCase {
   std::string details;
 };
 
-std::string outcome_of(Verdict verdict);
+// With a baseline, it fails only for what is new or worse.
+TestCase verdict_case(Verdict verdict, const std::optional<BaselineReport>& baseline,
+                      const std::string& headline, const std::string& text);
 
 std::string junit_suite(const std::string& name, const std::vector<TestCase>& cases);
 

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/answers/outputs.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/quantisation.h"
 #include "reports/sentences/sections.h"
@@ -38,8 +39,13 @@ std::string code_block(std::string_view language, const std::string& lines) {
 
 std::string opening(const RunReport& result) {
   constexpr std::array titles{"✅ opdiff: agrees", "❌ opdiff: diverged", "⚠️ opdiff: incomplete"};
+  constexpr std::array against_baseline{"✅ opdiff: nothing is new or worse",
+                                        "❌ opdiff: new or worse than the baseline",
+                                        "⚠️ opdiff: less was judged than in the baseline"};
+  const bool is_plain = !result.baseline || result.verdict == Verdict::agree;
   const std::string start =
-      fmt::format("### {}\n\nIn {} on {}", titles.at(static_cast<size_t>(result.verdict)),
+      fmt::format("### {}\n\nIn {} on {}",
+                  (is_plain ? titles : against_baseline).at(static_cast<size_t>(result.outcome())),
                   code_span(result.model), code_span(what_was_tested(result)));
   if (!result.culprit) {
     const bool agrees = result.verdict == Verdict::agree;
@@ -80,8 +86,10 @@ std::string folded_details(const RunReport& result) {
   const std::vector<const Finding*> findings = other_findings(result);
   for (const Finding* finding :
        std::span(findings).first(std::min(findings.size(), most_summary_rows))) {
-    page.line(fmt::format("{:<12}", name_of(finding->effect)),
-              fault(finding->cause, finding->op, finding->iterations));
+    page.line(
+        fmt::format("{:<12}", name_of(finding->effect)),
+        fault(finding->cause, finding->op, finding->iterations) +
+            (finding->op.source.module.empty() ? "" : ", module " + finding->op.source.module));
   }
   for (const std::string& sentence : warning_sentences(result, 3))
     page.paragraph("Warning     ", sentence);

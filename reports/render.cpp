@@ -5,6 +5,7 @@
 #include "reports/json/json.h"
 #include "reports/junit.h"
 #include "reports/markdown.h"
+#include "reports/sarif.h"
 #include "reports/sentences/phrases.h"
 #include "reports/text/difference_text.h"
 #include "reports/text/doctor_text.h"
@@ -30,6 +31,7 @@ std::string render(const RunReport& report, ReportFormat format) {
   if (format == ReportFormat::html) return reports::html_report(report);
   if (format == ReportFormat::junit) return reports::junit_report(report);
   if (format == ReportFormat::markdown) return reports::markdown_report(report);
+  if (format == ReportFormat::sarif) return reports::sarif_report(report);
   return as_text_or_json(report, format);
 }
 
@@ -37,6 +39,7 @@ std::string render(const watch::WatchReport& report, ReportFormat format) {
   if (format == ReportFormat::markdown) throw InputError("the report of a watch has no Markdown");
   if (format == ReportFormat::html) return watch::html_report(report);
   if (format == ReportFormat::junit) return watch::junit_report(report);
+  if (format == ReportFormat::sarif) return reports::sarif_report(report);
   if (format == ReportFormat::json) return watch::json_report(report);
   return watch::text_report(report, format == ReportFormat::coloured_text);
 }

@@ -126,7 +126,10 @@ Answer judge(const std::string& command,
   Request request{.loading = {.label = label}, .loading_reference = {.label = original_label}};
   if (held) hold(*held, request.loading);
   if (held_original) hold(*held_original, request.loading_reference);
-  for (const auto& [flag, value] : arguments) apply_argument(request, {flag, string_of(value)});
+  for (const auto& [flag, value] : arguments) {
+    flag == "--no-source" ? void(request.run.shows_source = false)
+                          : apply_argument(request, {flag, string_of(value)});
+  }
   for (const auto& [format, path] : request.reports) {
     if (path == "-") throw InputError("a report needs a file's name, and \"-\" is none");
   }

@@ -5,6 +5,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "opdiff/render.h"
+#include "opdiff/session.h"
 #include "python/native/watch.h"
 #include "reports/watch/formats.h"
 #include "watch/call.h"
@@ -100,6 +102,20 @@ void bind_report(nb::module_& module) {
                    [](const WatchReport& report) {
                      return report.culprit && report.culprit->suspect.event == Event::received;
                    })
+      .def_prop_ro("outcome", [](const WatchReport& report) { return name_of(report.outcome()); })
+      .def("held_to",
+           [](const WatchReport& report, const WatchReport& baseline, const std::string& path) {
+             SavedReport saved = report;
+             hold_to_baseline(saved, baseline, path);
+             return std::get<WatchReport>(saved);
+           })
+      .def("without_source",
+           [](const WatchReport& report) {
+             SavedReport saved = report;
+             omit_source_text(saved);
+             return std::get<WatchReport>(saved);
+           })
+      .def("sarif", [](const WatchReport& report) { return render(report, ReportFormat::sarif); })
       .def("text", &text_report)
       .def("json", &json_report)
       .def("junit", &junit_report)

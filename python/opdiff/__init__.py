@@ -9,7 +9,7 @@ from opdiff.checking import assert_agrees, check, fix, reduce
 from opdiff.comparing import check_kernel, compare
 from opdiff.errors import InputError, OpdiffError
 from opdiff.options import Options
-from opdiff.report import Culprit, Finding, LossScale, Output, Report, Sensitivity, Source
+from opdiff.report import Culprit, Finding, Headroom, LossScale, Output, Report, Sensitivity, Source
 from opdiff.sweeps import sweep
 from opdiff.watching import Diverged, Watch, load_reproducer, watch
 
@@ -18,6 +18,7 @@ __all__ = [
     "Culprit",
     "Diverged",
     "Finding",
+    "Headroom",
     "InputError",
     "LossScale",
     "OpdiffError",

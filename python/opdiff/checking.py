@@ -74,10 +74,13 @@ def assert_agrees(
     record: bool | str | Sequence[str] = False,
     **options: Unpack[Options],
 ) -> Report:
-    """`check`, which fails with the text report if the run diverged or is incomplete."""
+    """`check`, which fails with the text report if the run diverged or is incomplete.
+
+    With a baseline, it fails only for what is new or worse.
+    """
     __tracebackhide__ = True
     report = run_command("run", Request(model, inputs, kwargs, loss, outputs, record), options)
-    if not report.agrees:
+    if not report.passes:
         raise AssertionError(report.text.rstrip())
     return report
 

@@ -24,6 +24,9 @@ class CompareOptions(TypedDict, total=False):
     html: StrPath
     junit: StrPath
     markdown: StrPath
+    sarif: StrPath
+    source: bool
+    baseline: StrPath
     threads: int
     max_memory: int | str
 

@@ -26,6 +26,10 @@ class Options(TypedDict, total=False):
     kernels: Literal["onnxruntime-cuda", "pytorch-cuda"]
     cublas: Literal["frameworks", "strict"]
     tolerance: float
+    logits: Names
+    min_top1: float
+    max_kl: float
+    baseline: StrPath
     loss_scale: float
     gradient_seed: Names
     output_mask: Mapping[str, str]
@@ -40,6 +44,8 @@ class Options(TypedDict, total=False):
     html: StrPath
     junit: StrPath
     markdown: StrPath
+    sarif: StrPath
+    source: bool
     trace: StrPath
     trace_tensors: Names
     save_outputs: StrPath
@@ -53,9 +59,21 @@ class Options(TypedDict, total=False):
 # What a capture can hold.
 STORED = frozenset(
     {"precision", "policy", "keep_fp32", "accumulate", "gpu_model", "tolerance", "loss_scale"}
-    | {"gradient_seed", "output_mask", "seed", "max_iterations", "recipe", "kernels"}
+    | {
+        "gradient_seed",
+        "output_mask",
+        "seed",
+        "max_iterations",
+        "recipe",
+        "logits",
+        "min_top1",
+        "max_kl",
+        "kernels",
+    }
 )
-WRITTEN = frozenset({"html", "junit", "markdown", "trace", "trace_tensors", "save_outputs"})
+WRITTEN = frozenset(
+    {"html", "junit", "markdown", "sarif", "trace", "trace_tensors", "save_outputs"}
+)
 
 
 def words_for(value: object) -> list[str]:
@@ -79,6 +97,9 @@ def flags_of(options: Mapping[str, object]) -> list[str]:
             near = difflib.get_close_matches(name, Options.__annotations__, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
             raise TypeError(f"opdiff has no option {name!r}{hint}")
+        if name == "source":
+            flags += [] if value in (True, None) else ["--no-source", ""]
+            continue
         for word in words_for(value):
             flags += ["--" + name.replace("_", "-"), word]
     return flags
@@ -86,4 +107,5 @@ def flags_of(options: Mapping[str, object]) -> list[str]:
 
 def joined(flags: Sequence[str]) -> list[str]:
     """As --flag=value, so that no value is taken for a flag."""
-    return [f"{flag}={value}" for flag, value in zip(flags[::2], flags[1::2], strict=True)]
+    pairs = zip(flags[::2], flags[1::2], strict=True)
+    return [flag if flag == "--no-source" else f"{flag}={value}" for flag, value in pairs]

@@ -48,6 +48,20 @@ class Output:
     shape: tuple[int, ...]
     drift: float | None
     tolerance: float
+    # Only of logits.
+    top1: float | None = None
+    kl: float | None = None
+
+
+@dataclass(frozen=True)
+class Headroom:
+    """By what factor values could grow before an overflow does harm, and where it would."""
+
+    factor: float
+    op: str
+    type: str
+    magnitude: float
+    source: Source
 
 
 @dataclass(frozen=True)
@@ -115,6 +129,19 @@ class Report:
         return self.verdict == "agree"
 
     @property
+    def passes(self) -> bool:
+        """With a baseline, whether nothing is new or worse; with none, whether it agrees."""
+        return bool(self.data.get("baseline", {}).get("outcome", self.verdict) == "agree")
+
+    @property
+    def headroom(self) -> Headroom | None:
+        x = self.data.get("headroom")
+        if x is None:
+            return None
+        source = Source(**x.get("source", {}))
+        return Headroom(float(x["factor"]), x["op"], x["type"], float(x["magnitude"]), source)
+
+    @property
     def culprit(self) -> Culprit | None:
         entry = self.data["culprit"]
         return Culprit(*place_of(entry), **time_of(entry)) if entry else None
@@ -134,6 +161,7 @@ class Report:
                 tuple(entry["shape"]),
                 None if entry["drift"] is None else float(entry["drift"]),
                 float(entry["tolerance"]),
+                *(float(entry[key]) if key in entry else None for key in ("top1", "kl")),
             )
             for entry in self.data["outputs"]
         ]
@@ -175,7 +203,7 @@ class Report:
 
     def __bool__(self) -> bool:
         # Otherwise `assert opdiff.check(...)` could never fail.
-        return self.agrees
+        return self.passes
 
     def __repr__(self) -> str:
         return self.text.rstrip()

@@ -1,6 +1,7 @@
 """Many samples, over any concurrent.futures executor."""
 
 import io
+import json
 import tempfile
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -19,6 +20,7 @@ from opdiff.engines import engine
 from opdiff.errors import InputError
 from opdiff.frontends import frontend_of
 from opdiff.job import Job, StoredModel
+from opdiff.jobs import name_of
 from opdiff.names import output_flags
 from opdiff.options import STORED, WRITTEN, Options, flags_of
 from opdiff.paths import StrPath, is_file
@@ -109,6 +111,8 @@ def sweep(
         raise ValueError("chunk and in_flight must be at least 1")
     if written := sorted(options.keys() & WRITTEN):
         raise TypeError(f"a worker would write {', '.join(written)}; use the report that you get")
+    if "baseline" in options:
+        raise TypeError("save a sweep's JSON, and give that to `opdiff report --baseline`")
     if options.pop("verbose", False):
         raise TypeError("a sweep's workers cannot be verbose; check one sample instead")
     if loss is not None and is_file(model):
@@ -126,7 +130,9 @@ def sweep(
         def collect() -> None:
             # In order, so that the report does not depend on which worker was quicker.
             parts.append(folder / f"part-{len(parts)}.json")
-            parts[-1].write_text(pending.popleft().result(), "utf-8")
+            # A worker knows a live model only as a temporary file.
+            part = json.loads(pending.popleft().result()) | {"model": name_of(model)}
+            parts[-1].write_text(json.dumps(part), "utf-8")
             if len(parts) > in_flight:
                 parts[0].write_text(merged().json, "utf-8")
                 del parts[1:]

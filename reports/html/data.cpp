@@ -80,9 +80,14 @@ class PageData {
               {"tolerances", Data::array()},
               {"culprit", result.culprit ? culprit(*result.culprit) : Data()},
               {"findings", Data::array()},
+              {"samples", Data::array()},
               {"ops", Data::array()}};
     for (const OutputReport& output : result.outputs)
       data["tolerances"].push_back(figure(output.tolerance));
+    for (const SampleReport& sample : result.samples) {
+      if (sample.verdict != Verdict::incomplete)
+        data["samples"].push_back({figure(sample.drift, 3), sample.verdict == Verdict::diverged});
+    }
     for (const Finding* finding : other_findings(result)) {
       const auto place = places_.find(finding->op.name);
       data["findings"].push_back({place == places_.end() ? Data() : Data(place->second),
@@ -131,7 +136,9 @@ class PageData {
             word(fmt::format("{}", fmt::join(remarks, "; "))),
             op.bound_ratio ? figure(*op.bound_ratio, 3) : Data(),
             sources,
-            tensors};
+            tensors,
+            word(op.op.source.module),
+            op.headroom ? figure(*op.headroom, 3) : Data()};
   }
 
   Data culprit(const Culprit& culprit) const {

@@ -3,7 +3,7 @@
 
 file(READ ${CMAKE_CURRENT_LIST_DIR}/page/page.html html)
 file(READ ${CMAKE_CURRENT_LIST_DIR}/page/page.css css)
-foreach(module dom numbers data links plots graph closeups findings table main)
+foreach(module dom numbers data links modules tree layers samples plots graph closeups findings table main)
   file(READ ${CMAKE_CURRENT_LIST_DIR}/page/${module}.js code)
   string(REGEX REPLACE "import {[^}]*} from '[^']*';\n" "" code "${code}")
   string(REPLACE "\nexport " "\n" code "${code}")

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <set>
+#include "reports/json/baseline.h"
 #include "reports/sentences/commands.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/phrases.h"
@@ -65,6 +66,7 @@ Json encode(const NotJudged& group);
 Json encode(const Unsupported& kind);
 Json encode(const LossScale& scale);
 Json encode(const SampleReport& sample);
+Json encode(const Headroom& headroom);
 Json encode(const Element& element);
 Json encode(const Closeup& closeup);
 
@@ -130,6 +132,7 @@ Json encode(const OpReport& op) {
   if (op.bound_ratio) json["error_over_bound"] = real(*op.bound_ratio);
   if (op.variation) json["varies"] = sentence(*op.variation);
   if (op.warning) json["warning"] = sentence(*op.warning);
+  if (op.headroom) json["headroom"] = real(*op.headroom);
   json["inputs"] = op.inputs;
   json["outputs"] = encode(op.outputs);
   return json;
@@ -162,6 +165,9 @@ Json encode(const Culprit& culprit) {
   json["tensor"] = encode(culprit.tensor);
   json["path"] = culprit.path;
   json["closeups"] = encode(culprit.closeups);
+  if (!culprit.listing.lines.empty())
+    json["listing"] = {{"first_line", culprit.listing.first_line},
+                       {"lines", culprit.listing.lines}};
   return json;
 }
 
@@ -172,9 +178,36 @@ Json encode(const Cure& cure) {
           {"drift", cure.change ? real(cure.drift) : Json()}};
 }
 
+void add_logits(const LogitsReport& logits, Json& json) {
+  const WorstPosition& worst = logits.worst;
+  json.update({{"top1", logits.top1()},
+               {"kl", real(logits.kl)},
+               {"positions", logits.positions},
+               {"changed", logits.changed}});
+  json["worst_position"] = {
+      {"index", worst.index},
+      {"kl", real(worst.kl)},
+      {"reference", worst.reference_choice},
+      {"target", worst.target_choice < 0 ? Json() : Json(worst.target_choice)},
+      {"sample", worst.sample}};
+  if (logits.limits.min_top1) json["min_top1"] = *logits.limits.min_top1;
+  if (logits.limits.max_kl) json["max_kl"] = real(*logits.limits.max_kl);
+}
+
+Json encode(const Headroom& headroom) {
+  Json json{{"factor", real(headroom.factor)}};
+  json.update(identify("op", headroom.op));
+  json.update({{"tensor", text_or_null(headroom.tensor)},
+               {"magnitude", real(headroom.magnitude)},
+               {"format", encode(headroom.format)},
+               {"sample", headroom.sample}});
+  return json;
+}
+
 Json encode(const OutputReport& output) {
   Json json = encode(output.tensor);
   json["tolerance"] = real(output.tolerance);
+  if (output.logits) add_logits(*output.logits, json);
   if (output.is_gradient) json["gradient"] = true;
   if (output.tensor.is_hole) json["recorded"] = false;
   if (output.part) json["part"] = {{"tensor", output.part->tensor}, {"size", output.part->size}};
@@ -206,10 +239,14 @@ Json encode(const LossScale& scale) {
 }
 
 Json encode(const SampleReport& sample) {
-  return {{"name", sample.name},
-          {"verdict", name_of(sample.verdict)},
-          {"drift", real(sample.drift)},
-          {"culprit", sample.culprit ? identify("op", *sample.culprit) : Json()}};
+  Json json{{"name", sample.name},
+            {"verdict", name_of(sample.verdict)},
+            {"drift", real(sample.drift)},
+            {"culprit", sample.culprit ? identify("op", *sample.culprit) : Json()}};
+  if (sample.headroom) json["headroom"] = real(*sample.headroom);
+  if (sample.top1) json["top1"] = real(*sample.top1);
+  if (sample.kl) json["kl"] = real(*sample.kl);
+  return json;
 }
 
 Json encode(const Conversion& conversion) {
@@ -326,6 +363,7 @@ std::string json_report(const RunReport& result) {
       {"culprit", encode(result.culprit)},
       {"cure", encode(result.cure)},
       {"loss_scale", encode(result.loss_scale)},
+      {"headroom", encode(result.headroom)},
       {"findings", encode(result.findings)},
       {"outputs", encode(result.outputs)},
       {"notes", sentences(result.notes)},
@@ -339,6 +377,7 @@ std::string json_report(const RunReport& result) {
     json["sensitivity"] = Json::array();
   }
   if (result.quantisation) add_quantisation(*result.quantisation, json);
+  if (result.baseline) json["baseline"] = baseline_json(*result.baseline);
   if (result.conversion) json["conversion"] = encode(*result.conversion);
   if (result.fix) add_fix(*result.fix, json);
   if (result.reproducer) add_reproducer(*result.reproducer, json);

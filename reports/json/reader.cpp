@@ -1,6 +1,7 @@
 #include "reports/json/reader.h"
 
 #include "number/recipe.h"
+#include "reports/json/baseline.h"
 #include "reports/json/field.h"
 #include "reports/json/json.h"
 #include "reports/sentences/commands.h"
@@ -107,7 +108,8 @@ OpReport read_op(const Field& x) {
           x["error_over_bound"].maybe(&Field::real),
           read_any_fact<fact::Variation>(x["varies"]),
           x["warning"].maybe(read_warning),
-          read_texts(x["inputs"])};
+          read_texts(x["inputs"]),
+          x["headroom"].maybe(&Field::real)};
 }
 
 Culprit read_culprit(const Field& x, const std::vector<OpReport>& ops) {
@@ -125,6 +127,8 @@ Culprit read_culprit(const Field& x, const std::vector<OpReport>& ops) {
                   .drift_after = x["drift_after"].maybe(&Field::real).value_or(0),
                   .path = read_texts(x["path"]),
                   .closeups = x["closeups"].each(read_closeup)};
+  if (const Field listing = x["listing"])
+    culprit.listing = {listing["first_line"].whole(), read_texts(listing["lines"])};
   if (x["place"]) {
     culprit.place = x["place"].whole(0, std::ssize(ops));
     return culprit;
@@ -146,6 +150,17 @@ Cure read_cure(const Field& x) {
           x["drift"].maybe(&Field::real).value_or(0), read_texts(x["command"])};
 }
 
+LogitsReport read_logits(const Field& x) {
+  const Field worst = x["worst_position"];
+  const int64_t positions = x["positions"].whole(0, int64_t{1} << 50);
+  return {positions,
+          x["changed"].whole(0, positions),
+          x["kl"].real(),
+          {read_counts(worst["index"]), worst["kl"].real(), worst["reference"].whole(),
+           worst["target"].maybe(read_count).value_or(-1)},
+          {x["min_top1"].maybe(&Field::real), x["max_kl"].maybe(&Field::real)}};
+}
+
 OutputReport read_output(const Field& x) {
   OutputReport output{read_tensor(x),
                       x["tolerance"].real(),
@@ -153,6 +168,7 @@ OutputReport read_output(const Field& x) {
                       {},
                       x["gradient"].flag(false)};
   if (x["part"]) output.part = {x["part"]["tensor"].text(), x["part"]["size"].whole()};
+  if (x["top1"]) output.logits = read_logits(x);
   if (x["exemption"]) output.exemptions = {read_fact<fact::Exemption>(x["exemption"])};
   return output;
 }
@@ -204,8 +220,13 @@ TargetReport read_target(const Field& x) {
 }
 
 SampleReport read_sample(const Field& x) {
-  return {x["name"].text(), read_verdict(x["verdict"]), x["drift"].real(),
-          x["culprit"].maybe(read_op_name)};
+  return {x["name"].text(),
+          read_verdict(x["verdict"]),
+          x["drift"].real(),
+          x["culprit"].maybe(read_op_name),
+          x["headroom"].maybe(&Field::real),
+          x["top1"].maybe(&Field::real),
+          x["kl"].maybe(&Field::real)};
 }
 
 Conversion read_conversion(const Field& x) {
@@ -295,6 +316,17 @@ RunReport read_result(const Field& x) {
     return y ? y.whole(0, std::max<int64_t>(std::ssize(result.samples), 1) - 1) : 0;
   };
   result.sample = read_sample_index(x["sample"]);
+  const auto worst_samples = x["outputs"].each(
+      [&](const Field& y) { return read_sample_index(y["worst_position"]["sample"]); });
+  for (size_t at = 0; at < worst_samples.size(); ++at) {
+    if (auto& logits = result.outputs[at].logits) logits->worst.sample = worst_samples[at];
+  }
+  result.headroom = x["headroom"].maybe([&](const Field& y) {
+    return Headroom{y["factor"].real(),          read_op_name(y),
+                    y["tensor"].text_or_empty(), y["magnitude"].real(),
+                    read_format(y["format"]),    read_sample_index(y["sample"])};
+  });
+  result.baseline = x["baseline"].maybe(read_baseline);
   if (static_cast<bool>(x["culprit"]) != (result.verdict == Verdict::diverged))
     x["culprit"].refuse("there if the verdict is diverged, and only then");
   if (x["culprit"]) result.culprit = read_culprit(x["culprit"], result.ops);

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/text.h"
+#include "reports/sentences/answers/outputs.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/kernels.h"
 #include "reports/sentences/quantisation.h"
@@ -46,6 +48,8 @@ std::string failure_of(const OutputReport& output) {
   if (target.zero == target.size() && reference.zero < target.zero) return share(target.zero, "0");
   if (output.is_invalid()) return share(reference.nan, "NaN on the reference too");
   if (std::isinf(tensor.drift)) return tensor.name + ", whose shape or infinities differ";
+  if (output.logits && tensor.drift <= output.tolerance)
+    return fmt::format("{}, whose {}", tensor.name, broken_limits(*output.logits));
   const std::string subject = output.part ? "whose part " + output.part->tensor : "which";
   return fmt::format("{}, {} is finite and wrong: drift {}, tolerance {}", tensor.name, subject,
                      number(tensor.drift), number(output.tolerance));
@@ -78,6 +82,20 @@ Page::Row statistics_row(const std::string& side, const std::optional<Statistics
 std::string precision_flag(const TargetReport& target) {
   if (!target.recipe.empty()) return target.recipe;
   return std::string(target.precision ? name_of(*target.precision) : "graph");
+}
+
+std::string arithmetic_phrase(const TargetReport& target) {
+  std::string text =
+      (target.kind == TargetKind::recorded ? "recorded " : "") + precision_flag(target);
+  return target.policy == PolicyKind::all ? text
+                                          : fmt::format("{}, {}", text, name_of(target.policy));
+}
+
+std::string lasting_name(const RunReport& result) {
+  std::filesystem::path model = std::filesystem::path(result.model).lexically_normal();
+  // Each machine has its checkout in a place of its own.
+  if (model.is_absolute()) model = (model.has_filename() ? model : model.parent_path()).filename();
+  return fmt::format("{} ({})", model.string(), arithmetic_phrase(result.target));
 }
 
 std::string what_was_tested(const RunReport& result) {
@@ -136,9 +154,15 @@ std::string consequences(const RunReport& result) {
   constexpr size_t most = 3;
   std::vector<std::string> failing;
   std::vector<std::string> sound;
-  for (const OutputReport& output : result.outputs) {
-    output.is_sound() ? sound.push_back(output.tensor.name) : failing.push_back(failure_of(output));
+  for (const ShownOutput& shown : shown_outputs(result.outputs)) {
+    if (shown.worst->is_sound()) {
+      sound.push_back(shown.name());
+    } else {
+      failing.push_back((shown.count > 1 ? shown.name() + ", at worst in " : "") +
+                        failure_of(*shown.worst));
+    }
   }
+  if (!sound.empty() && sound[0].starts_with("the cache (")) sound[0][0] = 'T';
   if (failing.size() > most + 1) {
     failing[most] = "and " + counted(std::ssize(failing) - int64_t{most}, "more output");
     failing.resize(most + 1);

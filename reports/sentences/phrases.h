@@ -14,6 +14,12 @@ namespace opdiff::reports {
 // The value of --precision.
 std::string precision_flag(const TargetReport& target);
 
+// "fp16, tf-amp", on a GPU and on its emulation alike.
+std::string arithmetic_phrase(const TargetReport& target);
+
+// "model.onnx (fp16)", which is the same on every machine.
+std::string lasting_name(const RunReport& result);
+
 // "emulated fp16, tf-amp"
 std::string what_was_tested(const RunReport& result);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/text.h"
+#include "reports/sentences/answers/baseline.h"
+#include "reports/sentences/answers/outputs.h"
 #include "reports/sentences/commands.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/next_step.h"
@@ -89,33 +91,18 @@ std::vector<Page::Row> culprit_table(const RunReport& result) {
           statistics_row(target_label(result), tensor.target)};
 }
 
-std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t most) {
-  if (outputs.empty()) return {};
-  if (outputs.size() > most) {
-    std::ranges::stable_sort(outputs, std::greater(),
-                             [](const OutputReport& output) { return output.tensor.drift; });
-  }
-  std::vector<Page::Row> rows{{"output", "shape", "drift"}};
-  for (const OutputReport& output : std::span(outputs).first(std::min(outputs.size(), most))) {
-    std::vector<std::string> remarks;
-    if (output.part) remarks.push_back("in its part " + output.part->tensor);
-    if (output.stand_in) remarks.emplace_back("as far as the run got");
-    if (output.tensor.is_hole) remarks.emplace_back("computed from the last recorded tensors");
-    if (!output.exemptions.empty())
-      remarks.push_back("not counting " + exemptions_phrase(output.exemptions));
-    rows.push_back({output.tensor.name, to_string(output.tensor.shape), number(output.tensor.drift),
-                    listed(remarks)});
-  }
-  if (outputs.size() > most) rows.push_back({fmt::format("and {} more", outputs.size() - most)});
-  return rows;
-}
-
 std::vector<Section> sections_of(const RunReport& result) {
   const bool of_several = result.samples.size() > 1;
   std::vector<Section> sections;
-  if (of_several)
+  if (result.baseline) sections = baseline_sections(*result.baseline, 8);
+  if (of_several) {
     sections.push_back({result.culprit ? "Sample" : "Samples", samples_sentence(result)});
+    if (const std::string spread = spread_sentence(result); !spread.empty())
+      sections.push_back({"", spread});
+  }
   if (result.culprit) add_evidence(result, *result.culprit, sections);
+  add_logits_sections(result, sections);
+  add_headroom_section(result, sections);
   if (result.loss_scale)
     sections.push_back({"Loss scale", loss_scale_sentences(*result.loss_scale)});
   if (result.conversion) add_conversion(result, *result.conversion, sections);

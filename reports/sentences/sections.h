@@ -19,9 +19,6 @@ std::string culprit_sentence(const Culprit& culprit);
 // With its heading. Empty if the culprit has no result.
 std::vector<Page::Row> culprit_table(const RunReport& result);
 
-// The worst of them, with a heading; empty if there are none.
-std::vector<Page::Row> outputs_table(std::vector<OutputReport> outputs, size_t most);
-
 // What the fault reaches, and what to do about it.
 std::vector<Section> sections_of(const RunReport& result);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "reports/sentences/answers/outputs.h"
 #include "reports/sentences/facts.h"
 #include "reports/sentences/quantisation.h"
 #include "reports/sentences/sections.h"
@@ -52,6 +53,7 @@ void write_findings(Page& page, const RunReport& result) {
     page.line(label(name_of(finding->effect)),
               fault(finding->cause, finding->op, finding->iterations),
               finding->effect == Effect::harmful ? Tone::bad : Tone::plain);
+    if (!finding->op.source.empty()) page.line(label(""), origin(finding->op.source));
     page.paragraph(label(""), finding_sentence(result, *finding));
   }
   if (findings.size() > most_findings) {

@@ -78,7 +78,12 @@ std::string ranges_section(const WatchReport& report) {
 }  // namespace
 
 std::string html_report(const WatchReport& report) {
-  if (report.culprit && report.culprit->check) return reports::html_report(*report.culprit->check);
+  if (report.culprit && report.culprit->check) {
+    RunReport check = *report.culprit->check;
+    check.model = report.program;
+    check.baseline = report.baseline;
+    return reports::html_report(check);
+  }
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>

@@ -1,3 +1,4 @@
+#include "reports/json/baseline.h"
 #include "reports/json/field.h"
 #include "reports/json/reader.h"
 #include "reports/watch/formats.h"
@@ -59,6 +60,7 @@ WatchReport read_json_report(std::string_view text, const std::string& label) {
     if (root["watch_format"].whole() != json_format_version)
       root["watch_format"].refuse("1; a newer opdiff may read it");
     auto report = decoded<WatchReport>(root);
+    report.baseline = root["baseline"].maybe(reports::read_baseline);
     if (report.world_size > 1'000'000) root["world_size"].refuse("at most a million");
     if (report.culprit.has_value() != (report.verdict == Verdict::diverged))
       root["culprit"].refuse("there if the verdict is diverged, and only then");

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "reports/json/baseline.h"
 #include "reports/json/json.h"
 #include "reports/watch/cures.h"
 #include "reports/watch/formats.h"
@@ -70,6 +71,7 @@ std::string json_report(const WatchReport& report) {
   for (const char* key : {"outputs", "ops", "unsupported"}) json[key] = Json::array();
   json["loss_scale"] = nullptr;
   json["sample"] = 0;
+  if (report.baseline) json["baseline"] = reports::baseline_json(*report.baseline);
   // A program's source need not be valid UTF-8, but JSON must be.
   return json.dump(1, ' ', false, Json::error_handler_t::replace) + '\n';
 }

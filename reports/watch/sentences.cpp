@@ -9,6 +9,7 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "number/format.h"
+#include "reports/sentences/answers/baseline.h"
 #include "reports/sentences/sections.h"
 #include "reports/watch/cures.h"
 #include "reports/watch/phrases.h"
@@ -371,6 +372,10 @@ std::vector<reports::Page::Row> tensor_table(const Culprit& culprit) {
 
 std::vector<Paragraph> paragraphs(const WatchReport& report, size_t most_findings) {
   std::vector<Paragraph> all;
+  if (report.baseline) {
+    for (const reports::Section& x : reports::baseline_sections(*report.baseline, 8))
+      all.push_back({x.label, x.text});
+  }
   if (report.culprit) add_culprit(*report.culprit, all);
   add_group("Allowed", finding_lines(report, Effect::harmful, most_findings), all);
   add_group("Undecided", finding_lines(report, Effect::unknown, most_findings), all);

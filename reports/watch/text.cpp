@@ -28,8 +28,8 @@ std::string text_report(const WatchReport& report, bool colour) {
 }
 
 std::string junit_report(const WatchReport& report) {
-  std::vector<reports::TestCase> cases{{"verdict", reports::outcome_of(report.verdict),
-                                        headline(report), text_report(report, false)}};
+  std::vector<reports::TestCase> cases{reports::verdict_case(
+      report.verdict, report.baseline, headline(report), text_report(report, false))};
   for (const Gap& gap : report.gaps)
     cases.push_back({"not judged: " + reason_of(gap), "skipped", gap.name});
   return reports::junit_suite(report.program + " (watch)", cases);

@@ -14,7 +14,8 @@ namespace {
 RunOptions options_in(const trace::Capture& capture, const std::string& path) {
   constexpr std::string_view storable =
       "--accumulate --gpu-model --gradient-seed --keep-fp32 --kernels --loss-scale "
-      "--max-iterations --output-mask --outputs --policy --precision --recipe --seed --tolerance";
+      "--max-iterations --output-mask --outputs --policy --precision --recipe --seed --tolerance "
+      "--logits --min-top1 --max-kl";
   Request stored;
   for (size_t at = 0; at < capture.arguments.size(); at += 2) {
     const std::string& flag = capture.arguments[at];
@@ -95,6 +96,9 @@ RunOptions with_stored_options(const Model& model, RunOptions options, const Res
   take_if_unset(options.accumulator, stored.accumulator);
   take_if_unset(options.gradient_seeds, stored.gradient_seeds);
   if (options.recorded.empty()) take_if_unset(options.kernels, stored.kernels);
+  take_if_unset(options.logits, stored.logits);
+  take_if_unset(options.min_top1, stored.min_top1);
+  take_if_unset(options.max_kl, stored.max_kl);
   take_if_unset(options.loss_scale, stored.loss_scale);
   take_if_unset(options.most_iterations, stored.most_iterations);
   take_if_unset(options.output_masks, stored.output_masks);

@@ -134,6 +134,7 @@ RunReport Session::compare(const Model& model, const RunOptions& options) const 
   api::Call call{resources_, api::destinations_of(model, options), Monitor(options.listener)};
   RunOptions on_the_cpu = options;
   on_the_cpu.target = TargetChoice::emulated;
+  on_the_cpu.trace.clear();
   api::Run run(call, model, on_the_cpu);
   RunReport report = run.or_give_up([&] {
     SampleSeries series;
@@ -148,7 +149,7 @@ RunReport Session::compare(const Model& model, const RunOptions& options) const 
   });
   report.target.precision = report.target.narrowest = report.target.accumulator = Format::fp64;
   report.target.is_live = true;
-  return report;
+  return run.finish(std::move(report));
 }
 
 }  // namespace opdiff

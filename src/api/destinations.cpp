@@ -71,6 +71,7 @@ Destinations destinations_of(const Model& model, const RunOptions& options,
                              const std::string& output) {
   Destinations destinations(options.destinations, {options.save_outputs, options.trace, output});
   destinations.spare(model);
+  if (!options.baseline.empty()) destinations.spare(Paths{options.baseline});
   if (options.original) destinations.spare(*options.original);
   for (const auto* sources : {&options.inputs, &options.recorded, &options.calibration}) {
     for (const TensorSource& source : *sources) {

@@ -3,6 +3,7 @@
 #include "api/options/arguments.h"
 #include "api/options/recipe.h"
 #include "api/run.h"
+#include "compare/measures/logits.h"
 #include "core/error.h"
 #include "io/output_folder.h"
 #include "io/tensors/npz.h"
@@ -124,6 +125,17 @@ class Reducer {
     return names;
   }
 
+  std::vector<std::string> limited_logits_in(const Reproducer& reproducer,
+                                             const WrittenExcerpt& written) const {
+    if (!run_->settings().logit_limits.any()) return {};
+    const ValueIds logits = logits_among(prepared_.program, run_->settings().logits);
+    std::vector<std::string> names;
+    for (const auto& [id, shape] : reproducer.excerpt.outputs) {
+      if (std::ranges::count(logits, id) > 0) names.push_back(written.values.at(id));
+    }
+    return names;
+  }
+
   // The ops may have new names.
   std::map<std::string, std::vector<Interval>> ranges_in(const WrittenExcerpt& written) const {
     const auto& fixed = run_->settings().policy.fixed_ranges;
@@ -165,6 +177,10 @@ class Reducer {
     if (options.seed) add("--seed", *options.seed);
     if (options.repeats) add("--repeat", *options.repeats);
     if (options.tolerance) add("--tolerance", *options.tolerance);
+    const std::vector<std::string> logits = limited_logits_in(reproducer, written);
+    for (const std::string& name : logits) add("--logits", name);
+    if (!logits.empty() && options.min_top1) add("--min-top1", *options.min_top1);
+    if (!logits.empty() && options.max_kl) add("--max-kl", *options.max_kl);
     return run_command(arguments);
   }
 
@@ -188,6 +204,8 @@ class Reducer {
     settings.policy.kind = PolicyKind::all;
     settings.policy.fixed_ranges = ranges_in(written);
     settings.seeks_cure = false;
+    settings.logits = limited_logits_in(reproducer, written);
+    if (settings.logits.empty()) settings.logit_limits = {};
     return diagnose(std::move(program), prepared_.recording ? &recording : nullptr,
                     run_->backends(), settings)
         .result;
@@ -237,7 +255,9 @@ RunReport Session::reduce(const Model& model, const ReduceOptions& options) cons
   Call call{resources_, destinations_of(writable, options.run, options.output),
             Monitor(options.run.listener)};
   io::OutputFolder folder(options.output);
-  Run run(call, writable, with_stored_options(writable, options.run, resources_));
+  RunOptions asked = with_stored_options(writable, options.run, resources_);
+  asked.shows_source &= !options.anonymize;
+  Run run(call, writable, asked);
   if (run.options().original)
     throw InputError(
         "reduce writes one model, and so takes no --reference; --trace FILE packs both");

@@ -1,13 +1,16 @@
 #include "api/run.h"
 
+#include "api/baseline/baseline.h"
 #include "api/capture.h"
 #include "api/inputs/original.h"
+#include "api/inputs/source_text.h"
 #include "api/options/arguments.h"
 #include "api/options/policy.h"
 #include "api/options/recipe.h"
 #include "api/options/target.h"
 #include "api/run_notes.h"
 #include "api/tracing.h"
+#include "compare/measures/logits.h"
 #include "compare/sample_series.h"
 #include "core/error.h"
 #include "io/tensors/npz.h"
@@ -28,6 +31,9 @@ void check_ranges(const RunOptions& options) {
   require(options.repeats.value_or(1) >= 1, "repeats must be 1 or more");
   require(options.most_iterations.value_or(1) >= 1, "most_iterations must be 1 or more");
   require(options.tolerance.value_or(0) >= 0, "tolerance must be 0 or more");
+  require(options.min_top1.value_or(0) >= 0 && options.min_top1.value_or(0) <= 1,
+          "min_top1 must be from 0 to 1");
+  require(options.max_kl.value_or(0) >= 0, "max_kl must be 0 or more");
   require(options.loss_scale.value_or(1) > 0, "loss_scale must be positive");
   const Format accumulator = options.accumulator.value_or(Format::fp32);
   require(accumulator == Format::fp32 || accumulator == Format::fp16,
@@ -43,7 +49,9 @@ Settings settings_of(const RunOptions& options, Monitor& monitor) {
   Settings settings{.policy = policy_of(options),
                     .tolerance = options.tolerance,
                     .repeats = options.repeats.value_or(1),
-                    .monitor = &monitor};
+                    .monitor = &monitor,
+                    .logits = options.logits,
+                    .logit_limits = {options.min_top1, options.max_kl}};
   settings.most_iterations = options.most_iterations.value_or(settings.most_iterations);
   return settings;
 }
@@ -93,6 +101,7 @@ void borrow_cure(const Program& program, const Backends& backends, Settings sett
                  RunReport& report) {
   if (!report.culprit || !is_of_precision(report.culprit->cause)) return;
   settings.taps = {};
+  settings.seeks_headroom = false;
   const Program needed = program.span(program.outputs(), {});
   const RunReport emulated =
       diagnose(needed, nullptr, {backends.reference, backends.emulation, backends.threads},
@@ -135,6 +144,8 @@ Run::Run(Call& call, Model model, RunOptions options)
   }
   if (!options_.recorded.empty()) target_.kind = TargetKind::recorded;
   if (!has_command(model_, options_)) options_.arguments.clear();
+  if (!options_.baseline.empty() && !call.baseline)
+    call.baseline = load_baseline(options_.baseline);
   if (!options_.save_outputs.empty()) saved_.emplace(options_.save_outputs);
   if (!options_.trace.empty()) trace_.emplace(options_.trace);
 }
@@ -156,6 +167,7 @@ PreparedSample Run::prepare(const Sample& sample) {
                                            devices().reference, devices().most_bytes);
   if (prepared.recording) follow_recorded_precision(*prepared.recording, prepared);
   timer.reset();
+  require_logits(prepared.program, settings_.logits, settings_.logit_limits);
   if (!is_set_up_) set_up(prepared);
   is_set_up_ = true;
   return prepared;
@@ -252,6 +264,10 @@ RunReport Run::judge() {
 }
 
 RunReport Run::finish(RunReport report) {
+  if (report.culprit && options_.shows_source)
+    report.culprit->listing =
+        lines_around(report.culprit->op.source, !model_.contents().label.empty());
+  if (call_->baseline) report.baseline = changes_since(*call_->baseline, report, options_.baseline);
   if (!trace_ || model_.contents().obstacle) return report;
   const StageTimer timer(call_->monitor, Stage::writing);
   try {
@@ -272,10 +288,21 @@ RunReport Run::judge_samples() {
   if (options_.target == TargetChoice::cuda) backends();
   SampleSeries series;
   NamedArrays outputs;
+  // The limits on logits hold for all samples together.
+  const bool pools = all.size() > 1 && settings_.logit_limits.any();
+  std::pair<double, size_t> farthest{0, 0};
   for (const Sample& sample : all) {
     const bool has_run = call_->monitor.attempt(Stage::sample, [&] {
       const PreparedSample prepared = prepare(sample);
-      Diagnosis diagnosis = judge_sample(sample, prepared, series.has_diverged());
+      Diagnosis diagnosis =
+          judge_sample(sample, prepared, series.has_diverged(), pools ? Pass::pooled : Pass::only);
+      for (const OutputReport& output : diagnosis.result.outputs) {
+        if (!pools || !output.logits) continue;
+        LogitsReport limited = *output.logits;
+        limited.limits = settings_.logit_limits;
+        if (const double share = share_of_limits(limited); share > farthest.first)
+          farthest = {share, &sample - all.data()};
+      }
       if (quantisation_) {
         quantisation_->name_culprit(diagnosis.result);
         if (options_.ranking != RankingChoice::none)
@@ -291,8 +318,30 @@ RunReport Run::judge_samples() {
   }
   if (saved_) saved_->write(io::format_npz(outputs));
   RunReport report = std::move(series).result();
+  if (pools && !report.culprit) hold_to_logit_limits(all[farthest.second], farthest.second, report);
   add_quantisation(report);
   return report;
+}
+
+void Run::hold_to_logit_limits(const Sample& farthest, size_t index, RunReport& report) {
+  bool is_sound = true;
+  for (OutputReport& output : report.outputs) {
+    if (!output.logits) continue;
+    output.logits->limits = settings_.logit_limits;
+    is_sound &= output.logits->is_sound();
+  }
+  if (is_sound) return;
+  Diagnosis diagnosis = judge_sample(farthest, prepare(farthest), false, Pass::again);
+  RunReport& found = diagnosis.result;
+  if (quantisation_) quantisation_->name_culprit(found);
+  report.sample = index;
+  report.samples[index].verdict = report.verdict =
+      found.culprit ? Verdict::diverged : Verdict::incomplete;
+  if (found.culprit) report.samples[index].culprit = found.culprit->op;
+  if (!found.culprit) report.obstacle = found.obstacle;
+  report.culprit = std::move(found.culprit);
+  report.cure = std::move(found.cure);
+  site_ = std::move(diagnosis.site);
 }
 
 void Run::add_quantisation(RunReport& report) {
@@ -314,14 +363,18 @@ void Run::follow_recorded_precision(const Recording& recording, PreparedSample& 
   prepared.notes.emplace_back(fact::RecordedPrecision{*shown});
 }
 
-Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared,
-                            bool has_diverged) {
+Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged,
+                            Pass pass) {
   // The report is on the first sample that diverges.
   Settings settings = settings_;
   settings.seeks_cure = !has_diverged;
+  settings.seeks_headroom = pass != Pass::again;
+  if (pass == Pass::pooled) settings.logit_limits = {};
+  const bool is_traced = trace_ && pass != Pass::again;
   std::optional<Original> original;
   if (options_.original) settings.original = &original.emplace(original_for(prepared));
-  if (trace_) trace_sample(*trace_, options_.trace_tensors, sample.name, prepared, settings.taps);
+  if (is_traced)
+    trace_sample(*trace_, options_.trace_tensors, sample.name, prepared, settings.taps);
   const std::vector<bool> breakpoints = breakpoints_in(prepared.program, options_.break_at);
   if (call_->monitor.listener().wants_snapshots()) {
     settings.taps.breakpoints = breakpoints;
@@ -340,7 +393,7 @@ Diagnosis Run::judge_sample(const Sample& sample, const PreparedSample& prepared
       for (const auto& [id, altered] : counterparts_.constants)
         report.conversion->constants.emplace_back(altered.change);
     }
-    if (trace_) trace_->end_sample(report);
+    if (is_traced) trace_->end_sample(report);
     target_.narrowest = report.target.narrowest;
     target_.accumulator = report.target.accumulator;
     return diagnosis;

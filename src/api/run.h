@@ -19,6 +19,7 @@ struct Call {
   Resources resources;
   Destinations destinations;
   Monitor monitor;
+  std::optional<RunReport> baseline;  // read once, since it may be a pipe
 };
 
 // One model under the options of a run, which `fix` and `reduce` take too. Each part is set up when
@@ -48,17 +49,23 @@ class Run {
   RunReport judge();
   // Of the sample that the report is on.
   const std::optional<CulpritSite>& site() const { return site_; }
-  // Writes the trace, and hands the report on. Throws UnwrittenTrace.
+  // Adds the source text and the baseline, writes the trace, and hands the report on. Throws
+  // UnwrittenTrace.
   RunReport finish(RunReport report);
 
  private:
+  // Of a sample. Where several share the limits on logits, one is judged again if they break them.
+  enum class Pass : uint8_t { only, pooled, again };
+
   Devices& devices();
   void set_up(const PreparedSample& first);
   void set_up_recipe(const Program& program, const Backends& emulation);
   Original original_for(const PreparedSample& prepared);
   RunReport judge_samples();
   void add_quantisation(RunReport& report);
-  Diagnosis judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged);
+  Diagnosis judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged,
+                         Pass pass);
+  void hold_to_logit_limits(const Sample& farthest, size_t index, RunReport& report);
   void follow_recorded_precision(const Recording& recording, PreparedSample& prepared);
 
   Call* call_;

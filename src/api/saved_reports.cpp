@@ -37,6 +37,7 @@ watch::WatchReport merge_saved(const std::vector<std::string>& paths, watch::Wat
   std::vector<watch::WatchReport> ranks;
   ranks.reserve(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) ranks.push_back(read_saved_at(paths, i, head));
+  for (watch::WatchReport& rank : ranks) rank.baseline.reset();
   return watch::merge(ranks);
 }
 
@@ -55,6 +56,8 @@ RunReport merge_saved(const std::vector<std::string>& paths, RunReport& head) {
     if (first.empty()) first = tested;
     if (tested != first)
       throw InputError("{} tested {}, but {} tested {}", path, tested, paths[0], first);
+    // It was on one part alone.
+    result.baseline.reset();
     series.add(path, std::move(result));
   }
   return std::move(series).result();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compare/measures/logits.h"
 #include "compare/near_ties.h"
 #include "compare/output_masks.h"
 #include "compare/parts/part_drift.h"
@@ -70,6 +71,8 @@ OutputReport judge_output(const RunContext& context, const FirstPass& first_pass
   report.is_gradient = context.program->is_gradient(id);
   report.tensor.is_hole = is_hole(context, id);
   if (report.is_gradient) report.tolerance *= context.gradient_allowance;
+  if (context.logit_tolerance && std::ranges::count(context.logits, id) > 0)
+    report.tolerance = *context.logit_tolerance;
   Tensor labels = first_pass.parts.labels_of(id);
   if (labels && labels.shape() != reference.shape()) labels = {};
   if (context.program->output_masks().contains(id))
@@ -122,6 +125,7 @@ std::vector<OutputReport> judge_outputs(const RunContext& context, const FirstPa
     if (tied) report.exemptions = {fact::Leniency::near_ties};
   }
   judge_updates(context, judged, expected, reports);
+  if (!context.logit_tolerance) score_logits(context, context.logits, expected, candidate, reports);
   for (const auto& [id, reference] : expected.stranded()) {
     const auto found = candidate.stranded().find(id);
     const bool missing = found == candidate.stranded().end();

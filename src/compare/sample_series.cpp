@@ -3,6 +3,7 @@
 #include <map>
 
 #include "compare/judge.h"
+#include "compare/measures/logits.h"
 #include "tensor/statistics.h"
 
 namespace opdiff {
@@ -26,18 +27,34 @@ void merge_tensor(TensorReport& total, const TensorReport& part) {
 void merge_output(OutputReport& total, const OutputReport& part) {
   TensorReport tensor = total.tensor;
   merge_tensor(tensor, part.tensor);
+  std::optional<LogitsReport> logits = total.logits ? total.logits : part.logits;
+  if (total.logits && part.logits) logits = pooled(*total.logits, *part.logits);
   if (part.tensor.drift > total.tensor.drift) total = part;
   total.tensor = std::move(tensor);
+  total.logits = std::move(logits);
 }
 
 void merge_op(OpReport& total, const OpReport& part) {
   total.bound_ratio = std::max(total.bound_ratio, part.bound_ratio);
+  if (part.headroom) total.headroom = std::min(*part.headroom, total.headroom.value_or(HUGE_VAL));
   if (!total.variation) total.variation = part.variation;
   if (!total.warning) total.warning = part.warning;
   for (const TensorReport& tensor : part.outputs) {
     const auto known = std::ranges::find(total.outputs, tensor.name, &TensorReport::name);
     known == total.outputs.end() ? total.outputs.push_back(tensor) : merge_tensor(*known, tensor);
   }
+}
+
+SampleReport summary_of(const std::string& name, const RunReport& result) {
+  SampleReport sample{name, result.verdict, worst_drift(result.outputs)};
+  if (result.culprit) sample.culprit = result.culprit->op;
+  if (result.headroom) sample.headroom = result.headroom->factor;
+  for (const OutputReport& output : result.outputs) {
+    if (!output.logits) continue;
+    sample.top1 = std::min(sample.top1.value_or(1), output.logits->top1());
+    sample.kl = std::max(sample.kl.value_or(0), output.logits->kl);
+  }
+  return sample;
 }
 
 // Nodes may share a name, but their results may not.
@@ -64,16 +81,18 @@ bool SampleSeries::add(const std::string& name, RunReport result) {
                      (leader_.verdict == Verdict::agree && drift > samples_[leader_.sample].drift);
   add_findings(result.findings);
   add_ops(std::exchange(result.ops, {}));
-  for (const OutputReport& output : result.outputs) {
+  if (result.headroom) {
+    result.headroom->sample += first;
+    if (!headroom_ || result.headroom->factor < headroom_->factor) headroom_ = result.headroom;
+  }
+  for (OutputReport& output : result.outputs) {
+    if (output.logits) output.logits->worst.sample += first;
     const auto known = std::ranges::find_if(
         outputs_, [&](const OutputReport& x) { return x.tensor.name == output.tensor.name; });
     known == outputs_.end() ? outputs_.push_back(output) : merge_output(*known, output);
   }
   samples_.insert(samples_.end(), result.samples.begin(), result.samples.end());
-  if (result.samples.empty()) {
-    samples_.push_back({name, result.verdict, drift});
-    if (result.culprit) samples_.back().culprit = result.culprit->op;
-  }
+  if (result.samples.empty()) samples_.push_back(summary_of(name, result));
   if (samples_[first].name.empty() && !name.empty()) samples_[first].name = name;
   if (leads) std::swap(leader_, result);
   keep_weak_kernel(result, leader_);
@@ -114,6 +133,7 @@ RunReport SampleSeries::result() && {
   result.samples = std::move(samples_);
   result.ops = std::move(ops_);
   result.findings = std::move(findings_);
+  result.headroom = std::move(headroom_);
   if (!result.culprit) result.outputs = std::move(outputs_);
   if (result.culprit && result.samples.size() > 1) {
     // Another sample may have taken another branch.

@@ -26,6 +26,7 @@ class SampleSeries {
   std::vector<OpReport> ops_;
   std::vector<OutputReport> outputs_;
   std::vector<Finding> findings_;
+  std::optional<Headroom> headroom_;
 };
 
 }  // namespace opdiff

@@ -8,6 +8,8 @@
 #include "compare/coverage.h"
 #include "compare/judge.h"
 #include "compare/lineage.h"
+#include "compare/measures/headroom.h"
+#include "compare/measures/logits.h"
 #include "compare/near_ties.h"
 #include "compare/quantiser_flips.h"
 #include "explain/clamped_constants.h"
@@ -151,6 +153,30 @@ CulpritSite search(const RunContext& context, FirstPass& first_pass, const Origi
   if (site) return *site;
   mark_unassessed(first_pass.events, bracket.first);
   return likeliest_culprit(context, first_pass, bracket.first, bracket.second);
+}
+
+// Whether nothing is wrong but the top-1 or the KL of logits.
+bool only_breaks_limits(const FirstPass& first_pass, const std::vector<OutputReport>& outputs) {
+  return !first_pass.wrong_result && !first_pass.failure &&
+         std::ranges::all_of(outputs, [](const OutputReport& output) {
+           return output.tensor.drift <= output.tolerance && !output.is_invalid();
+         });
+}
+
+// Their drift is allowed, so the culprit is the op at which it passes half its final value.
+CulpritSite search_by_logits(RunContext context, FirstPass& first_pass, const Original* original,
+                             const Interpreter& own, RunReport& result) {
+  double drift = 0;
+  for (const OutputReport& output : result.outputs) {
+    if (!output.is_sound()) drift = std::max(drift, output.tensor.drift);
+  }
+  if (drift == 0) return likeliest_culprit(context, first_pass, 0, first_pass.target_steps);
+  context.logit_tolerance = drift / 2;
+  auto outputs = judge_outputs(context, first_pass, first_pass.reference, first_pass.target);
+  std::swap(outputs, result.outputs);
+  CulpritSite site = search(context, first_pass, original, own, result);
+  result.outputs = std::move(outputs);
+  return site;
 }
 
 // Drops the culprit if it stands only for ordinary rounding, which no other loss scale would cure.
@@ -307,7 +333,11 @@ RunContext context_of(const Program& program, const Plan& plan, const Backends& 
           settings.tolerance ? 1 : default_gradient_allowance,
           backends.emulation,
           nullptr,
-          settings.taps};
+          settings.taps,
+          false,
+          // Only limits are worth scoring them in every trial.
+          settings.logit_limits.any() ? logits_among(program, settings.logits) : ValueIds(),
+          settings.logit_limits};
 }
 
 Diagnosis diagnose(Program program, const Recording* recording, const Backends& backends,
@@ -354,13 +384,23 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   result.verdict = result.obstacle ? Verdict::incomplete : Verdict::agree;
   std::optional<CulpritSite> site;
   if (first_pass.wrong_result || first_pass.failure ||
-      !std::ranges::all_of(result.outputs, &OutputReport::is_sound))
-    site = search(context, first_pass, settings.original, own, result);
+      !std::ranges::all_of(result.outputs, &OutputReport::is_sound)) {
+    site = only_breaks_limits(first_pass, result.outputs)
+               ? search_by_logits(context, first_pass, settings.original, own, result)
+               : search(context, first_pass, settings.original, own, result);
+  }
   if (program.has_gradients()) weigh_gradients(context, first_pass, site, result);
   if (!follower) blame_own_sums(context, recording_check, first_pass, site);
   if (site) report_culprit(context, first_pass, recording, settings, *site, result);
   if (!site) warn_of_weak_kernel(context, first_pass, result);
   result.findings = merge_events(first_pass.events);
+  if (settings.seeks_headroom) {
+    context.monitor->attempt(Stage::judging, [&] {
+      score_logits(context, logits_among(program, settings.logits), first_pass.reference,
+                   first_pass.target, result.outputs);
+      measure_headroom(context, first_pass, result);
+    });
+  }
   if (const auto clamps = find_clamps(context, first_pass)) result.notes.emplace_back(*clamps);
   for (fact::Interruption& interruption : context.monitor->take_interruptions())
     result.notes.emplace_back(std::move(interruption));

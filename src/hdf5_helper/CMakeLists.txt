@@ -1,4 +1,4 @@
-opdiff_layer(hdf5_helper OUTSIDE SKIP main.cpp USES io
+opdiff_layer(hdf5_helper SELDOM_HOT OUTSIDE SKIP main.cpp USES io
              PRIVATE PkgConfig::hdf5 nlohmann_json::nlohmann_json)
 
 add_executable(opdiff-hdf5 main.cpp)

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import h5py
 import jsonschema
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
@@ -18,6 +19,7 @@ from support import (
     HOSTILE_AS_SHOWN,
     ROOT,
     RUNS,
+    SQUARED,
     STANDIN,
     opdiff,
     overflow_case,
@@ -25,7 +27,7 @@ from support import (
 )
 
 SCHEMA = (ROOT / "docs/report.schema.json").read_text()
-FORMATS = ("json", "html", "junit", "markdown")
+FORMATS = ("json", "html", "junit", "markdown", "sarif")
 each_run = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 
 
@@ -171,6 +173,36 @@ def test_junit_has_a_case_for_the_verdict_and_each_output(run, outcomes):
     counts = [int(suite.get(key)) for key in ("tests", "failures", "errors", "skipped")]
     tags = ("testcase", "*/failure", "*/error", "*/skipped")
     assert counts == [len(suite.findall(tag)) for tag in tags]
+
+
+def test_a_junit_case_is_the_same_on_a_cpu_and_on_a_gpu():
+    def identities(*flags):
+        xml = opdiff("run", *DEMO, *flags, "--junit", "-", environment=STANDIN).stdout
+        return [case.attrib for case in ElementTree.fromstring(xml).iter("testcase")]
+
+    # Only a GPU's kernels have bounds, and so cases for those that were not judged.
+    assert identities("--target", "cuda")[:2] == identities() == identities("--gpu-model", "h100")
+    assert identities()[0] == {"classname": "model.onnx (fp16)", "name": "verdict"}
+
+
+def test_every_format_says_what_changed_since_the_baseline(tmp_path):
+    run = overflow_case(tmp_path)
+    opdiff("run", *run, "--json", tmp_path / "known.json")
+    run += ["--baseline", tmp_path / "known.json"]
+    suite = junit_of(run).find("testsuite")
+    assert [case[0].tag for case in suite] == ["system-out", "skipped"]
+    assert "nothing is new or worse" in opdiff("run", *run, "--markdown", "-").stdout
+
+    np.savez(tmp_path / "inputs.npz", x=np.float32(SQUARED) * 100)
+    done = opdiff("run", *run, *into(tmp_path / "worse"))
+    assert done.returncode == 1
+    reports = contents(tmp_path / "worse")
+    validate(json.loads(reports["json"]))
+    assert [case[0].tag for case in junit_of(run).find("testsuite")] == ["failure", "failure"]
+    for text in (done.stdout, reports["markdown"], reports["junit"], reports["html"]):
+        assert "worse: the share of inf or NaN in y goes from 0.333 to 0.833" in text
+    opdiff("report", tmp_path / "worse/json", *into(tmp_path / "again"))
+    assert contents(tmp_path / "again") == reports
 
 
 def test_names_stay_text_in_xml_and_on_the_terminal(tmp_path):

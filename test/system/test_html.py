@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -14,6 +15,7 @@ from support import (
     DEMO,
     HOSTILE,
     HOSTILE_AS_SHOWN,
+    ROOT,
     RUNS,
     fp16_case,
     node,
@@ -172,6 +174,88 @@ def test_a_plot_is_read_by_keyboard(page, tmp_path):
     assert page.browser.switch_to.active_element.text == "y"
 
 
+def layers_case(folder, stem="layer", part="mlp"):
+    """Four layers, each of which negates and then squares: 3, 9, 81, 6561 and 4.3e7."""
+    nodes, read = [], "x"
+    for at in range(4):
+        flip, square = f"net/{stem}_{at}/sign/flip", f"net/{stem}_{at}/{part}/square"
+        nodes += [node(flip, "Neg", read), node(square, "Square", flip)]
+        read = square
+    return fp16_case(folder, nodes, [3, 1])
+
+
+def test_the_tree_opens_at_the_culprit_and_folds_by_keyboard(page, tmp_path):
+    page.open(layers_case(tmp_path))
+    layers = ["the whole model", "net", *(f"layer_{at}" for at in range(4))]
+    assert page.texts("#modules tbody th") == [*layers, "sign", "mlp"]
+    assert page.texts("#modules tbody tr:nth-child(4) td") == ["2", "0", "809\u00d7", ""]
+    assert page.texts("#modules tbody tr:last-child td")[1:] == [
+        "inf",
+        "0.00152\u00d7",
+        "▼ culprit: overflow",
+    ]
+    page.one("#modules tbody button").send_keys(Keys.END, Keys.ARROW_LEFT, Keys.ARROW_LEFT)
+    assert page.texts("#modules tbody th") == layers
+    page.press(Keys.ARROW_UP)
+    page.press(Keys.ARROW_RIGHT)
+    assert page.texts("#modules tbody th")[-4:] == ["layer_2", "sign", "mlp", "layer_3"]
+    page.press(Keys.TAB, Keys.ENTER)
+    WebDriverWait(page.browser, 30).until(lambda _: len(page.listed_ops()) == 2)
+    assert page.listed_ops() == ["net/layer_2/sign/flip", "net/layer_2/mlp/square"]
+
+
+def test_the_heat_map_has_a_cell_for_each_part_of_each_layer(page, tmp_path):
+    page.open(layers_case(tmp_path))
+    assert (len(page.texts("#maps .heat")), len(page.texts("#maps .heat.over"))) == (8, 1)
+    page.one("#layers input").send_keys(Keys.ARROW_RIGHT)
+    shades = page.each("#maps .heat", "Number(x.getAttribute('fill-opacity'))")
+    assert shades[4] <= shades[5] < shades[6] < shades[7]
+    page.press(Keys.TAB, Keys.ARROW_DOWN, Keys.ARROW_RIGHT)
+    assert page.one("#maps .readout").text.startswith("net/layer_1/mlp: headroom 809 in")
+    page.press(Keys.ENTER)
+    page.wait_for_current_op("net/layer_1/mlp/square")
+
+
+def test_the_names_of_modules_are_text(page, tmp_path):
+    hostile = HOSTILE.replace("/", "")
+    page.open(layers_case(tmp_path))
+    elements = page.each("*", "x.tagName")
+    page.open(layers_case(tmp_path, "__proto__", hostile))
+    assert page.each("*", "x.tagName") == elements
+    assert page.texts("#modules tbody th")[-1] == HOSTILE_AS_SHOWN.replace("/", "")
+    page.load(page.each("#modules tbody tr:last-child a", "x.hash")[0])
+    assert len(page.listed_ops()) == 1
+
+
+def test_the_source_is_read_only_if_it_is_the_line_that_the_model_quotes(
+    page, tmp_path, monkeypatch
+):
+    line = (ROOT / "samples/rms_norm/model.py").read_text().splitlines()[19]
+    monkeypatch.chdir(tmp_path)
+    source = tmp_path / "samples/rms_norm/model.py"
+    source.parent.mkdir(parents=True)
+    source.write_text("secret\n" * 30)
+    page.open(DEMO)
+    assert [x.split("| ")[1] for x in page.texts(".listing > *")] == [line.strip()]
+    source.write_text("\n" * 18 + f"# <b>{{{{data}}}}\n{line}\n")
+    page.open(DEMO)
+    assert page.texts(".listing > *")[-2:] == ["    19 | # <b>{{data}}", f"▸   20 | {line}"]
+    page.open([*DEMO, "--no-source"])
+    assert line.strip() not in page.path.read_text()
+
+
+def test_samples_show_their_spread_and_the_worst_first(page, tmp_path):
+    run = overflow_case(tmp_path)
+    for size in (1.1, 2.3, 300, 4.7, 5.9, 6.1):
+        np.savez(tmp_path / f"{size}.npz", x=np.float32([[size]]))
+        run += ["--inputs", tmp_path / f"{size}.npz"]
+    page.open(run)
+    assert page.one("#samples .broken").get_attribute("d").count("M") == 2
+    assert page.one("#samples .dots").get_attribute("d").count("M") == 5
+    assert page.texts("#samples > div td:nth-child(2)") == ["diverged"] * 2 + ["agree"] * 3
+    assert page.browser.title == "DIVERGED: graph.pbtxt - opdiff"
+
+
 def luminance(colour):
     channels = [int(part) / 255 for part in colour[4:-1].split(",")]
     linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
@@ -197,7 +281,7 @@ def test_both_themes_have_the_contrast_that_wcag_asks_for(page, scheme):
 
 
 def test_names_are_text(page, tmp_path):
-    page.open(overflow_case(tmp_path, "plain"))
+    page.open(overflow_case(tmp_path, "a/plain", "a/plainy"))
     elements = page.each("*", "x.tagName")
     page.open(overflow_case(tmp_path, HOSTILE, HOSTILE + "y"))
     assert page.each("*", "x.tagName") == elements
@@ -214,7 +298,11 @@ def test_twenty_thousand_ops_make_a_small_file_and_a_small_document(page, tmp_pa
     nodes = [node(name, "Neg", read) for name, read in zip(names, ["x", *names], strict=False)]
     page.open(fp16_case(tmp_path, [*nodes, node("y", "Square", names[-1])], [0.123, 321.7]))
     assert page.path.stat().st_size < 10_000_000
-    assert len(page.each("*", "0")) < 2000
+    assert len(page.each("*", "0")) < 3500
+    assert len(page.texts("#maps .heat")) == 100
+    assert page.texts("#modules td button") == []
+    page.one("#modules tr:nth-child(2) button").click()
+    assert page.texts("#modules td button") == ["Show more; 19,899 are left"]
     assert page.one("#count").text == "1 to 50 of 20,000"
     page.one("#next").click()
     assert page.listed_ops()[0] == names[50]

@@ -17,6 +17,7 @@ from opdiff.paths import StrPath
 from opdiff.report import Report
 from opdiff.watching import ranks, report_files
 from opdiff.watching.patches import Patches
+from opdiff.watching.report_files import printable
 from opdiff.watching.settings import Settings, choosing_steps
 
 # By the module that a program imports, the package that adapts it.
@@ -41,10 +42,6 @@ def _ending_of(error: BaseException | None) -> str:
     return "interrupted" if is_interrupt else "failed"
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
 def _computes_in_jax() -> bool:
     """TensorFlow imports JAX if it is there, but does not start it."""
     return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
@@ -64,6 +61,7 @@ class Watch:
         self.is_replay = False
         self._is_open = False
         self._has_paused = False
+        self._baseline: Any = None
 
     @property
     def report(self) -> Report:
@@ -80,6 +78,8 @@ class Watch:
                 "run `pip install torch` or `pip install tensorflow`"
             )
         self.settings = report_files.checked(self.settings, self.program)
+        if self.settings.baseline is not None:
+            self._baseline = report_files.read_baseline(self.settings.baseline)
         self._is_open, self._has_paused, self.facts = True, False, None
         self.running.append(self)
         for module in _ADAPTERS:
@@ -118,18 +118,25 @@ class Watch:
         if _computes_in_jax():
             watcher.add_gap(engine.GapKind.no_ops, "JAX", None)
         run = self._run(ending, error)
-        return watcher.report(run, 0) if name is None else self._sessions[name].report(run)
+        facts = watcher.report(run, 0) if name is None else self._sessions[name].report(run)
+        return self.as_asked(facts)
+
+    def as_asked(self, facts: Any) -> Any:
+        """With the changes since the baseline, and without the source text if that is unwanted."""
+        if self._baseline is not None:
+            facts = facts.held_to(self._baseline, printable(self.settings.baseline))
+        return facts if self.settings.source else facts.without_source()
 
     def _run(self, ending: str, error: BaseException | None = None) -> Any:
         from opdiff.watching.engine import engine
 
         run = engine.WatchReport()
-        run.program = _printable(self.program)
+        run.program = printable(self.program)
         rank, run.world_size = ranks.place_in_world()
         run.ranks = [rank]
         run.ending = engine.Ending[ending]
         if ending == "failed":
-            run.error = _printable(traceback.format_exception_only(error)[0].splitlines()[0][:300])
+            run.error = printable(traceback.format_exception_only(error)[0].splitlines()[0][:300])
         return run
 
     def _react(self, is_ruined: bool) -> None:
@@ -204,6 +211,9 @@ def watch(
     html: StrPath | None = None,
     junit: StrPath | None = None,
     trace: StrPath | None = None,
+    sarif: StrPath | None = None,
+    baseline: StrPath | None = None,
+    source: bool = True,
 ) -> Watch:
     """Names the step, the op and the line at which the code in a `with` block goes wrong.
 
@@ -220,6 +230,7 @@ def watch(
     patterns = (allow,) if isinstance(allow, str) else tuple(allow)
     settings = Settings(stop, patterns, from_step, once_a_step, breakpoint)
     settings = dataclasses.replace(settings, json=json, html=html, junit=junit, trace=trace)
+    settings = dataclasses.replace(settings, sarif=sarif, baseline=baseline, source=source)
     limit = None if max_memory is None else str(max_memory)
     settings = dataclasses.replace(settings, check=check, max_memory=limit, reproducer=reproducer)
     settings = choosing_steps(settings, check_every, check_steps)

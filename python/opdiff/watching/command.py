@@ -50,8 +50,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--from-step", type=_step, default=0, metavar="N", help="run unwatched until step N")
     add("--once-a-step", action="store_true", help="read results once a step, as on a GPU")
     add("--break", dest="breaks", action="store_true", help="stop in pdb or gdb at the culprit")
-    for name, kind in (("json", "JSON"), ("html", "HTML"), ("junit", "JUnit XML")):
+    for name, kind in (
+        ("json", "JSON"),
+        ("html", "HTML"),
+        ("junit", "JUnit XML"),
+        ("sarif", "SARIF"),
+    ):
         add(f"--{name}", metavar="FILE", help=f"write the report as {kind}; - is standard output")
+    add("--baseline", metavar="REPORT", help="exit with 1 only for a fault that this JSON lacks")
+    add("--no-source", dest="source", action="store_false", help="leave out the text of lines")
     add("--trace", metavar="FILE", help="save the culprit's op and operands, to run them again")
     add("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     return parser
@@ -133,6 +140,7 @@ def _show_among_ranks(watch: Watch) -> None:
     if merged is None:
         _show(facts, facts.verdict == "diverged" and not facts.has_received_its_fault)
     else:
+        merged = watch.as_asked(merged)
         report_files.write(watch.settings, merged)
         _show(merged)
 
@@ -161,4 +169,8 @@ def watch_command(arguments: list[str]) -> int:
             _show(watch.facts)
         print(f"error: {error}", file=sys.stderr)
         return _BAD_INPUT
-    return _EXIT_CODES[watch.facts.verdict]
+    facts = watch.facts
+    # Only the rank that made the fault can tell whether the baseline has it.
+    if watch.settings.baseline and ranks.can_merge(facts) and facts.has_received_its_fault:
+        return 0
+    return _EXIT_CODES[facts.outcome]

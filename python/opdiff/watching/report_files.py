@@ -12,7 +12,7 @@ from opdiff.errors import InputError
 from opdiff.paths import StrPath, refuse_full_folder
 from opdiff.watching.settings import Settings
 
-FORMATS = ("json", "html", "junit")
+FORMATS = ("json", "html", "junit", "sarif")
 
 
 def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
@@ -27,6 +27,8 @@ def with_paths(settings: Settings, change: Callable[[Path], Path]) -> Settings:
 def checked(settings: Settings, program: str) -> Settings:
     """Refuses a bad path before a long run, and fixes the others in case the program moves."""
     taken = {Path(program).resolve(): "the program"}
+    if settings.baseline is not None:
+        taken[Path(settings.baseline).resolve()] = "the baseline"
 
     def check(path: Path) -> Path:
         place = path.resolve()
@@ -51,6 +53,20 @@ def checked(settings: Settings, program: str) -> Settings:
         refuse_full_folder(Path(settings.reproducer))
         settings = dataclasses.replace(settings, reproducer=Path(settings.reproducer).absolute())
     return with_paths(settings, check)
+
+
+def read_baseline(path: StrPath) -> Any:
+    from opdiff.watching.engine import engine
+
+    try:
+        text = Path(path).read_text("utf-8-sig", "replace")
+    except OSError as error:
+        raise InputError(f"cannot read the baseline {path}: {error.strerror}") from None
+    return engine.WatchReport.from_json(text, f"the baseline {printable(path)}")
+
+
+def printable(text: object) -> str:
+    return str(text).encode(errors="replace").decode()
 
 
 def write_whole(path: StrPath, content: bytes) -> None:

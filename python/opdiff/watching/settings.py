@@ -22,6 +22,9 @@ class Settings:
     check_steps: tuple[int, int | None] = (0, None)  # from, and up to but not including
     max_memory: str | None = None
     reproducer: StrPath | None = None
+    sarif: StrPath | None = None
+    baseline: StrPath | None = None
+    source: bool = True
 
     def checks(self, step: int) -> bool:
         first, end = self.check_steps

@@ -1,4 +1,4 @@
-// Unpacks what html_data.cpp wrote.
+// Unpacks what data.cpp wrote.
 
 const packed = JSON.parse(document.getElementById('data').textContent);
 const words = packed.words;
@@ -13,13 +13,16 @@ function unpackSide(side) {
   return {max, mean, nan, inf, magnitude: Math.max(-min, max)};
 }
 
-function unpackOp([name, type, precision, source, remark, bound, sources, tensors], place) {
+function unpackOp(
+    [name, type, precision, source, remark, bound, sources, tensors, module, headroom], place) {
   return {
     place,
     name,
     type: words[type],
     precision: words[precision],
     source: words[source],
+    module: words[module],
+    headroom: unpackNumber(headroom),
     remark: words[remark],
     bound: unpackNumber(bound),
     sources,  // each is an op's place, or the name of an input
@@ -52,6 +55,8 @@ export const ops = packed.ops.map(unpackOp);
 export const findings = packed.findings.map(unpackFinding);
 export const culprit = packed.culprit;
 export const culpritOp = culprit && culprit.place !== null ? ops[culprit.place] : null;
+export const samples =
+    packed.samples.map(([drift, diverged]) => ({drift: Number(drift), diverged}));
 export const narrowest = packed.format;
 export const targetName = packed.side;
 export const tolerances = [...new Set(packed.tolerances.map(Number))].sort((a, b) => a - b);

@@ -35,6 +35,12 @@ export function label(kind, x, y, text) {
   return drawn('text', {class: kind, x, y}, text);
 }
 
+// Its end, which says more than its start.
+export function shortened(text, most) {
+  const letters = [...text];
+  return letters.length > most ? `…${letters.slice(1 - most).join('')}` : text;
+}
+
 // Shows a section, and its link.
 export function reveal(id) {
   document.querySelector(`nav a[href="#${id}"]`).hidden = false;

@@ -14,6 +14,7 @@ function findingView({op, sign, effect, cause, iterations, summary, closeups}) {
           'summary', {},
           element('strong', {class: effect === 'harmful' ? 'bad' : null}, `${sign} ${effect}`),
           ` ${cause}`, op ? [' in ', element('code', {}, op.name), ` (${op.type})`] : null, when,
+          op && op.source ? element('span', {class: 'quiet'}, op.source) : null,
           element('span', {class: 'quiet'}, summary)));
   const fill = () => {
     const lacking = element('p', {}, 'The report has no closeup of this finding.');

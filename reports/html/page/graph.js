@@ -1,5 +1,5 @@
 import {culprit, culpritOp, driftOf, ops} from './data.js';
-import {drawn, element, label, reveal} from './dom.js';
+import {drawn, element, label, reveal, shortened} from './dom.js';
 import {addressOf} from './links.js';
 import {counted, figure} from './numbers.js';
 
@@ -108,11 +108,7 @@ function drawEdges(nodes) {
 }
 
 // The end of a name tells more than its start.
-function shortened(text) {
-  const letters = [...text];
-  return letters.length > nodeSize.letters ? `…${letters.slice(1 - nodeSize.letters).join('')}` :
-                                             text;
-}
+
 
 function drawNode(node, isBlamed) {
   const {width, height} = nodeSize;
@@ -125,7 +121,7 @@ function drawNode(node, isBlamed) {
   return drawn(
       node.op ? 'a' : 'g', attributes, drawn('title', {}, node.name),
       drawn('rect', {x: node.x - width / 2, y: node.y, width, height, rx}),
-      label('strong middle', node.x, node.y + 18, shortened(node.name)),
+      label('strong middle', node.x, node.y + 18, shortened(node.name, nodeSize.letters)),
       label('middle', node.x, node.y + 34, node.about));
 }
 

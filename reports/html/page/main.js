@@ -1,11 +1,15 @@
 import {closeupView} from './closeups.js';
-import {culprit, findings, ops} from './data.js';
+import {culprit, findings, ops, samples} from './data.js';
 import {element, reveal} from './dom.js';
 import {showFindings} from './findings.js';
 import {showGraph} from './graph.js';
+import {showLayers} from './layers.js';
 import {follow} from './links.js';
+import {wholeModel} from './modules.js';
 import {showPlots} from './plots.js';
+import {showSamples} from './samples.js';
 import {showTable} from './table.js';
+import {showTree} from './tree.js';
 
 function offerTheme() {
   const button = document.getElementById('theme');
@@ -34,6 +38,9 @@ function offerCopy(code) {
 
 offerTheme();
 document.querySelectorAll('.command code').forEach(offerCopy);
+if (samples.length > 1) showSamples();
+if (wholeModel.children.size > 0) showTree();
+showLayers();
 if (ops.length > 0) showPlots();
 if (culprit) showGraph();
 if (culprit && culprit.closeups.length > 0) {

@@ -3,6 +3,7 @@
 import {ops, targetName, tolerances} from './data.js';
 import {element, reveal} from './dom.js';
 import {linkedOp, linkTo} from './links.js';
+import {liesIn} from './modules.js';
 import {figure, grouped} from './numbers.js';
 
 const rowsPerPage = 50;
@@ -24,6 +25,15 @@ const leadingColumns = [
   {key: 'shape', title: 'shape', value: row => row.shape, isText: true},
   {key: 'drift', title: 'drift', value: row => row.drift, isBad: row => row.drift > tolerances[0]},
 ];
+if (ops.some(op => op.headroom !== null)) {
+  leadingColumns.push({
+    key: 'headroom',
+    title: 'headroom',
+    value: row => row.op.headroom,
+    isBad: row => row.op.headroom !== null && row.op.headroom <= 1,
+    startsLow: true
+  });
+}
 if (ops.some(op => op.bound !== null)) {
   leadingColumns.push({
     key: 'bound',
@@ -48,6 +58,7 @@ const allRows = ops.flatMap(op => (op.tensors.length ? op.tensors : [noTensor]).
 function matches(row, word) {
   // As text, these would be found in many names.
   if (word === 'nan' || word === 'inf') return [row.reference, row.target].some(x => x && x[word]);
+  if (word.startsWith('in:')) return liesIn(row.op, word);
   if (row.text === undefined) {
     const {name, type, precision, source, remark, marks} = row.op;
     const texts = [name, row.name, type, precision, source, remark && `warning ${remark}`];
@@ -109,8 +120,8 @@ class OpTable {
     this.select();
   }
 
-  sortBy({key, isText, rises}) {
-    const [first, second] = isText || rises ? [key, `-${key}`] : [`-${key}`, key];
+  sortBy({key, isText, rises, startsLow}) {
+    const [first, second] = isText || rises || startsLow ? [key, `-${key}`] : [`-${key}`, key];
     this.sort = this.sort === first ? second : first;
     this.change();
   }

@@ -21,6 +21,9 @@ Arguments verdict_arguments(const RunOptions& options) {
   if (options.precision) add("--precision", name_of(*options.precision));
   if (options.seed) add("--seed", *options.seed);
   if (options.tolerance) add("--tolerance", *options.tolerance);
+  if (options.min_top1) add("--min-top1", *options.min_top1);
+  if (options.max_kl) add("--max-kl", *options.max_kl);
+  for (const std::string& pattern : options.logits) add("--logits", pattern);
   for (const std::string& name : options.gradient_seeds) add("--gradient-seed", name);
   for (const std::string& pattern : options.keep_fp32) add("--keep-fp32", pattern);
   for (const std::string& setting : options.recipe) add("--recipe", setting);

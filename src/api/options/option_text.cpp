@@ -92,6 +92,10 @@ const std::map<std::string, FlagRule>& flag_rules() {
     {"--max-iterations", {[](Request& to, Text x) {
       to.run.most_iterations = parse_count("--max-iterations", x, 1); }}},
     {"--tolerance", {[](Request& to, Text x) { to.run.tolerance = parse_tolerance(x); }}},
+    {"--logits", {[](Request& to, Text x) { to.run.logits.push_back(x); }}},
+    {"--min-top1", {[](Request& to, Text x) { to.run.min_top1 = parse_min_top1(x); }}},
+    {"--max-kl", {[](Request& to, Text x) { to.run.max_kl = parse_max_kl(x); }}},
+    {"--baseline", {[](Request& to, Text x) { to.run.baseline = x; }, false}},
     {"--device", {[](Request& to, Text x) {
       to.resources.device = static_cast<int>(parse_count("--device", x, 0, 1024)); }}},
     {"--threads", {[](Request& to, Text x) {
@@ -101,6 +105,7 @@ const std::map<std::string, FlagRule>& flag_rules() {
     {"--html", report_rule(ReportFormat::html)},
     {"--junit", report_rule(ReportFormat::junit)},
     {"--markdown", report_rule(ReportFormat::markdown)},
+    {"--sarif", report_rule(ReportFormat::sarif)},
     {"--save-outputs", {[](Request& to, Text x) { to.run.save_outputs = x; }, false}},
     {"--trace", {[](Request& to, Text x) { to.run.trace = x; }, false}},
     {"--trace-tensors", {[](Request& to, Text x) { to.run.trace_tensors.push_back(x); }, false}},

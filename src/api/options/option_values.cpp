@@ -69,6 +69,19 @@ double parse_tolerance(std::string_view text) {
   return *tolerance;
 }
 
+double parse_min_top1(std::string_view text) {
+  const std::optional<double> share = parse_number<double>(text);
+  if (!share || *share < 0 || *share > 1)
+    refuse("--min-top1", "a share from 0 to 1, such as 0.99", text);
+  return *share;
+}
+
+double parse_max_kl(std::string_view text) {
+  const std::optional<double> kl = parse_number<double>(text);
+  if (!kl || *kl < 0) refuse("--max-kl", "a number such as 0.01", text);
+  return *kl;
+}
+
 double parse_headroom(std::string_view text) {
   const std::optional<double> headroom = parse_number<double>(text);
   if (!headroom || *headroom < 1) refuse("--headroom", "a number of 1 or more", text);

@@ -12,6 +12,8 @@ namespace opdiff::api {
 int64_t parse_count(std::string_view flag, std::string_view text, int64_t least,
                     int64_t most = INT64_MAX);
 double parse_tolerance(std::string_view text);
+double parse_min_top1(std::string_view text);
+double parse_max_kl(std::string_view text);
 double parse_headroom(std::string_view text);
 // A positive number, or a power such as 2^15.
 double parse_loss_scale(std::string_view text);

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <ranges>
+#include <utility>
 #include <vector>
 
 namespace opdiff::onnx {
@@ -56,12 +57,16 @@ Source frame_at(std::string_view file, std::string_view from_line) {
 // `a.py(3): f`, innermost first.
 std::vector<Source> frames_of(std::string_view trace) {
   std::vector<Source> frames;
+  bool awaits_text = false;
   for (std::string_view line : pieces(trace, '\n')) {
     line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
     const size_t quote = line.find("\", line ");
     const size_t bracket = line.find(".py(");
     if (line.starts_with("File \"") && quote != npos && quote >= 6) {
       frames.insert(frames.begin(), frame_at(line.substr(6, quote - 6), line.substr(quote + 8)));
+      awaits_text = true;
+    } else if (std::exchange(awaits_text, false)) {
+      frames.front().text = line;
     } else if (bracket != npos) {
       frames.push_back(frame_at(line.substr(0, bracket + 3), line.substr(bracket + 4)));
     }

@@ -2,6 +2,7 @@
 
 #include "compare/clamps.h"
 #include "compare/judge.h"
+#include "compare/measures/logits.h"
 #include "compare/near_ties.h"
 #include "core/file_mapping.h"
 #include "tensor/statistics.h"
@@ -14,6 +15,7 @@ Score score_of(const std::vector<OutputReport>& outputs) {
   for (const OutputReport& output : outputs) {
     if (output.tensor.drift > 0)
       outcome.share = std::max(outcome.share, output.tensor.drift / output.tolerance);
+    if (output.logits) outcome.share = std::max(outcome.share, share_of_limits(*output.logits));
   }
   return outcome;
 }

@@ -35,32 +35,32 @@ std::vector<NodeId> ExclusionSearch::first(size_t count) const {
   return {order_.begin(), order_.begin() + static_cast<ptrdiff_t>(count)};
 }
 
-double ExclusionSearch::drift_without(const std::vector<NodeId>& excluded) {
+TrialDrift ExclusionSearch::try_without(const std::vector<NodeId>& excluded) {
   OpSet all = forced_;
   all.insert(excluded.begin(), excluded.end());
-  return trials_->measure_without(all).worst;
+  return trials_->measure_without(all);
 }
 
-double ExclusionSearch::drift_without_first(size_t count) {
-  if (!drifts_.contains(count)) drifts_[count] = drift_without(first(count));
+const TrialDrift& ExclusionSearch::try_without_first(size_t count) {
+  if (!drifts_.contains(count)) drifts_[count] = try_without(first(count));
   return drifts_.at(count);
 }
 
 void ExclusionSearch::sketch() {
-  for (const size_t part : {8, 3}) drift_without_first(order_.size() / part);
+  for (const size_t part : {8, 3}) try_without_first(order_.size() / part);
 }
 
 std::optional<std::vector<NodeId>> ExclusionSearch::shortest(double limit) {
   size_t too_few = 0;
   size_t enough = 0;
-  while (drift_without_first(enough) > limit) {
+  while (!try_without_first(enough).is_within(limit)) {
     if (enough == order_.size()) return std::nullopt;
     too_few = enough;
     enough = std::clamp<size_t>(2 * enough, 1, order_.size());
   }
   while (enough - too_few > 1) {
     const size_t middle = (too_few + enough) / 2;
-    (drift_without_first(middle) > limit ? too_few : enough) = middle;
+    (try_without_first(middle).is_within(limit) ? enough : too_few) = middle;
   }
   return first(enough);
 }
@@ -71,7 +71,7 @@ std::vector<NodeId> ExclusionSearch::pruned(std::vector<NodeId> excluded, double
   for (size_t back = 2; back <= std::min(count, most_pruning_trials + 1); ++back) {
     std::vector<NodeId> fewer = excluded;
     fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(count - back));
-    if (drift_without(fewer) <= limit) excluded = std::move(fewer);
+    if (try_without(fewer).is_within(limit)) excluded = std::move(fewer);
   }
   return excluded;
 }
@@ -86,7 +86,8 @@ double ExclusionSearch::share_of(const std::vector<NodeId>& excluded) const {
 std::vector<TradePoint> ExclusionSearch::trade() const {
   std::vector<TradePoint> points;
   for (const auto& [count, drift] : drifts_)
-    points.push_back({static_cast<int64_t>(count + forced_.size()), share_of(first(count)), drift});
+    points.push_back(
+        {static_cast<int64_t>(count + forced_.size()), share_of(first(count)), drift.worst});
   return points;
 }
 

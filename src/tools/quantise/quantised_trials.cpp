@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compare/judge.h"
+#include "compare/measures/logits.h"
 #include "compare/near_ties.h"
 #include "observe/tolerance.h"
 
@@ -36,6 +37,10 @@ void QuantisedTrials::add(TrialDrift& total, const Baseline& sample, const Inter
   const std::vector<OutputReport> outputs = judged_with(sample.context.tolerance);
   double drift = run.done() ? relative_drift(outputs, sample.context.tolerance) : infinite_drift;
   total.worst = std::max(total.worst, drift);
+  for (const OutputReport& output : outputs) {
+    if (output.logits)
+      total.logits[output.tensor.name] = pooled(total.logits[output.tensor.name], *output.logits);
+  }
   if (run.done() &&
       std::ranges::any_of(outputs, [](const OutputReport& x) { return !x.exemptions.empty(); })) {
     const double strict = default_tolerance(Format::fp32);

@@ -10,7 +10,13 @@ namespace opdiff {
 struct TrialDrift {
   // The root mean square. What a verdict forgives as too small counts here, so that ops differ.
   double typical = 0;
-  double worst = 0;  // as a verdict has it
+  double worst = 0;                            // as a verdict has it
+  std::map<std::string, LogitsReport> logits;  // only if they have limits
+
+  bool is_within(double tolerance) const {
+    return worst <= tolerance &&
+           std::ranges::all_of(logits, [](const auto& x) { return x.second.is_sound(); });
+  }
 };
 
 // Runs a float model on all samples, with some of its ops quantised.

@@ -62,7 +62,7 @@ std::vector<RecipeTrial> try_other_recipes(QuantisedTrials& trials, const Policy
   const std::vector<TrialDrift> drifts = trials.measure(plans);
   for (size_t at = 0; at < tried.size(); ++at) {
     tried[at].drift = drifts[at].worst;
-    tried[at].works = drifts[at].worst <= limits[at];
+    tried[at].works = drifts[at].is_within(limits[at]);
   }
   return tried;
 }
