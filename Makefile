@@ -1,17 +1,21 @@
 BUILD ?= build
 COMPILE = cmake --build $(BUILD) --parallel $(shell nproc)
 
-.PHONY: build setup demo test conformance python sanitize install ops-page bundle lint clean
+.PHONY: build configure setup demo test conformance python wheels sanitize install ops-page bundle lint clean
 
-build: setup
+build: configure
+	$(COMPILE) --target opdiff_installed
+
+configure: setup
 	cmake -S . -B $(BUILD) $(if $(wildcard $(BUILD)/CMakeCache.txt),,-G Ninja) $(CMAKE_FLAGS)
-	$(COMPILE) --target opdiff
 
 setup:
 	@.ci/install-packages
 
-# Exit code 1 means "diverged", which is what this sample is for.
-demo: build
+# Exit code 1 means "diverged", which is what this sample is for. The CUDA module is built only
+# where there is a GPU.
+demo: configure
+	$(COMPILE) --target opdiff
 	$(BUILD)/opdiff run samples/rms_norm/model.onnx --inputs samples/rms_norm/inputs.npz \
 	  --precision fp16; test $$? -eq 1
 
@@ -27,6 +31,11 @@ conformance: build
 python: setup
 	.ci/install-packages python3-venv
 	python/tests/check $(BUILD)
+
+PYTHONS ?= python3
+wheels:
+	.ci/install-packages python3-venv
+	python/make-wheels dist $(PYTHONS)
 
 # Clang's sanitizers, in folders of their own.
 SANITIZED = -S . -G Ninja -DCMAKE_CXX_COMPILER=clang++-19 -DOPDIFF_CUDA=OFF -DOPDIFF_SANITIZE
@@ -46,6 +55,7 @@ ops-page: build
 	$(COMPILE) --target opdiff_tests
 	OPDIFF_WRITE_OPS_PAGE=1 $(BUILD)/opdiff_tests -tc='the page of ops*'
 
+bundle: CMAKE_FLAGS += -DOPDIFF_CUDA_ARCH=all-major
 bundle: build
 	.ci/install-packages xz-utils
 	$(COMPILE)

@@ -4,6 +4,9 @@ set(OPDIFF_ONNX_TESTDATA /usr/share/libonnx-testdata/data
     CACHE PATH "ONNX's conformance data, from Debian's libonnx-testdata")
 
 add_subdirectory(fuzz)
+if(NOT OPDIFF_SANITIZE)
+  add_subdirectory(sanitize)
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS commands/*.cpp support/*.cpp unit/*.cpp)
 add_executable(opdiff_tests ${sources})

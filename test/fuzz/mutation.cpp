@@ -1,7 +1,11 @@
 #include "test/fuzz/mutation.h"
 
+#include <google/protobuf/descriptor.pb.h>
+#include <google/protobuf/dynamic_message.h>
+
 #include <array>
 #include <cstring>
+#include <fstream>
 #include <limits>
 #include <random>
 #include <vector>
@@ -133,8 +137,52 @@ class Mutator {
   std::vector<Spot> spots_;
 };
 
+// From the schemas' descriptors, since ONNX's compiled one has no reflection.
+std::unique_ptr<Message> new_message(const std::string& type) {
+  namespace protobuf = google::protobuf;
+  static protobuf::DescriptorPool pool;
+  static protobuf::DynamicMessageFactory factory;
+  if (pool.FindMessageTypeByName(type) == nullptr) {
+    std::ifstream stream(OPDIFF_SCHEMAS, std::ios::binary);
+    protobuf::FileDescriptorSet schemas;
+    schemas.ParseFromIstream(&stream);
+    for (const protobuf::FileDescriptorProto& schema : schemas.file()) pool.BuildFile(schema);
+  }
+  return std::unique_ptr<Message>(factory.GetPrototype(pool.FindMessageTypeByName(type))->New());
+}
+
 }  // namespace
 
-void mutate_a_field(Message& message, uint32_t seed) { Mutator(message, seed).mutate(); }
+bool mutate_model(const std::string& target, std::string& bytes, uint32_t seed) {
+  if ((target != "onnx" && target != "tensorflow") || seed % 8 == 0) return false;
+  const google::protobuf::LogSilencer silence;
+  const auto message =
+      new_message(target == "onnx" ? "opdiff.onnx.ModelProto" : "opdiff.tf.GraphDef");
+  if (!message->ParseFromString(bytes)) return false;
+  Mutator(*message, seed).mutate();
+  return message->SerializeToString(&bytes);
+}
+
+void mutate_bytes(std::string& bytes, uint32_t seed) {
+  if (bytes.empty()) return;
+  std::mt19937 random(seed);
+  // Headers, which hold the sizes, are mostly at the start.
+  const size_t at =
+      random() % (random() % 2 == 0 ? std::min<size_t>(bytes.size(), 128) : bytes.size());
+  const size_t count = std::min<size_t>(1 + random() % 8, bytes.size() - at);
+  switch (random() % 6) {
+    case 0: bytes[at] = static_cast<char>(bytes[at] ^ 1 << random() % 8); break;
+    case 1: bytes.replace(at, count, count, "\x00\xff\x7f\x80"[random() % 4]); break;
+    case 2: bytes.resize(at); break;
+    case 3: bytes.erase(at, count); break;
+    case 4: bytes.insert(at, bytes.substr(random() % bytes.size(), count)); break;
+    default: {
+      // A number in a text, which keeps its place.
+      const size_t digit = std::min(bytes.find_first_of("0123456789", at), bytes.size() - 1);
+      bytes[digit] = static_cast<char>('0' + random() % 10);
+      if (random() % 2 == 0) bytes.insert(digit, random() % 20, '9');
+    }
+  }
+}
 
 }  // namespace opdiff::test

@@ -5,7 +5,14 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
   return()
 endif()
 
-set(OPDIFF_CUDA_ARCH all-major CACHE STRING "The value of nvcc's -arch")
+# Each architecture takes as long to compile as the first. The oldest also gives PTX, which a driver
+# can compile for any later GPU.
+if(EXISTS /dev/nvidiactl OR EXISTS /dev/dxg)
+  set(has_gpu ON)
+  set(OPDIFF_CUDA_ARCH native CACHE STRING "The value of nvcc's -arch")
+else()
+  set(OPDIFF_CUDA_ARCH sm_75 CACHE STRING "The value of nvcc's -arch")
+endif()
 # No fused multiply-adds, as on the host.
 set(flags -std=c++20 -O2 -lineinfo --fmad=false --expt-relaxed-constexpr -arch=${OPDIFF_CUDA_ARCH}
           --threads=0 -Wno-deprecated-gpu-targets -Xcompiler=-fPIC,-fvisibility=hidden
@@ -35,4 +42,6 @@ set_target_properties(opdiff_cuda_module PROPERTIES
 # loaded already is the one that it gets. A RUNPATH, unlike an RPATH, yields to LD_LIBRARY_PATH.
 target_link_libraries(opdiff_cuda_module PRIVATE CUDA::cudart_static CUDA::cublasLt CUDA::cublas)
 target_link_options(opdiff_cuda_module PRIVATE LINKER:--no-undefined,--enable-new-dtags)
-add_dependencies(opdiff opdiff_cuda_module)
+if(has_gpu)
+  add_dependencies(opdiff opdiff_cuda_module)
+endif()
