@@ -57,8 +57,9 @@ ops-page: build
 
 bundle: CMAKE_FLAGS += -DOPDIFF_CUDA_ARCH=all-major
 bundle: build
-	.ci/install-packages xz-utils
+	.ci/install-packages python3-venv xz-utils
 	$(COMPILE)
+	python/make-wheels $(BUILD)/wheels $(PYTHONS)
 	gpu/bundle/make-bundle $(BUILD)
 
 lint: build

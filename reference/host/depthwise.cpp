@@ -12,7 +12,7 @@ namespace {
 
 // Sums that are kept in registers at a time.
 template <class T>
-constexpr int64_t lanes = 128 / sizeof(T);
+constexpr int64_t held_sums = 128 / sizeof(T);
 
 // A padded axis, dealt out into `stride` phases. Each element of the window then reads neighbours.
 struct Axis {
@@ -78,18 +78,19 @@ OPDIFF_VECTORISED void add_taps(const T* phases, IntSpan taps, const T* filter, 
                                 std::span<T> sums) {
   using Vector [[gnu::vector_size(32)]] = T;
   constexpr int64_t width = sizeof(Vector) / sizeof(T);
-  for (size_t at = 0; at < sums.size(); at += lanes<T>) {
-    Vector sum[lanes<T> / width] = {};  // NOLINT(*-avoid-c-arrays): a template drops the attribute
+  for (size_t at = 0; at < sums.size(); at += held_sums<T>) {
+    Vector sum[held_sums<T> / width] =
+        {};  // NOLINT(*-avoid-c-arrays): a template drops the attribute
     for (size_t tap = 0; tap < taps.size(); ++tap) {
 #pragma GCC unroll 4
-      for (int64_t i = 0; i < lanes<T> / width; ++i) {
+      for (int64_t i = 0; i < held_sums<T> / width; ++i) {
         Vector terms;
         std::memcpy(&terms, phases + taps[tap] + at + i * width, sizeof terms);
         sum[i] += filter[tap] * terms;
       }
     }
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < lanes<T> / width; ++i) {
+    for (int64_t i = 0; i < held_sums<T> / width; ++i) {
       const Vector result = sum[i] + offset;
       std::memcpy(&sums[at + i * width], &result, sizeof result);
     }
@@ -106,8 +107,8 @@ void convolve(ThreadPool& threads, const Layout& layout, View images, View filte
   const int64_t width = x.phase_length();
   const int64_t area = y.output * x.output;
   threads.split(out.shape[0] * outputs, 2 * task_grain / area, [&](int64_t begin, int64_t end) {
-    std::vector<T> phases(layout.offset(y.stride, 0, 0, lanes<T>));
-    std::vector<T> sums(ceil_div((y.output - 1) * width + x.output, lanes<T>) * lanes<T>);
+    std::vector<T> phases(layout.offset(y.stride, 0, 0, held_sums<T>));
+    std::vector<T> sums(ceil_div((y.output - 1) * width + x.output, held_sums<T>) * held_sums<T>);
     for (int64_t plane = begin; plane < end; ++plane) {
       deal_out(layout, images.as<T>() + plane / (outputs / images.shape[1]) * y.input * x.input,
                phases.data());

@@ -12,7 +12,7 @@ namespace {
 
 using Changes = std::vector<BaselineChange>;
 using Kind = BaselineChange::Kind;
-using Subject = BaselineChange::Subject;
+using About = BaselineChange::Subject;
 
 // Two machines round differently, so a figure must grow by this share to be worse.
 constexpr double baseline_slack = 0.1;
@@ -66,7 +66,7 @@ void add_faults(const RunReport& before, const RunReport& now, Changes& changes)
     if (builds_up) match = 0;
     const bool was_harmless = match && old[*match].effect == Effect::harmless;
     if (was_harmless && fault.effect == Effect::unknown) continue;
-    BaselineChange change{match ? Kind::known : Kind::added, Subject::fault, fault.op, fault.cause};
+    BaselineChange change{match ? Kind::known : Kind::added, About::fault, fault.op, fault.cause};
     if (was_harmless || (match && !before.culprit && now.culprit)) change.kind = Kind::worse;
     if (match && !builds_up && *name != fault.op.name) change.former_name = *name;
     change.fails = change.kind != Kind::known && now.culprit;
@@ -77,7 +77,7 @@ void add_faults(const RunReport& before, const RunReport& now, Changes& changes)
   if (now.obstacle && !before.obstacle) return;
   for (size_t at = 0; at < old.size(); ++at) {
     if (old[at].effect == Effect::harmful && !remaining.contains(at))
-      changes.push_back({Kind::gone, Subject::fault, old[at].op, old[at].cause});
+      changes.push_back({Kind::gone, About::fault, old[at].op, old[at].cause});
   }
 }
 
@@ -131,7 +131,7 @@ void add_gauge(BaselineChange change, std::optional<Gauge> before, Gauge now, do
 }
 
 BaselineChange change_of_output(const OutputReport* before, const OutputReport& now) {
-  BaselineChange change{Kind::known, Subject::drift, {now.tensor.name}};
+  BaselineChange change{Kind::known, About::drift, {now.tensor.name}};
   if (before != nullptr && before->tensor.name != now.tensor.name)
     change.former_name = before->tensor.name;
   return change;
@@ -158,16 +158,16 @@ void add_logits(const OutputReport* before, const OutputReport& now, Changes& ch
   // The baseline is held to today's limits, which it may not have had.
   std::optional<LogitsReport> old = before != nullptr ? before->logits : std::nullopt;
   if (old) old->limits = now.logits->limits;
-  const auto add = [&](Subject subject, auto gauge, double least) {
+  const auto add = [&](About subject, auto gauge, double least) {
     change.subject = subject;
     add_gauge(change, old ? std::optional(gauge(*old)) : std::nullopt, gauge(*now.logits), least,
               changes);
   };
   add(
-      Subject::top1,
+      About::top1,
       [](const LogitsReport& x) { return Gauge{1 - x.top1(), x.keeps_top1(), x.top1()}; }, 0);
   add(
-      Subject::kl, [](const LogitsReport& x) { return Gauge{x.kl, x.keeps_kl()}; },
+      About::kl, [](const LogitsReport& x) { return Gauge{x.kl, x.keeps_kl()}; },
       now.logits->limits.max_kl.value_or(4e-4) / 4);
 }
 
@@ -189,7 +189,7 @@ void add_samples(const RunReport& before, const RunReport& now, Changes& changes
     const Gauge was =
         old != nullptr ? Gauge{old->drift, old->verdict != Verdict::diverged} : Gauge{worst, false};
     Changes found;
-    add_gauge({Kind::known, Subject::drift, {"sample " + sample.name}}, was, {sample.drift, false},
+    add_gauge({Kind::known, About::drift, {"sample " + sample.name}}, was, {sample.drift, false},
               tolerance / 4, found);
     std::ranges::copy_if(found, std::back_inserter(changes), &BaselineChange::fails);
   }
@@ -202,15 +202,15 @@ void add_headroom(const RunReport& before, const RunReport& now, Changes& change
   const double was = before.headroom->factor;
   const double is = now.headroom->factor;
   if (is * notable_factor < was || is > notable_factor * was)
-    changes.push_back({is < was ? Kind::worse : Kind::better, Subject::headroom, now.headroom->op,
-                       "", "", was, is});
+    changes.push_back({is < was ? Kind::worse : Kind::better, About::headroom, now.headroom->op, "",
+                       "", was, is});
 }
 
 void add_gaps(const RunReport& before, const RunReport& now, Changes& changes) {
   if (!now.obstacle) return;
   const auto add = [&](bool is_known, const std::string& what) {
     changes.push_back({.kind = is_known ? Kind::known : Kind::added,
-                       .subject = Subject::gap,
+                       .subject = About::gap,
                        .cause = what,
                        .fails = !is_known});
   };

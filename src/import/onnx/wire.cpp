@@ -15,14 +15,14 @@ constexpr int deepest = 90;
 
 enum class Message : uint8_t { model, function, graph, node, attribute, sparse, tensor, raw_data };
 
-struct Edge {
+struct Nesting {
   Message parent;
   uint64_t field;
   Message child;
 };
 
 // Every way from a model down to raw data, by the field numbers in onnx.proto.
-constexpr std::array<Edge, 13> edges{{
+constexpr std::array<Nesting, 13> nestings{{
     {Message::model, 25, Message::function},
     {Message::function, 7, Message::node},
     {Message::function, 11, Message::attribute},
@@ -48,14 +48,14 @@ std::string outline(Message kind, std::string_view text, std::string_view file, 
   while (!text.empty()) {
     const std::string_view field = text;
     const io::WireField taken = io::take_field(text);
-    const auto* edge = std::ranges::find_if(edges, [&](const Edge& candidate) {
+    const auto* nesting = std::ranges::find_if(nestings, [&](const Nesting& candidate) {
       return candidate.parent == kind && taken.is_delimited && taken.number == candidate.field;
     });
-    if (edge == edges.end()) {
+    if (nesting == nestings.end()) {
       out += field.substr(0, field.size() - text.size());
       continue;
     }
-    io::put_delimited(out, taken.number, outline(edge->child, taken.payload, file, depth + 1));
+    io::put_delimited(out, taken.number, outline(nesting->child, taken.payload, file, depth + 1));
   }
   return out;
 }
