@@ -4,8 +4,8 @@
 #include "core/shape.h"
 #include "core/text.h"
 #include "reports/sentences/facts.h"
-#include "reports/sentences/phrases.h"
 #include "reports/sentences/kernels.h"
+#include "reports/sentences/phrases.h"
 
 namespace opdiff {
 namespace reports {

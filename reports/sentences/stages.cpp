@@ -30,7 +30,8 @@ std::string stage_phrase(Stage stage) {
                                     "calibration",
                                     "ranking of quantised ops",
                                     "trial of quantised ops",
-                                    "trial of real kernels", "trial of the headroom"});
+                                    "trial of real kernels",
+                                    "trial of the headroom"});
 }
 
 std::string stage_line(const StageTime& time) {

@@ -42,7 +42,8 @@ bool is_a_flip(const fact::RoundingError& error) {
   constexpr double jump = 1000;
   const std::optional<fact::Amplification>& later = error.amplification;
   return error.format == Format::fp32 &&
-         (error.tipped || (later && !later->subtracts && (later->factor == 0 || later->factor > jump)));
+         (error.tipped ||
+          (later && !later->subtracts && (later->factor == 0 || later->factor > jump)));
 }
 
 // A recording cannot be run again, so the emulation shows what rounding does to this model.
@@ -76,7 +77,8 @@ bool is_spread_rounding(const RunContext& context, const FirstPass& first_pass,
       site.is_in_file)
     return false;
   const auto* error = std::get_if<fact::RoundingError>(&site.culprit.evidence);
-  if (error != nullptr && context.graph().framework == Framework::pytorch && is_a_flip(*error)) return true;
+  if (error != nullptr && context.graph().framework == Framework::pytorch && is_a_flip(*error))
+    return true;
   if (context.recording_check != nullptr) return is_like_the_emulation(context, outputs);
   if (error == nullptr || std::ranges::any_of(first_pass.events, [](const Event& event) {
         return event.finding.effect == Effect::harmful;

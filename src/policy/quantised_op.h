@@ -20,7 +20,7 @@ struct QuantisedOp {
   std::vector<size_t> weights;
   FixedRanges ranges;
   bool on_tensor_cores = false;
-  bool in_one_call = false;  // a GPU's library takes each whole sum, and splits it itself
+  bool in_one_call = false;       // a GPU's library takes each whole sum, and splits it itself
   ProductProbe* probe = nullptr;  // if set, it learns what the products lose
 
   // Or by changes to whole inputs, and to the first result.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "watch/watcher.h"
 #include "core/shape.h"
+#include "watch/watcher.h"
 
 namespace opdiff::watch {
 namespace {
@@ -51,8 +51,10 @@ bool has_only_shrunk(const RunReport& check, const std::map<std::string, double>
     const TensorReport& tensor = output.tensor;
     const bool is_small = element_count(tensor.shape) < few_elements;
     // A loss whose terms cancel, as a policy gradient's do, matters only by its gradients.
-    if (!output.is_gradient && tensor.shape.empty() && largest_gradient > 0) return std::isfinite(tensor.drift);
-    const double usual = std::max(peaks.at(tensor.name), output.is_gradient && is_small ? largest_gradient : 0);
+    if (!output.is_gradient && tensor.shape.empty() && largest_gradient > 0)
+      return std::isfinite(tensor.drift);
+    const double usual =
+        std::max(peaks.at(tensor.name), output.is_gradient && is_small ? largest_gradient : 0);
     return tensor.drift * size_of_output(output) <= output.tolerance * usual;
   });
 }

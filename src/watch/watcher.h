@@ -82,7 +82,7 @@ class Watcher {
   int64_t opened_ = 0;
   int64_t checked_ops_ = 0;
   std::map<std::string, double> peaks_;  // of each output of a checked step, so far
-  std::optional<Taint> escaped_;  // in this step
+  std::optional<Taint> escaped_;         // in this step
   bool is_escape_float_ = false;
   int64_t latest_skipped_ = -1;       // the order of the latest suspect before a skipped step
   std::optional<Taint> skipped_for_;  // the latest step, if a scaler skipped it

@@ -132,7 +132,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> threa
       config.stream == nullptr) {
     return cudaErrorInvalidConfiguration;
   }
-  counts().narrowest_launch = std::min(counts().narrowest_launch, int64_t{config.gridDim.x} * config.blockDim.x);
+  counts().narrowest_launch =
+      std::min(counts().narrowest_launch, int64_t{config.gridDim.x} * config.blockDim.x);
   const bool fails = has_fault("launch") || (has_fault("second-launch") && device().launches > 0);
   ++device().launches;
   enqueue(config.stream, [config, fails, thread = std::move(thread)] {

@@ -21,7 +21,8 @@ void check(cudaError_t error, const char* doing) {
   std::string message = std::string(doing) + ": " + cudaGetErrorString(error);
   if (error == cudaErrorNoKernelImageForDevice)
     message += "; build opdiff with -DOPDIFF_CUDA_ARCH=native on this machine";
-  throw Failure(error == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::failed, message);
+  throw Failure(error == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::failed,
+                message);
 }
 
 void check(cublasStatus_t status, const char* doing) {
@@ -46,7 +47,8 @@ void Context::start() {
   check(cudaMemPoolCreate(&pool, &place), "making a pool of memory");
   // By default a pool gives its spare memory back at every wait.
   uint64_t kept = UINT64_MAX;
-  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "setting up the pool");
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept),
+        "setting up the pool");
   check(cudaMallocHost(&pinned_, pinned_bytes), "allocating pinned memory");
   check(cublasCreate(&cublas), "starting cuBLAS");
   check(cublasSetStream(cublas, stream), "giving cuBLAS its stream");
@@ -80,7 +82,8 @@ void Context::upload(const void* host, int64_t bytes, void* data) {
     const int64_t count = std::min(bytes - done, pinned_bytes);
     char* staged = reserve(count);
     std::memcpy(staged, static_cast<const char*>(host) + done, count);
-    check(cudaMemcpyAsync(static_cast<char*>(data) + done, staged, count, cudaMemcpyHostToDevice, stream),
+    check(cudaMemcpyAsync(static_cast<char*>(data) + done, staged, count, cudaMemcpyHostToDevice,
+                          stream),
           "uploading");
   }
 }
@@ -89,7 +92,8 @@ void Context::download(const void* data, int64_t bytes, void* host) {
   for (int64_t done = 0; done < bytes; done += pinned_bytes) {
     const int64_t count = std::min(bytes - done, pinned_bytes);
     char* staged = reserve(count);
-    check(cudaMemcpyAsync(staged, static_cast<const char*>(data) + done, count, cudaMemcpyDeviceToHost, stream),
+    check(cudaMemcpyAsync(staged, static_cast<const char*>(data) + done, count,
+                          cudaMemcpyDeviceToHost, stream),
           "downloading");
     wait();
     std::memcpy(static_cast<char*>(host) + done, staged, count);
@@ -99,8 +103,9 @@ void Context::download(const void* data, int64_t bytes, void* host) {
 Buffer allocate(int64_t bytes) {
   void* data = nullptr;
   // An empty tensor still gets an address.
-  check(cudaMallocFromPoolAsync(&data, std::max<int64_t>(bytes, 1), context().pool, context().stream),
-        "allocating");
+  check(
+      cudaMallocFromPoolAsync(&data, std::max<int64_t>(bytes, 1), context().pool, context().stream),
+      "allocating");
   return Buffer(data);
 }
 

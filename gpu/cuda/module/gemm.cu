@@ -10,7 +10,8 @@ constexpr uint64_t lt_workspace_bytes = uint64_t{1} << 20;
 
 // alpha and beta are untyped pointers, and must have the type that cuBLAS computes in.
 template <class Scalar>
-void call_cublas(const GemmLayout& layout, const GemmTypes& types, Scalar alpha, Scalar beta, void* c) {
+void call_cublas(const GemmLayout& layout, const GemmTypes& types, Scalar alpha, Scalar beta,
+                 void* c) {
   const auto copy_of = [&](const GemmOperand& x) {
     return x.packed || x.elements.dtype != types.operands ? converted(x, types.operands) : nullptr;
   };
@@ -44,17 +45,20 @@ using LtOwner = std::unique_ptr<std::remove_pointer_t<Handle>, cublasStatus_t (*
 
 LtOwner<cublasLtMatrixLayout_t> describe(const LtMatrix& x) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, x.type, x.rows, x.columns, x.rows), "describing a matrix");
+  check(cublasLtMatrixLayoutCreate(&layout, x.type, x.rows, x.columns, x.rows),
+        "describing a matrix");
   return {layout, cublasLtMatrixLayoutDestroy};
 }
 
-LtOwner<cublasLtMatmulDesc_t> describe(const LtMatrix& a, const LtMatrix& b, cublasComputeType_t compute,
-                                       const void* bias, bool sums_fast) {
+LtOwner<cublasLtMatmulDesc_t> describe(const LtMatrix& a, const LtMatrix& b,
+                                       cublasComputeType_t compute, const void* bias,
+                                       bool sums_fast) {
   cublasLtMatmulDesc_t created = nullptr;
   check(cublasLtMatmulDescCreate(&created, compute, CUDA_R_32F), "describing a product");
   LtOwner<cublasLtMatmulDesc_t> product(created, cublasLtMatmulDescDestroy);
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check(cublasLtMatmulDescSetAttribute(created, attribute, static_cast<const void*>(&value), sizeof value),
+    check(cublasLtMatmulDescSetAttribute(created, attribute, static_cast<const void*>(&value),
+                                         sizeof value),
           "describing a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, int32_t{a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
@@ -108,7 +112,8 @@ void fill_with_nan(void* data, int64_t bytes) {
 void gemm(const GemmLayout& layout, const GemmTypes& types, double alpha, double beta, void* c) {
   if (beta == 0) fill_with_nan(c, layout.batches * layout.m * layout.n * size_of(types.result));
   if (types.compute == CUBLAS_COMPUTE_64F) return call_cublas(layout, types, alpha, beta, c);
-  if (types.compute == CUBLAS_COMPUTE_16F) return call_cublas(layout, types, to_half(alpha), to_half(beta), c);
+  if (types.compute == CUBLAS_COMPUTE_16F)
+    return call_cublas(layout, types, to_half(alpha), to_half(beta), c);
   call_cublas(layout, types, static_cast<float>(alpha), static_cast<float>(beta), c);
 }
 

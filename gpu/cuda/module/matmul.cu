@@ -57,7 +57,8 @@ struct Fp8LinesBody {
         line < lines && term < depth ? x.at<float>(first + line * line_step + term * term_step) : 0;
     // Scaled by the difference of their biases, it has the same bits in FP16, subnormal or not.
     const uint16_t bits = pack_half(value * 0x1p-8F).bits;
-    out[at] = static_cast<uint8_t>(std::isnan(value) ? 0x7fU : (bits >> 8 & 0x80U) | (bits >> 7 & 0x7fU));
+    out[at] =
+        static_cast<uint8_t>(std::isnan(value) ? 0x7fU : (bits >> 8 & 0x80U) | (bits >> 7 & 0x7fU));
   }
 };
 
@@ -72,20 +73,23 @@ void fp8_product(bool sums_fast, const Strided& a, const Strided& b, const Strid
   const Buffer sums = allocate(bytes);
   for (int64_t batch = 0; batch < call.batches; ++batch) {
     for_each(padded(call.m) * depth,
-             Fp8LinesBody{call.first.elements, batch * call.k * call.m, 1, call.m, call.m, call.k, depth,
-                          static_cast<uint8_t*>(first.get())});
+             Fp8LinesBody{call.first.elements, batch * call.k * call.m, 1, call.m, call.m, call.k,
+                          depth, static_cast<uint8_t*>(first.get())});
     for_each(padded(call.n) * depth,
-             Fp8LinesBody{call.second.elements, batch * call.n * call.k, call.k, 1, call.n, call.k, depth,
-                          static_cast<uint8_t*>(second.get())});
+             Fp8LinesBody{call.second.elements, batch * call.n * call.k, call.k, 1, call.n, call.k,
+                          depth, static_cast<uint8_t*>(second.get())});
     fill_with_nan(sums.get(), bytes);
     if (!lt_gemm({first.get(), CUDA_R_8F_E4M3, depth, padded(call.m), true},
                  {second.get(), CUDA_R_8F_E4M3, depth, padded(call.n)},
-                 {sums.get(), CUDA_R_32F, padded(call.m), padded(call.n)}, CUBLAS_COMPUTE_32F, 1, nullptr,
-                 sums_fast))
+                 {sums.get(), CUDA_R_32F, padded(call.m), padded(call.n)}, CUBLAS_COMPUTE_32F, 1,
+                 nullptr, sums_fast))
       throw Failure(Status::failed, "asking cuBLASLt for an FP8 product: it has no kernel for it");
     const Strided wanted{sums.get(), DType::f32, 2, {call.n, call.m}, {padded(call.m), 1}};
-    const Strided place{static_cast<float*>(out.data) + batch * call.m * call.n, DType::f32, 1,
-                        {call.m * call.n}, {1}};
+    const Strided place{static_cast<float*>(out.data) + batch * call.m * call.n,
+                        DType::f32,
+                        1,
+                        {call.m * call.n},
+                        {1}};
     copy(&wanted, &place);
   }
 }

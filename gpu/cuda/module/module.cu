@@ -5,8 +5,6 @@
 namespace opdiff::cuda {
 namespace {
 
-
-
 std::string& last_error() {
   thread_local std::string message;
   return message;
@@ -75,10 +73,11 @@ int version_of_cublas() {
 
 void require_capability(const DeviceFacts& facts) {
   if (CUDART_VERSION < 13000 || facts.major * 10 + facts.minor >= 75) return;
-  throw Failure(Status::failed,
-                std::string(facts.name.data()) + " has compute capability " + std::to_string(facts.major) + '.' +
-                    std::to_string(facts.minor) +
-                    ", and CUDA 13 needs 7.5. Build opdiff with CUDA 12, or imitate a V100 with --gpu-model v100");
+  throw Failure(Status::failed, std::string(facts.name.data()) + " has compute capability " +
+                                    std::to_string(facts.major) + '.' +
+                                    std::to_string(facts.minor) +
+                                    ", and CUDA 13 needs 7.5. Build opdiff with CUDA 12, or "
+                                    "imitate a V100 with --gpu-model v100");
 }
 
 void open(int device, Context** opened, DeviceFacts* facts) {
@@ -109,7 +108,9 @@ void release(void* data) { Release()(data); }
 
 void upload(const void* host, int64_t bytes, void* data) { context().upload(host, bytes, data); }
 
-void download(const void* data, int64_t bytes, void* host) { context().download(data, bytes, host); }
+void download(const void* data, int64_t bytes, void* host) {
+  context().download(data, bytes, host);
+}
 
 }  // namespace
 
@@ -117,7 +118,8 @@ extern "C" __attribute__((visibility("default"))) const Module* opdiff_cuda_modu
   static const Module table{
       .version = module_version,
       .last_error = [] { return last_error().c_str(); },
-      .open = [](int device, Context** opened, DeviceFacts* facts) { return status_of([&] { open(device, opened, facts); }); },
+      .open = [](int device, Context** opened,
+                 DeviceFacts* facts) { return status_of([&] { open(device, opened, facts); }); },
       .close = [](Context* opened) { delete opened; },
       .allocate = guarded<allocate_into>,
       .release = guarded<release>,

@@ -92,11 +92,12 @@ void gather(const Strided* x, const Strided* indices, const Strided* out) {
   });
 }
 
-void scatter(const Reduce* fold, const Strided* updates, RowGroups groups,
-             const Strided* out) {
+void scatter(const Reduce* fold, const Strided* updates, RowGroups groups, const Strided* out) {
   const Binary step = step_of(fold != nullptr ? *fold : Reduce::sum);
   visit_arithmetic(out->dtype, [&]<class T>(T) {
-    for_each(groups.count * out->shape[1], ScatterBody<T>{fold != nullptr, step, static_cast<const T*>(updates->data), groups, static_cast<T*>(out->data), out->shape[1]});
+    for_each(groups.count * out->shape[1],
+             ScatterBody<T>{fold != nullptr, step, static_cast<const T*>(updates->data), groups,
+                            static_cast<T*>(out->data), out->shape[1]});
   });
 }
 

@@ -21,14 +21,18 @@ bool is_bias(const GemmLayout& layout, const Epilogue& epilogue) {
          (x->strides[0] == 0 || x->shape[0] == 1) && x->strides[1] != 0;
 }
 
-LtMatrix lt_operand(const Buffer& data, DType type, const GemmOperand& x, int64_t rows, int64_t columns) {
-  return {data.get(), cuda_type(type), x.transposed ? columns : rows, x.transposed ? rows : columns, x.transposed};
+LtMatrix lt_operand(const Buffer& data, DType type, const GemmOperand& x, int64_t rows,
+                    int64_t columns) {
+  return {data.get(), cuda_type(type), x.transposed ? columns : rows, x.transposed ? rows : columns,
+          x.transposed};
 }
 
-bool product_with_bias(const GemmLayout& layout, const GemmTypes& types, const Epilogue& epilogue, void* d) {
+bool product_with_bias(const GemmLayout& layout, const GemmTypes& types, const Epilogue& epilogue,
+                       void* d) {
   const Strided& rows = *epilogue.addend;
   // The copies have the alignment that cuBLASLt counts on.
-  const Buffer bias = converted(Strided{rows.data, rows.dtype, 1, {layout.m}, {rows.strides[1]}}, types.result);
+  const Buffer bias =
+      converted(Strided{rows.data, rows.dtype, 1, {layout.m}, {rows.strides[1]}}, types.result);
   const Buffer first = converted(layout.first, types.operands);
   const Buffer second = converted(layout.second, types.operands);
   fill_with_nan(d, layout.m * layout.n * size_of(types.result));
@@ -38,7 +42,8 @@ bool product_with_bias(const GemmLayout& layout, const GemmTypes& types, const E
                  bias.get(), false);
 }
 
-void usual_call(const GemmLayout& layout, const GemmTypes& types, const Epilogue& epilogue, const Strided& out) {
+void usual_call(const GemmLayout& layout, const GemmTypes& types, const Epilogue& epilogue,
+                const Strided& out) {
   if (is_bias(layout, epilogue) && product_with_bias(layout, types, epilogue, out.data)) return;
   if (epilogue.addend != nullptr) cast(epilogue.addend, &out);
   gemm(layout, types, epilogue.alpha, epilogue.addend != nullptr ? epilogue.beta : 0, out.data);
@@ -65,14 +70,16 @@ struct UnroundBody {
 template <class Narrow>
 void unround(Format format, const void* given, const Epilogue& epilogue, const Strided& sums) {
   const bool adds = epilogue.addend != nullptr;
-  for_each(sums.size(), UnroundBody<Narrow>{Rounder<float>(Rounding{format}), static_cast<const Narrow*>(given),
-                                            epilogue.alpha, adds ? epilogue.beta : 0,
-                                            adds ? *epilogue.addend : sums, static_cast<float*>(sums.data)});
+  for_each(sums.size(),
+           UnroundBody<Narrow>{Rounder<float>(Rounding{format}), static_cast<const Narrow*>(given),
+                               epilogue.alpha, adds ? epilogue.beta : 0,
+                               adds ? *epilogue.addend : sums, static_cast<float*>(sums.data)});
 }
 
 }  // namespace
 
-void whole_product(Format operands, const Strided* a, const Strided* b, Epilogue epilogue, const Strided* out) {
+void whole_product(Format operands, const Strided* a, const Strided* b, Epilogue epilogue,
+                   const Strided* out) {
   const GemmTypes types = usual_types(operands);
   const GemmLayout layout = gemm_layout(*a, *b);
   if (types.result == DType::f32) return usual_call(layout, types, epilogue, *out);

@@ -12,7 +12,7 @@ Policy policy_of(const RunOptions& options) {
   Policy policy{.accumulator = options.accumulator.value_or(Format::fp32),
                 .keep_fp32 = options.keep_fp32,
                 .kind = options.policy.value_or(PolicyKind::all),
-.kernels = options.kernels};
+                .kernels = options.kernels};
   // Whoever asks for mixed precision and names no precision means the usual one.
   const Precision usual = policy.kind == PolicyKind::all ? Precision::graph : Precision::fp16;
   policy.precision = format_named(name_of(options.precision.value_or(usual)));
