@@ -85,7 +85,8 @@ struct Argument {
   std::string value;
 };
 
-struct RunOptions {
+struct RunOptions {  // NOLINT(*-optin.performance.Padding): a run has one, in the order of the
+                     // flags
   std::vector<TensorSource> inputs;
   std::vector<std::string> outputs;
   std::optional<Model> original;                                  // which the reference then runs

@@ -1,6 +1,5 @@
 """One of each use of PyTorch. `check` also runs these on the oldest version that we accept."""
 
-import pytest
 import torch
 from helpers import line_of
 
@@ -24,18 +23,18 @@ def encoder():
 
 
 def test_a_watch_names_the_line_of_an_overflow():
-    with pytest.raises(opdiff.Diverged) as stopped, opdiff.watch():
+    with opdiff.watch() as watch:
         Norm().half()(torch.full((2, 8), 300.0).half())
-    culprit = stopped.value.report.culprit
+    culprit = watch.report.culprit
     assert (culprit.cause, culprit.source.line) == ("overflow", line_of(Norm, "x * x"))
 
 
 def test_sound_training_passes_its_checks():
     model = encoder()
     optimiser = torch.optim.AdamW(model.parameters())
-    scaler = torch.amp.GradScaler("cpu", init_scale=16)
+    scaler = torch.amp.GradScaler("cpu", init_scale=2.0**19)  # so the first step overflows
     with opdiff.watch(check=True) as watch:
-        for _ in range(2):
+        for _ in range(4):
             with torch.autocast("cpu", torch.float16):
                 loss = torch.nn.functional.mse_loss(
                     model(torch.randn(3, 4, 16)), torch.randn(3, 4, 16)

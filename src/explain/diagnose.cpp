@@ -266,6 +266,16 @@ void blame_own_sums(const RunContext& context, std::optional<RecordingCheck>& ch
   first_pass = std::move(again);
 }
 
+void measure_margins(const RunContext& context, FirstPass& first_pass, const Settings& settings,
+                     RunReport& result) {
+  if (!settings.seeks_headroom) return;
+  context.monitor->attempt(Stage::judging, [&] {
+    score_logits(context, logits_among(*context.program, settings.logits), first_pass.reference,
+                 first_pass.target, result.outputs);
+    measure_headroom(context, first_pass, result);
+  });
+}
+
 void warn_of_weak_kernel(const RunContext& context, const FirstPass& first_pass,
                          RunReport& result) {
   context.monitor->attempt(Stage::explaining, [&] {
@@ -394,13 +404,7 @@ Diagnosis diagnose(Program program, const Recording* recording, const Backends& 
   if (site) report_culprit(context, first_pass, recording, settings, *site, result);
   if (!site) warn_of_weak_kernel(context, first_pass, result);
   result.findings = merge_events(first_pass.events);
-  if (settings.seeks_headroom) {
-    context.monitor->attempt(Stage::judging, [&] {
-      score_logits(context, logits_among(program, settings.logits), first_pass.reference,
-                   first_pass.target, result.outputs);
-      measure_headroom(context, first_pass, result);
-    });
-  }
+  measure_margins(context, first_pass, settings, result);
   if (const auto clamps = find_clamps(context, first_pass)) result.notes.emplace_back(*clamps);
   for (fact::Interruption& interruption : context.monitor->take_interruptions())
     result.notes.emplace_back(std::move(interruption));

@@ -81,8 +81,13 @@ class Checker {
       if (!check.warning) check.warning = warning();
       return check;
     }
+    return with_violation(std::move(check), *worst_);
+  }
+
+ private:
+  BoundCheck with_violation(BoundCheck check, size_t output) {
     Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
-    closeup.tensor = context_->graph().values[call_->last->outputs[*worst_]].name;
+    closeup.tensor = context_->graph().values[call_->last->outputs[output]].name;
     if (is_float(bounded_.got.dtype)) closeup.format = call_->stated.label;
     if (std::optional<fact::WrongGradient> wrong = call_->last->if_wrong) {
       wrong->drift = errors_.nan > 0 ? infinite_drift : errors_.relative_error;
@@ -99,18 +104,18 @@ class Checker {
     const bool of_matrices =
         call_->last->is_one_of({OpKind::matmul, OpKind::compound_matmul, OpKind::einsum});
     const std::optional<fact::LowerPrecision> fits = lower_precision();
-    check.violation = find_error_pattern(bounded_, errors_, of_matrices, fits);
+    const fact::Evidence pattern = find_error_pattern(bounded_, errors_, of_matrices, fits);
     if (fits && fits->is_accumulator && is_only_short_accumulator()) {
-      check.warning = *std::exchange(check.violation, std::nullopt);
+      check.warning = pattern;
       return check;
     }
+    check.violation = pattern;
     check.unrelated = !fits && errors_.nan == 0 &&
                       (errors_.outside == 0 ||
                        (2 * errors_.outside > errors_.size && errors_.relative_error > 0.1));
     return check;
   }
 
- private:
   const Tensor& got() const { return call_->got[worst_.value_or(0)]; }
 
   BoundedResult bounded_by(const Tensor& expected, size_t output) const {

@@ -16,6 +16,14 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
+// A file that kept no source does not tell. A loop's later runs have a prefix to their module.
+bool are_one_call(const Node& first, const Node& later) {
+  const Source& a = first.source;
+  const Source& b = later.source;
+  return first.type == later.type && a.line > 0 && a.line == b.line && a.file == b.file &&
+         (a.module == b.module || b.module.ends_with('/' + a.module));
+}
+
 // What the unrecorded ops before a value have done.
 struct History {
   bool rounds = false;
@@ -271,11 +279,7 @@ bool convict_for_own_sums(const Graph& graph, NodeId harmful, RecordingCheck& ch
   const Node& model = graph.nodes[harmful];
   for (auto& [id, bound] : check.checks) {
     const Node& node = graph.nodes[id];
-    // A file that kept no source does not tell which of its ops are one call.
-    const bool is_alike = id == harmful || (node.type == model.type && model.source.line > 0 &&
-                                            node.source.line == model.source.line &&
-                                            node.source.file == model.source.file &&
-                                            node.source.module == model.source.module);
+    const bool is_alike = id == harmful || are_one_call(node, model);
     if (const fact::Evidence* evidence = excused(bound); evidence != nullptr && is_alike)
       bound.violation = *evidence;
   }

@@ -33,8 +33,9 @@ int64_t find_crossing(DriftCurve& curve, Ints suspects, std::optional<int64_t> f
       std::ranges::partition_point(suspects, [&](int64_t at) { return !test(at + 1); });
   if (first != suspects.end()) test(*first);
   // The op that first shows a drift often magnifies the rounding of one just before it.
-  for (int64_t back = 1; broken == first_drifting.value_or(-1) - back / 4 && back <= 16; back *= 4)
-    test(*first_drifting - back);
+  const int64_t drifting = first_drifting.value_or(-1);
+  for (int64_t back = 1; broken == drifting - back / 4 && back <= 16; back *= 4)
+    test(drifting - back);
   while (broken - sound > 1) test((sound + broken) / 2);
   return sound;
 }

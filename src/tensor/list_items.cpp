@@ -6,34 +6,34 @@ namespace opdiff {
 namespace {
 
 // A branch, or at the lowest level an item. It is null where nothing below it is set.
-using Link = std::shared_ptr<const void>;
+using Twig = std::shared_ptr<const void>;
 
 constexpr int branch_bits = 4;
 constexpr int top_shift = 20;
-using Branch = std::array<Link, 1 << branch_bits>;
+using Branch = std::array<Twig, 1 << branch_bits>;
 static_assert(ListItems::most == int64_t{1} << (top_shift + branch_bits));
 
 size_t slot_of(int64_t place, int shift) { return (place >> shift) & ((1 << branch_bits) - 1); }
 
-const Branch& branch_of(const Link& link) {
+const Branch& branch_of(const Twig& twig) {
   static const Branch nothing;
-  return link ? *static_cast<const Branch*>(link.get()) : nothing;
+  return twig ? *static_cast<const Branch*>(twig.get()) : nothing;
 }
 
-Link with_leaf(const Link& link, int shift, int64_t place, Link leaf) {
+Twig with_leaf(const Twig& twig, int shift, int64_t place, Twig leaf) {
   if (shift < 0) return leaf;
-  auto copy = std::make_shared<Branch>(branch_of(link));
-  Link& child = (*copy)[slot_of(place, shift)];
+  auto copy = std::make_shared<Branch>(branch_of(twig));
+  Twig& child = (*copy)[slot_of(place, shift)];
   child = with_leaf(child, shift - branch_bits, place, std::move(leaf));
   return *copy == branch_of(nullptr) ? nullptr : std::move(copy);
 }
 
-void list_changes(const Link& link, const Link& other, int shift, int64_t place,
+void list_changes(const Twig& twig, const Twig& other, int shift, int64_t place,
                   std::vector<int64_t>& places) {
-  if (!link || link == other) return;
+  if (!twig || twig == other) return;
   if (shift < 0) return places.push_back(place);
   for (int64_t slot = 0; slot < 1 << branch_bits; ++slot) {
-    list_changes(branch_of(link)[slot], branch_of(other)[slot], shift - branch_bits,
+    list_changes(branch_of(twig)[slot], branch_of(other)[slot], shift - branch_bits,
                  place + (slot << shift), places);
   }
 }
@@ -41,10 +41,10 @@ void list_changes(const Link& link, const Link& other, int shift, int64_t place,
 }  // namespace
 
 ListItems::Item ListItems::operator[](int64_t index) const {
-  const Link* link = &root_;
+  const Twig* twig = &root_;
   for (int shift = top_shift; shift >= 0; shift -= branch_bits)
-    link = &branch_of(*link)[slot_of(first_ + index, shift)];
-  return std::static_pointer_cast<const Tensor>(*link);
+    twig = &branch_of(*twig)[slot_of(first_ + index, shift)];
+  return std::static_pointer_cast<const Tensor>(*twig);
 }
 
 std::vector<ListItems::Item> ListItems::all() const {
@@ -54,11 +54,11 @@ std::vector<ListItems::Item> ListItems::all() const {
 }
 
 ListItems::Item ListItems::any() const {
-  const Link* link = &root_;
-  for (int shift = top_shift; shift >= 0 && *link; shift -= branch_bits) {
-    for (link = branch_of(*link).data(); !*link;) ++link;
+  const Twig* twig = &root_;
+  for (int shift = top_shift; shift >= 0 && *twig; shift -= branch_bits) {
+    for (twig = branch_of(*twig).data(); !*twig;) ++twig;
   }
-  return std::static_pointer_cast<const Tensor>(*link);
+  return std::static_pointer_cast<const Tensor>(*twig);
 }
 
 std::vector<int64_t> ListItems::changed_from(const ListItems& other) const {

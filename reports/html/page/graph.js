@@ -107,9 +107,6 @@ function drawEdges(nodes) {
   });
 }
 
-// The end of a name tells more than its start.
-
-
 function drawNode(node, isBlamed) {
   const {width, height} = nodeSize;
   const kinds = [node.isOnPath && 'on-path', isBlamed && 'blamed', node.isSkipped && 'skipped'];

@@ -52,8 +52,8 @@ TEST_CASE("a run copies each tensor once, in its own size, and allocates from a 
   CHECK(counts.bytes_up == constants);
   // Each rounding gives 32 bytes of counters: the input's, and four for each layer.
   const int64_t roundings = 1 + 4 * count;
-  CHECK(counts.bytes_down == 2 * count * (2 * batch_rows * layer_width) + 32 * roundings);
-  CHECK(counts.waits == roundings + 2 * count + 1);
+  CHECK(counts.bytes_down == int64_t{2} * count * (2 * batch_rows * layer_width) + 32 * roundings);
+  CHECK(counts.waits == roundings + int64_t{2} * count + 1);
   CHECK(counts.work_off_main_thread > 0);
 }
 

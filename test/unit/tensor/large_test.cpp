@@ -72,7 +72,7 @@ TEST_CASE("every FP16 word is unpacked to its value, and packed again") {
 TEST_CASE("the largest finite size passes over infinities and NaN, in every type") {
   api::Devices devices({});
   for (const DType type : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
-    const Array values = convert_array(floats({5}, {3, NAN, -40, -INFINITY, 0}), type);
+    const Array values = convert_array(floats({5}, {3, std::nan(""), -40, -HUGE_VAL, 0}), type);
     CHECK(largest_finite(Tensor(devices.emulated, values)) == 40);
   }
 }

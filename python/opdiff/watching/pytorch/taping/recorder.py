@@ -12,7 +12,7 @@ import torch
 from opdiff import _native
 from opdiff.watching.engine import engine
 from opdiff.watching.pytorch.calls import Call, mapped
-from opdiff.watching.pytorch.ops import BATCH_NORMS, Op, Role
+from opdiff.watching.pytorch.ops import BATCH_NORMS, Op, Role, describe
 from opdiff.watching.pytorch.places import Place
 from opdiff.watching.pytorch.taping.entries import (
     Blank,
@@ -121,6 +121,12 @@ def _arguments_of(call: Call) -> tuple[dict[str, Any], tuple[list[str], int] | N
     return named, _known(op.stem, names) if op.func.namespace == "aten" and not is_complex else None
 
 
+def _unscalings(call: Call) -> list[Call]:
+    """The arithmetic of a loss scaler's kernel, which itself does not run in FP64."""
+    product, factor = describe(torch.ops.aten.mul_.Tensor), call.argument("inv_scale").reshape(())
+    return [Call(product, (x, factor), {}, call.place) for x in call.args[0]]
+
+
 def is_lowered(call: Call) -> bool:
     return _arguments_of(call)[1] is not None
 
@@ -180,9 +186,9 @@ class Recorder:
                 self.numbers_read += [self.layout.read(x).value for x in call.reads]
                 return lambda result: None
             self.collective_count += op.role is Role.COLLECTIVE
-            if op.role is Role.COLLECTIVE or self._only_draws(call):
+            if op.role in (Role.COLLECTIVE, Role.UPDATE_SCALE) or self._only_draws(call):
                 return functools.partial(self._forget_results, call)
-            pieces = call.pieces()
+            pieces = _unscalings(call) if op.role is Role.UNSCALE else call.pieces()
             entries = [self._prepare(piece) for piece in pieces]
 
         def finish(result: Any) -> None:
@@ -190,6 +196,8 @@ class Recorder:
                 for at, (piece, entry) in enumerate(zip(pieces, entries, strict=True)):
                     own = result[at : at + 1] if len(pieces) > 1 and result else result
                     self._complete(piece, entry, own)
+                if op.role is Role.UNSCALE:
+                    self.layout.forget(call.argument("found_inf"), Kind.INPUT)
             self._forward_names.setdefault(number, entries[0].name)
 
         return finish
