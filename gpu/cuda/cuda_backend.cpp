@@ -160,7 +160,8 @@ void CudaBackend::cast(View x, View out) { call(&Module::cast, flat(x), flat(out
 
 RangeLoss CudaBackend::round(Rounding rounding, View x, View out) {
   LossCounts loss{};
-  call(&Module::round, rounding, flat(x), flat(out), &loss);
+  LossCounts* const written = &loss;
+  call(&Module::round, rounding, flat(x), flat(out), written);
   return {static_cast<int64_t>(loss.overflowed), static_cast<int64_t>(loss.flushed),
           static_cast<int64_t>(loss.coarsened), loss.survivors > 0};
 }

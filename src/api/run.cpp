@@ -122,6 +122,17 @@ std::string why_reference_fails(const OpError& error, const PreparedSample& prep
   return text;
 }
 
+double largest_share(const LogitLimits& limits, const RunReport& report) {
+  double largest = 0;
+  for (const OutputReport& output : report.outputs) {
+    if (!output.logits || !limits.any()) continue;
+    LogitsReport limited = *output.logits;
+    limited.limits = limits;
+    largest = std::max(largest, share_of_limits(limited));
+  }
+  return largest;
+}
+
 }  // namespace
 
 Run::Run(Call& call, Model model, RunOptions options)
@@ -279,6 +290,12 @@ RunReport Run::finish(RunReport report) {
   return report;
 }
 
+void Run::tell_quantisation(const PreparedSample& prepared, RunReport& report) {
+  if (!quantisation_) return;
+  quantisation_->name_culprit(report);
+  if (options_.ranking != RankingChoice::none) quantisation_->add_sample(float_program(prepared));
+}
+
 RunReport Run::judge_samples() {
   const std::vector<Sample> all = samples();
   target_.is_live = file().graph.framework == Framework::pytorch;
@@ -296,18 +313,9 @@ RunReport Run::judge_samples() {
       const PreparedSample prepared = prepare(sample);
       Diagnosis diagnosis =
           judge_sample(sample, prepared, series.has_diverged(), pools ? Pass::pooled : Pass::only);
-      for (const OutputReport& output : diagnosis.result.outputs) {
-        if (!pools || !output.logits) continue;
-        LogitsReport limited = *output.logits;
-        limited.limits = settings_.logit_limits;
-        if (const double share = share_of_limits(limited); share > farthest.first)
-          farthest = {share, &sample - all.data()};
-      }
-      if (quantisation_) {
-        quantisation_->name_culprit(diagnosis.result);
-        if (options_.ranking != RankingChoice::none)
-          quantisation_->add_sample(float_program(prepared));
-      }
+      const double share = largest_share(settings_.logit_limits, diagnosis.result);
+      if (share > farthest.first) farthest = {share, &sample - all.data()};
+      tell_quantisation(prepared, diagnosis.result);
       const bool leads = series.add(sample.name, std::move(diagnosis.result));
       if (leads) site_ = std::move(diagnosis.site);
       if (leads && saved_) outputs = named_as_asked(diagnosis.reference_outputs, prepared);

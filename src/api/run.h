@@ -62,6 +62,7 @@ class Run {
   void set_up_recipe(const Program& program, const Backends& emulation);
   Original original_for(const PreparedSample& prepared);
   RunReport judge_samples();
+  void tell_quantisation(const PreparedSample& prepared, RunReport& report);
   void add_quantisation(RunReport& report);
   Diagnosis judge_sample(const Sample& sample, const PreparedSample& prepared, bool has_diverged,
                          Pass pass);

@@ -45,40 +45,52 @@ std::vector<Fault> faults_of(const RunReport& report) {
 
 bool is_build_up(const RunReport& report) { return report.culprit && !report.culprit->dominates; }
 
+using Places = std::multimap<std::string, size_t>;
+
+// Among the old faults of the op that had that name.
+std::optional<size_t> same_fault(const Fault& fault, const std::string& name,
+                                 const std::vector<Fault>& old, const Places& places) {
+  for (auto [x, end] = places.equal_range(name); x != end; ++x) {
+    const std::string& cause = old[x->second].cause;
+    if (cause == fault.cause || cause.empty() || fault.cause.empty()) return x->second;
+  }
+  return std::nullopt;
+}
+
+void add_gone(const std::vector<Fault>& old, const std::set<size_t>& remaining, Changes& changes) {
+  for (size_t at = 0; at < old.size(); ++at) {
+    if (old[at].effect == Effect::harmful && !remaining.contains(at))
+      changes.push_back({Kind::gone, About::fault, old[at].op, old[at].cause});
+  }
+}
+
 void add_faults(const RunReport& before, const RunReport& now, Changes& changes) {
   const SameOps same(before.ops, now.ops);
   const std::vector<Fault> old = faults_of(before);
-  std::multimap<std::string, size_t> places;
+  Places places;
   for (size_t at = 0; at < old.size(); ++at) places.emplace(old[at].op.name, at);
   std::set<size_t> remaining;
   const std::vector<Fault> faults = faults_of(now);
+  // Where no op dominates, the one that happens to be named means nothing.
+  const bool both_build_up = is_build_up(before) && is_build_up(now);
   for (const Fault& fault : faults) {
     if (fault.effect == Effect::harmless) continue;
     const std::optional<std::string> name = same.former_name(fault.op);
     std::optional<size_t> match;
-    for (auto [x, end] = places.equal_range(name.value_or("")); name && x != end && !match; ++x) {
-      const std::string& cause = old[x->second].cause;
-      if (cause == fault.cause || cause.empty() || fault.cause.empty()) match = x->second;
-    }
-    // Where no op dominates, the one that happens to be named means nothing.
-    const bool builds_up =
-        is_build_up(before) && is_build_up(now) && (&fault == faults.data() || fault.cause.empty());
+    if (name) match = same_fault(fault, *name, old, places);
+    const bool builds_up = both_build_up && (&fault == faults.data() || fault.cause.empty());
     if (builds_up) match = 0;
     const bool was_harmless = match && old[*match].effect == Effect::harmless;
     if (was_harmless && fault.effect == Effect::unknown) continue;
     BaselineChange change{match ? Kind::known : Kind::added, About::fault, fault.op, fault.cause};
     if (was_harmless || (match && !before.culprit && now.culprit)) change.kind = Kind::worse;
-    if (match && !builds_up && *name != fault.op.name) change.former_name = *name;
+    if (match && !builds_up && name != fault.op.name) change.former_name = name.value_or("");
     change.fails = change.kind != Kind::known && now.culprit;
     if (match) remaining.insert(*match);
     changes.push_back(change);
   }
   // What did not run may still be there.
-  if (now.obstacle && !before.obstacle) return;
-  for (size_t at = 0; at < old.size(); ++at) {
-    if (old[at].effect == Effect::harmful && !remaining.contains(at))
-      changes.push_back({Kind::gone, About::fault, old[at].op, old[at].cause});
-  }
+  if (!now.obstacle || before.obstacle) add_gone(old, remaining, changes);
 }
 
 // Outputs keep their order more surely than their names, unless some have come or gone.

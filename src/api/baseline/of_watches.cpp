@@ -29,6 +29,17 @@ BaselineChange change_of_fault(BaselineChange::Kind kind, const watch::Suspect& 
           std::string(name_of(suspect.cause))};
 }
 
+// It is worse if it comes in under half the steps.
+BaselineChange change_of_known(const watch::Suspect& before, const watch::Suspect& now) {
+  using Kind = BaselineChange::Kind;
+  const bool is_worse = now.site.step + 1 < before.site.step / 2;
+  BaselineChange change = change_of_fault(is_worse ? Kind::worse : Kind::known, now);
+  change.before = before.site.step;
+  change.now = now.site.step;
+  change.fails = is_worse;
+  return change;
+}
+
 }  // namespace
 
 BaselineReport changes_since(const watch::WatchReport& before, const watch::WatchReport& now,
@@ -39,16 +50,10 @@ BaselineReport changes_since(const watch::WatchReport& before, const watch::Watc
     baseline.other_target = watch::short_name(before.precision);
   const bool remains =
       before.culprit && now.culprit && is_same_fault(before.culprit->suspect, now.culprit->suspect);
-  if (now.culprit) {
-    BaselineChange change =
-        change_of_fault(remains ? Kind::known : Kind::added, now.culprit->suspect);
-    if (remains) {
-      change.before = before.culprit->suspect.site.step;
-      change.now = now.culprit->suspect.site.step;
-      if (*change.now + 1 < *change.before / 2) change.kind = Kind::worse;
-    }
-    change.fails = change.kind != Kind::known;
-    baseline.changes.push_back(change);
+  if (remains) {
+    baseline.changes.push_back(change_of_known(before.culprit->suspect, now.culprit->suspect));
+  } else if (now.culprit) {
+    baseline.changes.emplace_back(change_of_fault(Kind::added, now.culprit->suspect)).fails = true;
   }
   if (before.culprit && now.verdict == Verdict::agree)
     baseline.changes.push_back(change_of_fault(Kind::gone, before.culprit->suspect));
@@ -66,7 +71,7 @@ BaselineReport changes_since(const watch::WatchReport& before, const watch::Watc
     add_gap(now.ops > 0 && std::ranges::any_of(before.gaps, is_it), watch::reason_of(gap));
   }
   // After a divergence, the program's failure is most likely its result.
-  if (now.ending >= watch::Ending::failed && !(remains && before.ending == now.ending))
+  if (now.ending >= watch::Ending::failed && (!remains || before.ending != now.ending))
     add_gap(false, now.ending == watch::Ending::failed ? "the program failed"
                                                        : "the program was interrupted");
   if (now.verdict == Verdict::incomplete && before.verdict != Verdict::incomplete)

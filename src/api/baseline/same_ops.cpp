@@ -72,15 +72,15 @@ std::optional<std::string> SameOps::former_name(const OpName& op) const {
   const auto now = now_.find(op.type);
   // An input or a constant is no op, and has only its name.
   if (now == now_.end()) return op.name;
-  const std::vector<Signs>& own = now->second;
-  const size_t at = std::ranges::find(own, sign_of(op.name), &Signs::name) - own.begin();
-  if (at == own.size()) return op.name;
+  const std::vector<Signs>& news = now->second;
+  const size_t at = std::ranges::find(news, sign_of(op.name), &Signs::name) - news.begin();
+  if (at == news.size()) return op.name;
   const auto before = before_.find(op.type);
   if (before == before_.end()) return std::nullopt;
-  const std::vector<Signs>& other = before->second;
-  const size_t match = best_match(own, at, other);
-  if (match == other.size() || best_match(other, match, own) != at) return std::nullopt;
-  return other[match].op->op.name;
+  const std::vector<Signs>& olds = before->second;
+  const size_t match = best_match(news, at, olds);
+  if (match == olds.size() || best_match(olds, match, news) != at) return std::nullopt;
+  return olds[match].op->op.name;
 }
 
 }  // namespace opdiff::api
