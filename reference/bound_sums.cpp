@@ -134,7 +134,16 @@ void BoundBackend::bound_fold(Folding folding, Reduce op, View x, View out) {
         });
   }
   if (op == Reduce::sum && is_float(x.dtype)) {
-    const Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));
+    Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));
+    if (format_of_sums() < Format::tf32 && folding == &host::HostBackend::reduce) {
+      // Equal terms in a row all round the same way, by up to a unit of the running sum each.
+      const Tensor running = like(values_, x);
+      values_.scan(op, x, running.view());
+      const Tensor reach = folded(op, opdiff::unary(Unary::abs, running));
+      const Tensor bias = opdiff::binary(Binary::multiply, reach,
+                                         scalar_like(reach, accumulator().unit_roundoff()));
+      inherited = inherited ? opdiff::binary(Binary::add, inherited, bias) : bias;
+    }
     return bound_sums(folded(op, sizes(x)), inherited, x.shape[1], out);
   }
   if (!exact) return allow_anything(out);

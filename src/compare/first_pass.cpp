@@ -255,11 +255,12 @@ class FirstPassRunner {
     const std::optional<double> drift = drift_of_inputs(id);
     if (drift && *drift <= context_->tolerance) culprit.input_drift = drift;
     if (context_->recording_check == nullptr) first_pass_.wrong_result->results = op_result.outputs;
-    const ValueId output = context_->node(id).outputs[0];
+    const ValueId output = context_->node(id).outputs[violation_.output];
     if (output == no_value || is_hole(*context_, output)) return;
     const Comparison& now = latest_[output];
-    culprit.tensor = {context_->graph().values[output].name, op_result.outputs[0].shape(),
-                      now.reference, now.target, now.drift};
+    culprit.tensor = {context_->graph().values[output].name,
+                      op_result.outputs[violation_.output].shape(), now.reference, now.target,
+                      now.drift};
   }
 
   void find_range_events(NodeId id, const OpResult& op_result, const Symptoms& symptoms) {

@@ -65,6 +65,7 @@ class Checker {
       if (const auto excused = errors.ratio > 1 ? errors_with_own_sums(index) : std::nullopt) {
         const fact::LowerPrecision own_sums{bounds_->format_of_steps(), true};
         check.warning = find_error_pattern(bounded, errors, false, own_sums);
+        check.output = index;
         errors.ratio = excused->ratio;
       }
       check.width = std::max(check.width, errors.relative_radius);
@@ -86,6 +87,7 @@ class Checker {
 
  private:
   BoundCheck with_violation(BoundCheck check, size_t output) {
+    check.output = output;
     Closeup& closeup = check.closeups.emplace_back(closeup_of(*context_, bounded_));
     closeup.tensor = context_->graph().values[call_->last->outputs[output]].name;
     if (is_float(bounded_.got.dtype)) closeup.format = call_->stated.label;
@@ -259,9 +261,13 @@ void prepare_bounds(const RunContext& context, NodeId id) {
   const bool doubles = !context.target.numerics(id).storage &&
                        declared_format(context.graph(), context.node(id)) == Format::fp64;
   const Format wide = doubles ? Format::fp64 : Format::fp32;
-  const Format own = context.target.numerics(id).label.value_or(wide);
-  const bool rounds_steps =
-      own < Format::tf32 && context.node(id).inner_rounding != InnerRounding::none;
+  const Node& node = context.node(id);
+  Format own = context.target.numerics(id).label.value_or(wide);
+  // PyTorch sums the FP32 gradients of a norm's weights in the type of its input.
+  if (!context.target.numerics(id).storage && node.role == Role::sum &&
+      node.is_one_of({OpKind::layer_norm, OpKind::group_norm}))
+    own = std::min(own, format_of(context.graph().values[node.inputs[0]].dtype));
+  const bool rounds_steps = own < Format::tf32 && node.inner_rounding != InnerRounding::none;
   context.bounds->set_working_formats(rounds_steps ? own : wide, wide);
 }
 

@@ -34,6 +34,7 @@ struct BoundCheck {
   std::optional<fact::Evidence> violation;  // where and how it is outside
   std::optional<fact::Warning> warning;     // inside, but unlike a sound kernel's result
   std::vector<Closeup> closeups;            // of the violation
+  size_t output = 0;                        // that has the violation or the warning
 };
 
 BoundCheck check_bound(const RunContext& context, const KernelCall& call);

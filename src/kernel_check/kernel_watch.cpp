@@ -31,7 +31,8 @@ Violation look_up(const RecordingCheck& recording_check, NodeId id, KernelRecord
   const BoundCheck& check = recording_check.checks.at(id);
   record.bound_ratio = check.ratio;
   record.warning = check.warning;
-  if (recording_check.convicts(id)) return {check.cause, check.violation, check.closeups};
+  if (recording_check.convicts(id))
+    return {check.cause, check.violation, check.closeups, check.output};
   if (check.violation) record.warning = *check.violation;
   return {};
 }
@@ -58,7 +59,7 @@ Violation watch_kernel(const RunContext& context, const Interpreter& interpreter
     record.bound_ratio = std::max(record.bound_ratio.value_or(0), check.ratio);
     if (check.too_wide) record.not_judged = {fact::Omission::Reason::wide_bound};
     if (!record.warning) record.warning = check.warning;
-    return Violation{check.cause, check.violation, check.closeups};
+    return Violation{check.cause, check.violation, check.closeups, check.output};
   };
   Violation violation = violation_of(op_result);
   for (int64_t run = 2; run <= context.repeats; ++run) {

@@ -24,6 +24,7 @@ struct Violation {
   Cause cause = Cause::wrong_result;
   std::optional<fact::Evidence> evidence;  // none if the op is inside its bound
   std::vector<Closeup> closeups;
+  size_t output = 0;
 };
 
 // Takes the interpreter's next step, an op, as often as the context asks, and checks it against its

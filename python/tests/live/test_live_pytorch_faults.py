@@ -33,3 +33,15 @@ def test_grid_sampling_finds_its_pixels_in_16_bits():
 
     assert (sample(image.float(), grid.float()).item(), sample(image, grid).item()) == (1, 0)
     assert opdiff.check(sample, (image, grid)).culprit.cause == "wrong-result"
+
+
+def test_a_layer_norms_bias_gradient_is_summed_in_16_bits():
+    # Each bias gets the sum of its column of `weights`, in which runs of rows are equal.
+    torch.manual_seed(0)
+    norm, x = torch.nn.LayerNorm(64), torch.randn(8, 36, 64).bfloat16()
+    weights = torch.randn(8, 1, 64).bfloat16()
+    (norm(x) * weights).sum().backward()
+    exact = 36 * weights.double().sum((0, 1))
+    assert (norm.bias.grad - exact).norm() > 0.01 * exact.norm()
+    report = opdiff.check(norm, x, loss=lambda y: (y * weights).sum())
+    assert report.agrees and "16-bit accumulator" in " ".join(report.text.split()), report

@@ -1,1 +1,1 @@
-opdiff_layer(aten USES graph ops io PRIVATE nlohmann_json::nlohmann_json)
+opdiff_layer(aten SELDOM_HOT USES graph ops io PRIVATE nlohmann_json::nlohmann_json)

@@ -109,6 +109,7 @@ std::map<std::string_view, Meaning> all_meanings() {
       {"native_layer_norm", {"LayerNormalization", layer_norm, Role::centre}},
       {"native_layer_norm_backward", {"", layer_norm, Role::sum}},
       {"native_group_norm", {"GroupNormalization", group_norm, Role::centre}},
+      {"native_group_norm_backward", {"", group_norm, Role::sum}},
       {"_fused_rms_norm", {"RMSNormalization", rms_norm}},
       {"_to_copy copy", {"Cast", cast}},
       {"clone", {"Identity", identity, Role::move}},

@@ -1,2 +1,2 @@
 opdiff_schema(tensorflow tensorflow.proto)
-opdiff_layer(tensorflow USES graph ops io PRIVATE opdiff_tensorflow_schema)
+opdiff_layer(tensorflow SELDOM_HOT USES graph ops io PRIVATE opdiff_tensorflow_schema)
