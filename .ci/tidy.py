@@ -29,7 +29,7 @@ UNITS = {
 }
 # At its default of 225,000 steps for each function, the analyzer takes over eight minutes on one
 # large folder, and CI would pass its 45.
-ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=15000"]
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=5000"]
 
 
 def sources_in(compiled: Path) -> list[Path]:

@@ -92,7 +92,7 @@ ScoredRow score_row(std::vector<double>& reference, std::vector<double>& target)
 // The numbers of the rows that an output's mask lets count. A mask along the last axis hides none.
 Ints counted_rows(const RunContext& context, ValueId id, const Tensor& output) {
   const int64_t width = output.shape().back();
-  const Ints all = iota(0, output.size() / width);
+  Ints all = iota(0, output.size() / width);
   if (!context.program->output_masks().contains(id)) return all;
   Shape shape = output.shape();
   shape.back() = 1;

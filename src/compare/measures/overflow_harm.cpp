@@ -87,15 +87,20 @@ bool looks_like_mask(const Statistics& values) {
          std::abs(values.mean - share * values.min) <= 1e-6 * -values.mean;
 }
 
+Harms harms_of_results(const Graph& graph, const Node& node, const std::vector<Harms>& harms) {
+  Harms worst = no_harm;
+  for (const ValueId output : node.outputs) {
+    if (output != no_value)
+      worst = greater_harms(worst, graph.holds_floats(output) ? harms[output] : likely_harm);
+  }
+  return worst;
+}
+
 Harms harms_through(const Graph& graph, const Node& node, size_t input,
                     const std::vector<Harms>& harms) {
   using enum OpKind;
   if (node.control != Control::none || !node.unsupported.empty()) return likely_harm;
-  Harms after = no_harm;
-  for (const ValueId output : node.outputs) {
-    if (output != no_value)
-      after = greater_harms(after, graph.holds_floats(output) ? harms[output] : likely_harm);
-  }
+  const Harms after = harms_of_results(graph, node, harms);
   const Harms flipped{after[1], after[0]};
   if (node.is_one_of({shape, size, rank, sigmoid, tanh, erf, sign})) return no_harm;
   if (node.is_one_of({greater, greater_or_equal, less, less_or_equal, clamp, arg_max, arg_min}))

@@ -73,11 +73,6 @@ size_t Reader::samples() const {
   return count;
 }
 
-std::string Reader::sample_name(size_t sample) const {
-  const std::string dataset = sample_group(sample) + "name";
-  return file_->has(dataset) ? text(dataset) : "";
-}
-
 NamedArrays Reader::tensors(size_t sample, const std::string& group) const {
   const std::string path = sample_group(sample) + group;
   NamedArrays tensors;

@@ -27,7 +27,6 @@ class Reader {
 
   Capture capture() const;
   size_t samples() const;
-  std::string sample_name(size_t sample) const;
   // `group` is "inputs", "reference" or "target". Those of loops are left out.
   NamedArrays tensors(size_t sample, const std::string& group) const;
 
