@@ -93,14 +93,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["layers", "weight", "attention", "fix"])
     parser.add_argument("--model", type=Path, help="instead, a folder from samples/trained")
+    parser.add_argument("--keep-fp32", nargs="*", default=[], help="what --model needs to agree")
     parser.add_argument("--opdiff", default="build/opdiff")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(args.opdiff, args.runs, Path(scratch))
         if args.model:
-            inputs = ("--inputs", args.model / "inputs.npz")
-            bench.sound_and_faulty(args.model.name, args.model / "model.onnx", *inputs)
+            flags = ["--inputs", args.model / "inputs.npz"]
+            flags += [word for pattern in args.keep_fp32 for word in ("--keep-fp32", pattern)]
+            bench.sound_and_faulty(args.model.name, args.model / "model.onnx", *flags)
             return
         parts = {
             "layers": lambda: bench.llama(Sizes(layers=3, vocabulary=0)),

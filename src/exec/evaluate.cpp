@@ -143,9 +143,9 @@ class Converter {
 
   Tensor unrounded(const Tensor& x, const Clipping& place) const {
     // A double is rounded before it is cut to FP32, which would round twice and hide the loss.
-    const Tensor before = x.dtype() == DType::f64 ? x : cast(x, real_);
-    return is_cut_to_fit(place) ? finite_values_cut_to(*numerics_->largest_constant, before)
-                                : before;
+    Tensor before = x.dtype() == DType::f64 ? x : cast(x, real_);
+    if (!is_cut_to_fit(place)) return before;
+    return finite_values_cut_to(numerics_->largest_constant.value_or(HUGE_VAL), before);
   }
 
   // Adds to the loss of `place`.
@@ -159,7 +159,7 @@ class Converter {
   }
 
   Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
-    const Tensor before = unrounded(x, place);
+    Tensor before = unrounded(x, place);
     Tensor after = rounded(before, place);
     note_loss(place, x.size(), [before] { return before; }, op_result);
     return after;
@@ -177,7 +177,7 @@ class Converter {
   Tensor deferred(const Tensor& x, Clipping place, OpResult& op_result) const {
     // Nobody asks what a bound has lost.
     if (kernels_ != nullptr && !contains(place.format, x.format())) {
-      const Tensor before = x.deferred(real_);
+      Tensor before = x.deferred(real_);
       place.loss = loss_in({place.format}, x.dtype() == DType::f32 ? x : before);
       note_loss(place, x.size(), [before] { return before; }, op_result);
     }

@@ -12,6 +12,8 @@ constexpr double saturated = 0.5;
 constexpr size_t spare_replays = 6;
 // Those between it and the crossing may do more harm than it does, and are worth a few more.
 constexpr size_t replays_up_to_crossing = 24;
+// So many are mostly one fault, repeated in every layer.
+constexpr size_t many_findings = 32;
 
 double threshold_of(const DriftCurve& curve) {
   return std::max(curve.tolerance(), std::min(saturated, curve.measured().at(curve.steps()) / 2));
@@ -98,6 +100,25 @@ class EffectFinder {
   size_t budget_ = SIZE_MAX;
 };
 
+// The step of the first finding that takes D over the tolerance, if it does so by far. No other op
+// can then be the culprit, and settling what follows would cost most of the search.
+std::optional<int64_t> find_gross_fault(DriftCurve& curve, std::span<Event> events) {
+  const double tolerance = curve.tolerance();
+  const auto first = std::ranges::partition_point(
+      events, [&](const Event& event) { return !(curve.drift_at(event.step + 1) > tolerance); });
+  if (first == events.end() || !(curve.drift_at(first->step + 1) > 6 * tolerance) ||
+      !(curve.drift_at(first->step) <= tolerance))
+    return std::nullopt;
+  const auto after = std::ranges::upper_bound(events, first->step, {}, &Event::step);
+  const auto at = std::ranges::lower_bound(events, first->step, {}, &Event::step);
+  EffectFinder finder(curve);
+  finder.assess({events.begin(), at});
+  finder.assess({at, after});
+  finder.limit_replays(0);
+  finder.assess({after, events.end()});
+  return first->step;
+}
+
 }  // namespace
 
 std::pair<int64_t, int64_t> bracket_of_crossing(const DriftCurve& curve) {
@@ -111,6 +132,9 @@ std::pair<int64_t, int64_t> bracket_of_crossing(const DriftCurve& curve) {
 
 int64_t find_culprit_step(DriftCurve& curve, std::span<Event> events,
                           std::optional<int64_t> first_drifting_step) {
+  if (events.size() >= many_findings) {
+    if (const std::optional<int64_t> step = find_gross_fault(curve, events)) return *step;
+  }
   Ints suspects;
   for (const Event& event : events) suspects.push_back(event.step);
   const int64_t crossing = find_crossing(curve, std::move(suspects), first_drifting_step);

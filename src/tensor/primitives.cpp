@@ -73,7 +73,7 @@ Tensor unary(Unary op, const Tensor& x) {
   if (!is_float(x.dtype()) && !takes_integers(op)) {
     return cast(unary(op, cast(x, DType::f64)), x.dtype());
   }
-  Tensor out(x.backend(), x.dtype(), x.shape());
+  const Tensor out(x.backend(), x.dtype(), x.shape());
   if (out.size() > 0) x.backend().unary(op, x.view(), out.view());
   return kernel_value(InnerValues::steps, out);
 }

@@ -105,6 +105,22 @@ TEST_CASE("a thousand harmful findings cost few replays too") {
   CHECK(curve.replays() <= 50);
 }
 
+TEST_CASE("a gross fault that every layer repeats costs one bisection") {
+  std::map<int64_t, double> levels;
+  Ints steps{3};
+  for (int64_t layer = 1; layer < 64; ++layer) {
+    steps.push_back(100 * layer);
+    levels[100 * layer] = 0.2 * std::sqrt(layer);
+  }
+  Staircase curve(6400, levels);
+  std::vector<Event> events = overflows_at(steps);
+  CHECK(find_culprit_step(curve, events, 3) == 100);
+  CHECK(events[0].finding.effect == Effect::harmless);
+  CHECK(events[1].finding.effect == Effect::harmful);
+  CHECK(std::ranges::count(effects_of(events), Effect::harmless) == 1);
+  CHECK(curve.replays() <= 8);
+}
+
 TEST_CASE("rounding just before the op that first drifts is found at once") {
   Staircase curve(1000, {{599, 0.3}});
   CHECK(find_culprit_step(curve, {}, 600) == 599);
