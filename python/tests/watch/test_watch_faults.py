@@ -458,3 +458,25 @@ def test_fp32_weights_that_cannot_move_are_blamed(watched):
 def test_the_cure_fits_the_op(watched, function, cure):
     report = watched(lambda: function(Around()(torch.ones(8))).backward())
     assert cure in blamed(report, "invalid", "forward")["cure"]
+
+
+@pytest.mark.parametrize(("is_registered", "module"), [(True, "2.act"), (False, "2.Square")])
+def test_a_module_that_all_blocks_share_is_named_in_its_caller(watched, is_registered, module):
+    class Square(nn.Module):
+        def forward(self, x):
+            return x * x  # here
+
+    square = Square()
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = square if is_registered else None
+
+        def forward(self, x):
+            return square(x)
+
+    # 5, 25, 625, and then 390,625.
+    model = nn.Sequential(Block(), Block(), Block())
+    report = watched(lambda: model(torch.full((2,), 5.0).half()))
+    assert blamed(report, "overflow", "forward")["source"]["module"] == module

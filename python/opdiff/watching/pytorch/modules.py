@@ -1,5 +1,6 @@
 """The program's modules: their names, and which of them are running."""
 
+import collections
 import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ class Modules:
     def __init__(self) -> None:
         self._names: weakref.WeakKeyDictionary[Any, Name] = weakref.WeakKeyDictionary()
         self._roots: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        # They have no weights and several callers, as an activation that all blocks share.
+        self._shared: weakref.WeakSet[Any] = weakref.WeakSet()
         self._running: list[tuple[Any, Name]] = []
         self.leaves: list[Tensor] = []  # of the latest loss
         self.current = ""
@@ -33,6 +36,8 @@ class Modules:
 
     def enter(self, module: Any) -> None:
         name = self.name_of(module)
+        if self._running and module in self._shared:
+            name = self._name_in_caller(module) or name
         self._running.append((module, name))
         self.current = name.path
 
@@ -46,7 +51,24 @@ class Modules:
         self.current = self._running[-1][1].path if self._running else ""
         return name
 
+    def _name_in_caller(self, module: Any) -> Name | None:
+        caller, outer = self._running[-1]
+        key = next((key for key, x in caller._modules.items() if x is module), None)
+        if key is None and module not in self._roots:
+            return None
+        is_in_top = key is not None and len(self._running) == 1 and caller in self._roots
+        part = key or type(module).__name__
+        return Name(part if is_in_top else f"{outer.path}.{part}", f"{outer.label}.{part}")
+
+    def _note_shared(self, root: Any) -> None:
+        counts = collections.Counter(id(x) for _, x in root.named_modules(remove_duplicate=False))
+        for module in root.modules():
+            is_borrowed = counts[id(module)] > 1 or self._running
+            if is_borrowed and next(module.parameters(), None) is None:
+                self._shared.add(module)
+
     def _adopt(self, root: Any) -> Name:
+        self._note_shared(root)
         kind = type(root).__name__
         if self._running:
             parent = self._running[-1][1]
