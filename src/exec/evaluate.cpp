@@ -159,9 +159,9 @@ class Converter {
   }
 
   Tensor narrowed(const Tensor& x, Clipping place, OpResult& op_result) const {
-    Tensor before = unrounded(x, place);
+    const Tensor before = unrounded(x, place);
     Tensor after = rounded(before, place);
-    note_loss(place, x.size(), [before] { return before; }, op_result);
+    note_loss(place, x.size(), [kept = before] { return kept; }, op_result);
     return after;
   }
 
@@ -177,9 +177,9 @@ class Converter {
   Tensor deferred(const Tensor& x, Clipping place, OpResult& op_result) const {
     // Nobody asks what a bound has lost.
     if (kernels_ != nullptr && !contains(place.format, x.format())) {
-      Tensor before = x.deferred(real_);
+      const Tensor before = x.deferred(real_);
       place.loss = loss_in({place.format}, x.dtype() == DType::f32 ? x : before);
-      note_loss(place, x.size(), [before] { return before; }, op_result);
+      note_loss(place, x.size(), [kept = before] { return kept; }, op_result);
     }
     return x.deferred(real_, place.format);
   }

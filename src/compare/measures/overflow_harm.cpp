@@ -79,14 +79,6 @@ std::vector<bool> masked_values(const Program& program, const FirstPass& first_p
   return masked;
 }
 
-}  // namespace
-
-bool looks_like_mask(const Statistics& values) {
-  const double share = 1 - static_cast<double>(values.zero) / static_cast<double>(values.finite);
-  return values.min <= mildest_mask && values.max == 0 &&
-         std::abs(values.mean - share * values.min) <= 1e-6 * -values.mean;
-}
-
 Harms harms_of_results(const Graph& graph, const Node& node, const std::vector<Harms>& harms) {
   Harms worst = no_harm;
   for (const ValueId output : node.outputs) {
@@ -94,6 +86,14 @@ Harms harms_of_results(const Graph& graph, const Node& node, const std::vector<H
       worst = greater_harms(worst, graph.holds_floats(output) ? harms[output] : likely_harm);
   }
   return worst;
+}
+
+}  // namespace
+
+bool looks_like_mask(const Statistics& values) {
+  const double share = 1 - static_cast<double>(values.zero) / static_cast<double>(values.finite);
+  return values.min <= mildest_mask && values.max == 0 &&
+         std::abs(values.mean - share * values.min) <= 1e-6 * -values.mean;
 }
 
 Harms harms_through(const Graph& graph, const Node& node, size_t input,
