@@ -135,7 +135,8 @@ void BoundBackend::bound_fold(Folding folding, Reduce op, View x, View out) {
   }
   if (op == Reduce::sum && is_float(x.dtype)) {
     Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));
-    if (format_of_sums() < Format::tf32 && folding == &host::HostBackend::reduce) {
+    const bool gives_one_total = out.shape.size() < x.shape.size();
+    if (format_of_sums() < Format::tf32 && gives_one_total) {
       // Equal terms in a row all round the same way, by up to a unit of the running sum each.
       const Tensor running = like(values_, x);
       values_.scan(op, x, running.view());
