@@ -135,7 +135,7 @@ void BoundBackend::bound_fold(Folding folding, Reduce op, View x, View out) {
   }
   if (op == Reduce::sum && is_float(x.dtype)) {
     Tensor inherited = exact ? Tensor() : folded(op, borrowed(radius(x)));
-    const bool gives_one_total = out.shape.size() < x.shape.size();
+    const bool gives_one_total = element_count(out.shape) < element_count(x.shape);
     if (format_of_sums() < Format::tf32 && gives_one_total) {
       // Equal terms in a row all round the same way, by up to a unit of the running sum each.
       const Tensor running = like(values_, x);
