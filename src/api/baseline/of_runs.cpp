@@ -64,6 +64,19 @@ void add_gone(const std::vector<Fault>& old, const std::set<size_t>& remaining, 
   }
 }
 
+// `old` is the same fault in the baseline, if it was there.
+BaselineChange change_of(const Fault& fault, const Fault* old, const RunReport& before,
+                         const RunReport& now) {
+  Kind kind = Kind::added;
+  if (old != nullptr) {
+    const bool is_worse = old->effect == Effect::harmless || (!before.culprit && now.culprit);
+    kind = is_worse ? Kind::worse : Kind::known;
+  }
+  BaselineChange change{kind, About::fault, fault.op, fault.cause};
+  change.fails = kind != Kind::known && now.culprit;
+  return change;
+}
+
 void add_faults(const RunReport& before, const RunReport& now, Changes& changes) {
   const SameOps same(before.ops, now.ops);
   const std::vector<Fault> old = faults_of(before);
@@ -82,10 +95,8 @@ void add_faults(const RunReport& before, const RunReport& now, Changes& changes)
     if (builds_up) match = 0;
     const bool was_harmless = match && old[*match].effect == Effect::harmless;
     if (was_harmless && fault.effect == Effect::unknown) continue;
-    BaselineChange change{match ? Kind::known : Kind::added, About::fault, fault.op, fault.cause};
-    if (was_harmless || (match && !before.culprit && now.culprit)) change.kind = Kind::worse;
+    BaselineChange change = change_of(fault, match ? &old[*match] : nullptr, before, now);
     if (match && !builds_up && name != fault.op.name) change.former_name = name.value_or("");
-    change.fails = change.kind != Kind::known && now.culprit;
     if (match) remaining.insert(*match);
     changes.push_back(change);
   }
