@@ -145,8 +145,8 @@ def with_torchrun(run, folder, words):
     return run(DISTRIBUTED, *words, command=command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
 
 
-def as_torchrun_would(run, folder, words):
-    (folder / "train.py").write_text(MODEL + DISTRIBUTED)
+def as_torchrun_would(run, folder, words, program=DISTRIBUTED):
+    (folder / "train.py").write_text(MODEL + program)
     store = torch.distributed.TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False)
     world = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(store.port)}
     world |= {"TORCHELASTIC_USE_AGENT_STORE": "True", "GLOO_SOCKET_IFNAME": "lo"}
@@ -179,6 +179,28 @@ def test_the_reports_of_two_ranks_merge_and_name_the_rank(
     assert culprit["source"]["text"].endswith("# here")
     if phase == "backward":
         assert opdiff.Report.load(parts[0]).data["culprit"]["event"] == "received"
+
+
+SHARDED = DISTRIBUTED.replace(
+    "model = torch.nn.parallel.DistributedDataParallel(Root(2, 2))",
+    """from torch.distributed import device_mesh, fsdp
+half = fsdp.MixedPrecisionPolicy(torch.float16, torch.float32)
+model = fsdp.fully_shard(Root(2, 2), mesh=device_mesh.init_device_mesh("cpu", (2,)), mp_policy=half)""",
+)
+
+
+@pytest.mark.parametrize(("value", "phase"), [(2, None), (0, "backward")])
+def test_a_sharded_model_is_watched_whole(run, tmp_path, value, phase):
+    done = as_torchrun_would(run, tmp_path, ["--json", "all.json", "train.py", str(value)], SHARDED)
+    assert (tmp_path / "all.json").exists(), done.stderr
+    merged = opdiff.Report.load(tmp_path / "all.json")
+    assert "Not judged" not in merged.text
+    if phase is None:
+        assert done.returncode == 0 and merged.agrees
+        return
+    culprit = merged.data["culprit"]
+    assert (culprit["rank"], culprit["step"], culprit["phase"]) == (1, 2, phase), merged.text
+    assert culprit["source"]["text"].endswith("# here")
 
 
 @pytest.mark.parametrize(

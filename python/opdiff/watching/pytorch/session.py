@@ -196,7 +196,8 @@ class Session:
         self._op_count += 1
         if self._judge is self._examiner and not all(each.is_cpu for each in call.reads):
             self._defer()
-        if op.kind is engine.OpKind.kernel:
+        # FSDP's own kernels only copy, so their results are all there is to see.
+        if op.kind is engine.OpKind.kernel and not op.name.startswith("fsdp."):
             source = engine_line(call.place.origin.source)
             self.watcher.add_gap(engine.GapKind.kernel, op.name, source)
         elif op.stem == "ones_like" and self._is_seeding_backward():
