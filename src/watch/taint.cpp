@@ -1,5 +1,6 @@
 #include "watch/taint.h"
 
+#include <algorithm>
 #include <tuple>
 #include <utility>
 
@@ -10,6 +11,7 @@ namespace {
 
 constexpr size_t kept_first_hops = 6;
 constexpr size_t kept_hops = 10;
+constexpr int grossly_wrong = 3;
 
 int severity_of(const Taint& taint) {
   const Suspect& suspect = taint.suspect->facts;
@@ -21,7 +23,7 @@ int severity_of(const Taint& taint) {
   const bool is_large = taint.reference == Reference::wrong ||
                         deviation.drift > tolerance_of(suspect.result.dtype) ||
                         (suspect.event == Event::lost_constant && taint.hops < 3);
-  return is_large ? 3 : 2;
+  return is_large ? grossly_wrong : 2;
 }
 
 bool is_same_line(const Site& a, const Site& b) {
@@ -39,6 +41,17 @@ bool says_the_same(const Hop& a, const Hop& b) {
 void Taint::forget_fp64() {
   reference = Reference::same;
   deviation.true_inf += std::exchange(deviation.false_inf, 0);
+}
+
+void Taint::absorb(const Taint& other) {
+  const auto hide = [&](const std::shared_ptr<Finding>& finding) {
+    if (finding != suspect->finding && std::ranges::find(hidden, finding) == hidden.end())
+      hidden.push_back(finding);
+  };
+  std::ranges::for_each(other.hidden, hide);
+  const bool is_given_mask =
+      other.suspect->facts.event == Event::received && other.deviation.nan == 0;
+  if (severity_of(other) >= grossly_wrong && !is_given_mask) hide(other.suspect->finding);
 }
 
 bool outranks(const Taint& a, const Taint& b) {

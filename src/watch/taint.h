@@ -31,6 +31,8 @@ struct Taint {
   Reference reference = Reference::shadow;
   Deviation deviation;
   std::vector<std::shared_ptr<const Hop>> path;
+  // Other suspects whose values were still wrong when they met this one's.
+  std::vector<std::shared_ptr<Finding>> hidden;
   int64_t hops = 0;
   bool is_computed = false;  // more was done with the values than moving them
   bool is_accepted = false;  // they passed a sink within its tolerance
@@ -38,6 +40,8 @@ struct Taint {
 
   // From now on only its inf and NaN are followed.
   void forget_fp64();
+  // The values of `other` have gone into this tensor too.
+  void absorb(const Taint& other);
 };
 
 // Whether `a` is more likely to blame than `b` for what comes of both.

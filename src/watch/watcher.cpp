@@ -43,6 +43,13 @@ const Taint* leading_taint(const Call& call, const std::optional<Deviation>& res
   return leading;
 }
 
+Taint joined(Taint taint, const Call& call) {
+  for (const Operand& operand : call.operands) {
+    if (operand.taint) taint.absorb(*operand.taint);
+  }
+  return taint;
+}
+
 bool can_differ_when_finite(const Call& call) {
   return std::ranges::any_of(call.operands, [](const Operand& operand) {
     return operand.taint && !ends_when_finite(*operand.taint);
@@ -127,7 +134,7 @@ std::optional<Taint> Watcher::pass_on(const Call& call, DType type, NonFiniteCou
   const Taint* wrong = surely_wrong(call);
   if (!wrong) wrong = unwritten_choice(call, type);
   if (wrong) {
-    Taint taint = passed_on(*wrong, call.site, deviation);
+    Taint taint = joined(passed_on(*wrong, call.site, deviation), call);
     taint.reference = Reference::wrong;
     return taint;
   }
@@ -137,7 +144,7 @@ std::optional<Taint> Watcher::pass_on(const Call& call, DType type, NonFiniteCou
     lose_track(*leading, call.site);
     return {};
   }
-  Taint taint = passed_on(*leading, call.site, deviation);
+  Taint taint = joined(passed_on(*leading, call.site, deviation), call);
   if (taint.reference == Reference::shadow) taint.reference = Reference::unknown;
   return taint;
 }
@@ -164,12 +171,15 @@ Watcher::Outcome Watcher::follow_in_fp64(const Call& call, const Result& result,
       leading != nullptr && (deviation.is_finite() ? deviation.differing > 0
                                                    : deviation.differing > 0 || deviation.nan > 0 ||
                                                          leading->deviation.true_inf > 0);
+  std::optional<Taint> own;
   if (std::optional<Suspect> suspect = suspect_by_fp64(call, result, damage, shadow)) {
-    const Taint own = open(std::move(*suspect), call.is_allowed, reference, deviation);
-    if (!is_inherited || outranks(own, *leading)) return {own, true};
+    own = open(std::move(*suspect), call.is_allowed, reference, deviation);
+    if (!is_inherited) return {own, true};
+    if (outranks(*own, *leading)) return {joined(*own, call), true};
   }
   if (!is_inherited) return {};
-  Taint taint = passed_on(*leading, call.site, deviation);
+  Taint taint = joined(passed_on(*leading, call.site, deviation), call);
+  if (own) taint.absorb(*own);
   taint.reference = reference;
   return {taint};
 }
@@ -235,7 +245,10 @@ bool Watcher::reach(const Taint& taint, const SinkValues& values) {
 
 void Watcher::convict(const Taint& taint, Arrival arrival) {
   raise_effect(taint, Effect::harmful);
-  if (culprit_ || taint.suspect->finding->is_allowed) return;
+  if (taint.suspect->finding->is_allowed) return;
+  for (const auto& finding : taint.hidden)
+    finding->effect = std::max(finding->effect, Effect::unknown);
+  if (culprit_) return;
   culprit_ = Culprit{taint.suspect->facts, {}, taint.hops, std::move(arrival)};
   for (const auto& hop : taint.path) culprit_->path.push_back(*hop);
   evidence_ = taint.suspect->evidence;

@@ -26,6 +26,19 @@ def test_a_square_that_overflows_is_blamed_though_all_after_it_is_finite(watched
     assert culprit["first_reference"] == pytest.approx(culprit["operands"][0]["element"] ** 2)
 
 
+def test_an_overflow_that_the_culprit_hides_is_not_called_harmless(watched):
+    def twice(x):
+        mask = torch.full_like(x, -300).triu(1) * 300
+        large = torch.full_like(x, 300)
+        first = large + large * 217.5  # here
+        return (x + mask).softmax(1) + first - large.square()
+
+    report = watched(lambda: train(Around(twice).half()))
+    blamed(report, "overflow", "forward", 0)
+    effects = {finding.type: finding.effect for finding in report.findings}
+    assert effects == {"mul": "harmless", "add": "harmful", "pow": "unknown"}
+
+
 def test_an_op_in_place_is_described_by_the_operand_that_it_destroyed(watched):
     def grow(x):
         y = torch.full_like(x, 300)
