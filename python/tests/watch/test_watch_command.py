@@ -185,7 +185,8 @@ SHARDED = DISTRIBUTED.replace(
     "model = torch.nn.parallel.DistributedDataParallel(Root(2, 2))",
     """from torch.distributed import device_mesh, fsdp
 half = fsdp.MixedPrecisionPolicy(torch.float16, torch.float32)
-model = fsdp.fully_shard(Root(2, 2), mesh=device_mesh.init_device_mesh("cpu", (2,)), mp_policy=half)""",
+mesh = device_mesh.init_device_mesh("cpu", (2,))
+model = fsdp.fully_shard(Root(2, 2), mesh=mesh, mp_policy=half)""",
 )
 
 
