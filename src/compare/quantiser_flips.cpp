@@ -117,16 +117,21 @@ void allow_for_near_ties(const RunContext& context, const FirstPass& first_pass,
   const double reach = std::min(8 * traits(narrowest).unit_roundoff(), 0x1p-10);
   std::vector<OutputReport> outputs = result.outputs;
   std::vector<double> drifts(outputs.size());
+  const auto widen_to = [&](const Interpreter& a, const Interpreter& b) {
+    const std::vector<OutputReport> moved = judge_outputs(context, first_pass, a, b);
+    for (size_t at = 0; at < std::min(moved.size(), drifts.size()); ++at)
+      drifts[at] = std::max(drifts[at], moved[at].tensor.drift);
+  };
+  std::vector<Interpreter> pushed;
   for (const double shift : {reach, -reach}) {
     const Plan plan(context.graph().nodes.size(), {.arithmetic = {.tie_shift = shift}});
-    Interpreter pushed(*context.program);
-    if (!context.finish(pushed, {context.reference.backend, &plan, context.target.most_iterations}))
+    if (!context.finish(pushed.emplace_back(*context.program),
+                        {context.reference.backend, &plan, context.target.most_iterations}))
       return;
-    const std::vector<OutputReport> moved =
-        judge_outputs(context, first_pass, first_pass.reference, pushed);
-    for (size_t at = 0; at < std::min(moved.size(), drifts.size()); ++at)
-      drifts[at] = std::hypot(drifts[at], moved[at].tensor.drift);
+    widen_to(first_pass.reference, pushed.back());
   }
+  // A few flips add up, but many reach the quantisation's own noise and go no further.
+  widen_to(pushed[0], pushed[1]);
   // A runtime flips some of those ties, and each flip sets off others by chance.
   constexpr double margin = 1.25;
   for (size_t at = 0; at < outputs.size(); ++at) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compare/judge.h"
+#include "compare/quantiser_flips.h"
 #include "kernel_check/error_pattern.h"
 #include "kernel_check/recording_check.h"
 #include "tensor/statistics.h"
@@ -17,6 +18,7 @@ constexpr double beyond_emulation = 20;
 struct SpanResults {
   Array exact;
   Array emulated;
+  bool quantises;
 };
 
 std::optional<SpanResults> run_span_twice(const RunContext& context, ValueId output) {
@@ -29,7 +31,7 @@ std::optional<SpanResults> run_span_twice(const RunContext& context, ValueId out
   const Tensor emulated =
       result_on({context.emulation, context.target.plan, context.target.most_iterations});
   if (!exact || !emulated) return std::nullopt;
-  return SpanResults{exact.download(), emulated.download()};
+  return SpanResults{exact.download(), emulated.download(), has_quantisers(span)};
 }
 
 // Where the bound is too wide to tell, the emulation shows what rounding alone would do.
@@ -51,9 +53,10 @@ void hold_to_emulation(const RunContext& context, const FirstPass& first_pass, V
     culprit.cause = Cause::overflow;
     culprit.evidence = fact::EmulationOverflows();
   }
-  if (!(recorded_drift >
-        beyond_emulation * std::max(emulated_drift, traits(format).unit_roundoff())))
-    return;
+  // A quantised span's emulation drifts by its flips, which the verdict has allowed for already.
+  const bool only_flips = format >= Format::fp32 && results->quantises;
+  const double factor = only_flips ? 1 : beyond_emulation;
+  if (!(recorded_drift > factor * std::max(emulated_drift, traits(format).unit_roundoff()))) return;
   // A runtime can overflow where the emulation does not, as in an FP16 accumulator.
   if (culprit.cause == Cause::overflow && format == Format::fp16 && std::isinf(recorded_drift))
     return;

@@ -290,6 +290,22 @@ def test_flips_between_steps_raise_no_alarm(code, scale, tmp_path):
     assert "quantisation steps" in reports[1]["outputs"][0]["exemption"]
 
 
+def test_unseen_flips_excuse_little_more_than_the_noise_of_quantising(tmp_path):
+    depth, scale = 48, 0.04
+    model, feeds = quantised_layers(TensorProto.INT8, scale, depth)
+    sound = record(model, feeds)["y47"]
+    # Two runs that round independently, with an error of a step over the root of 12 in each layer.
+    noise = scale * np.sqrt(2 * depth / 12)
+    reports = []
+    for output in (sound, sound + np.float32(1.2 * noise) * floats(*sound.shape)):
+        np.savez(tmp_path / "recording.npz", y47=output)
+        flags = ["--outputs", "y47", "--recorded", "recording.npz"]
+        reports.append(opdiff(tmp_path, model, feeds, *flags))
+    assert reports[0]["verdict"] == "agree"
+    assert reports[0]["outputs"][0]["tolerance"] < 1.3 * noise
+    assert reports[1]["culprit"]["cause"] == "wrong-result"
+
+
 def test_an_overflow_behind_a_quantiser_is_no_flip(tmp_path):
     model, feeds = quantised_layers(TensorProto.INT8, 4000, depth=2)
     report = opdiff(tmp_path, model, {"x": feeds["x"] * 1e5}, "--precision", "fp16")
