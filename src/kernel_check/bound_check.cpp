@@ -243,7 +243,9 @@ class Checker {
       return fact::LoneError{worst, errors_.ratio / errors_.runner_up};
     }
     const double usual = 1 / std::sqrt(static_cast<double>(call_->terms));
-    if (!has_fp32_products() || errors_.ratio <= usual) return {};
+    // Several results, as a convolution's gradients are, may be sums of different lengths.
+    const auto results = std::ranges::count_if(call_->got, [](const Tensor& x) { return !!x; });
+    if (!has_fp32_products() || results > 1 || errors_.ratio <= usual) return {};
     return fact::UnusualError{worst, errors_.ratio / usual, call_->terms};
   }
 

@@ -52,6 +52,14 @@ def test_sound_training_is_judged_whole_and_stays_as_it_was(name, dtype):
     assert weights == train(dtype=dtype, make_optimizer=OPTIMIZERS[name])
 
 
+def test_a_sound_convolutions_gradients_get_no_warning():
+    # The input's gradient has 4,608 terms, and the weight's only 128.
+    torch.manual_seed(0)
+    x, seed = torch.rand(8, 16, 4, 4, requires_grad=True), torch.rand(8, 512, 4, 4)
+    report = opdiff.check(nn.Conv2d(16, 512, 3, padding=1), x, loss=lambda y: (y * seed).sum())
+    assert report.agrees and "Warnings" not in report.text, report
+
+
 def test_a_relu_that_flips_in_fp32_is_no_fault():
     # FP32 rounds the first sum to 0, where FP64 has 2**-25.
     weight = torch.ones(64, requires_grad=True)
