@@ -76,5 +76,16 @@ TEST_CASE("clamping is not said to cure what it does not") {
   CHECK(!outcome.says("Clamping"));
 }
 
+TEST_CASE("clamping a harmless constant is no cure, though it happens to offset another error") {
+  // The difference is 0.0104, and 0.00977 in FP16. A clamp adds 10 / 65504, which leaves 4.7%.
+  Model model;
+  model.input("x", {"2"}).constant("near", scalar(0.99)).op("d", "Sub", {"x", "near"});
+  model.constant("ten", scalar(10)).constant("large", scalar(1e6));
+  model.op("tiny", "Div", {"ten", "large"}).op("y", "Add", {"d", "tiny"});
+  const Outcome outcome = run(model.output("y"), both(1.0004), fp16({"--tolerance", "0.055"}));
+  expect(outcome, 1, "becomes infinite in FP16");
+  CHECK(!outcome.says("Clamping"));
+}
+
 }  // namespace
 }  // namespace opdiff::test
