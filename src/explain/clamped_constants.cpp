@@ -40,7 +40,8 @@ std::optional<double> drift_with_limit(RunContext context, const FirstPass& firs
 }  // namespace
 
 std::optional<fact::ClampingCures> try_clamped_constants(const RunContext& context,
-                                                         const FirstPass& first_pass) {
+                                                         const FirstPass& first_pass,
+                                                         double unclamped_drift) {
   const auto is_cause = [&](const Event& event) { return overflows_a_constant(context, event); };
   if (context.recording_check != nullptr || first_pass.wrong_result ||
       std::ranges::none_of(first_pass.events, is_cause))
@@ -48,13 +49,11 @@ std::optional<fact::ClampingCures> try_clamped_constants(const RunContext& conte
   const bool may_harm = std::ranges::any_of(first_pass.events, [&](const Event& event) {
     return is_cause(event) && event.finding.effect != Effect::harmless;
   });
-  const double unclamped =
-      worst_drift(judge_outputs(context, first_pass, first_pass.reference, first_pass.target));
   fact::ClampingCures cure;
   for (const double limit : limits_of_converters) {
     std::optional<double> drift = drift_with_limit(context, first_pass, limit);
     // Any change can take a drift that is barely over the tolerance under it, by luck.
-    if (drift && !may_harm && 2 * *drift > unclamped) drift.reset();
+    if (drift && !may_harm && 2 * *drift > unclamped_drift) drift.reset();
     (drift ? cure.curing : cure.failing).push_back(limit);
     cure.drift = std::max(cure.drift, drift.value_or(0));
   }

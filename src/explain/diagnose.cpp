@@ -227,7 +227,7 @@ void report_culprit(const RunContext& context, FirstPass& first_pass, const Reco
   });
   context.monitor->attempt(Stage::cures, [&] {
     if (!settings.seeks_cure || !settings.policy.precision) return;
-    if (const auto cure = try_clamped_constants(context, first_pass))
+    if (const auto cure = try_clamped_constants(context, first_pass, worst_drift(result.outputs)))
       result.notes.emplace_back(*cure);
   });
   if (first_pass.failure && !std::holds_alternative<fact::OpFailure>(site.culprit.evidence))

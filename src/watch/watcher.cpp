@@ -88,9 +88,12 @@ const Taint* unwritten_choice(const Call& call, DType type) {
   return nullptr;
 }
 
-void raise_effect(const Taint& taint, Effect effect) {
-  Finding& finding = *taint.suspect->finding;
+void raise_effect(Finding& finding, Effect effect) {
   finding.effect = std::max(finding.effect, effect);
+}
+
+void raise_effect(const Taint& taint, Effect effect) {
+  raise_effect(*taint.suspect->finding, effect);
 }
 
 double share_moved(const Culprit& culprit) {
@@ -246,8 +249,7 @@ bool Watcher::reach(const Taint& taint, const SinkValues& values) {
 void Watcher::convict(const Taint& taint, Arrival arrival) {
   raise_effect(taint, Effect::harmful);
   if (taint.suspect->finding->is_allowed) return;
-  for (const auto& finding : taint.hidden)
-    finding->effect = std::max(finding->effect, Effect::unknown);
+  for (const auto& finding : taint.hidden) raise_effect(*finding, Effect::unknown);
   if (culprit_) return;
   culprit_ = Culprit{taint.suspect->facts, {}, taint.hops, std::move(arrival)};
   for (const auto& hop : taint.path) culprit_->path.push_back(*hop);
@@ -337,7 +339,7 @@ WatchReport Watcher::report(WatchReport run, int64_t sinks) const {
         sinks == 0 && !finding->is_allowed && finding->event != Event::mask_overflow;
     run.findings.push_back(*finding);
     if (has_escaped || was_cut_short || is_unjudged)
-      run.findings.back().effect = std::max(finding->effect, Effect::unknown);
+      raise_effect(run.findings.back(), Effect::unknown);
     if (is_unjudged && (run.gaps.empty() || run.gaps.back().kind != GapKind::no_sinks))
       run.gaps.push_back({GapKind::no_sinks});
   }

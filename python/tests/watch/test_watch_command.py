@@ -154,6 +154,19 @@ def as_torchrun_would(run, folder, words, program=DISTRIBUTED):
     return max((each.wait() for each in ranks), key=lambda done: done.returncode)
 
 
+def merged_report(done, folder, phase):
+    """It must blame rank 1 in that phase of step 2, or agree if there is no phase."""
+    assert (folder / "all.json").exists(), done.stderr
+    merged = opdiff.Report.load(folder / "all.json")
+    if phase is None:
+        assert done.returncode == 0 and merged.agrees
+        return merged
+    culprit = merged.data["culprit"]
+    assert (culprit["rank"], culprit["step"], culprit["phase"]) == (1, 2, phase), merged.text
+    assert culprit["source"]["text"].endswith("# here")
+    return merged
+
+
 @pytest.mark.parametrize(
     ("launch", "value", "flags", "phase"),
     [
@@ -167,16 +180,9 @@ def test_the_reports_of_two_ranks_merge_and_name_the_rank(
     run, tmp_path, launch, value, flags, phase
 ):
     done = launch(run, tmp_path, [*flags, "--json", "all.json", "train.py", str(value)])
-    assert (tmp_path / "all.json").exists(), done.stderr
-    merged = opdiff.Report.load(tmp_path / "all.json")
+    merged = merged_report(done, tmp_path, phase)
     parts = [tmp_path / f"all.rank{rank}.json" for rank in (0, 1)]
     assert merged.data["ranks"] == [0, 1] and opdiff.Report.load(*parts).text == merged.text
-    if phase is None:
-        assert done.returncode == 0 and merged.agrees
-        return
-    culprit = merged.data["culprit"]
-    assert (culprit["rank"], culprit["step"], culprit["phase"]) == (1, 2, phase), merged.text
-    assert culprit["source"]["text"].endswith("# here")
     if phase == "backward":
         assert opdiff.Report.load(parts[0]).data["culprit"]["event"] == "received"
 
@@ -193,15 +199,8 @@ model = fsdp.fully_shard(Root(2, 2), mesh=mesh, mp_policy=half)""",
 @pytest.mark.parametrize(("value", "phase"), [(2, None), (0, "backward")])
 def test_a_sharded_model_is_watched_whole(run, tmp_path, value, phase):
     done = as_torchrun_would(run, tmp_path, ["--json", "all.json", "train.py", str(value)], SHARDED)
-    assert (tmp_path / "all.json").exists(), done.stderr
-    merged = opdiff.Report.load(tmp_path / "all.json")
+    merged = merged_report(done, tmp_path, phase)
     assert "Not judged" not in merged.text
-    if phase is None:
-        assert done.returncode == 0 and merged.agrees
-        return
-    culprit = merged.data["culprit"]
-    assert (culprit["rank"], culprit["step"], culprit["phase"]) == (1, 2, phase), merged.text
-    assert culprit["source"]["text"].endswith("# here")
 
 
 @pytest.mark.parametrize(
